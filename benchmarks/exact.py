@@ -12,9 +12,9 @@ import pandas as pd
 from synthetic import covariate_names
 
 from trialfuse.arrays import softmax
-from trialfuse.data.load import load_dataset
+from trialfuse.loading.load import load_dataset
+from trialfuse.models.problem import build_problem
 from trialfuse.options import ModelOptions
-from trialfuse.selection.problem import build_problem
 
 MOST_ENUMERATED = 15
 BATCH = 32

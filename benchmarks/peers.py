@@ -114,11 +114,11 @@ def statsmodels_fit(frame: pd.DataFrame, columns: Sequence[str]) -> None:
     from statsmodels.discrete.discrete_model import Logit
     from statsmodels.miscmodels.ordinal_model import OrderedModel
 
-    outcome, design = frame["y"].to_numpy(), frame[["x", *columns]].to_numpy(float)
+    outcome, basis = frame["y"].to_numpy(), frame[["x", *columns]].to_numpy(float)
     if outcome.max() > 1:
-        OrderedModel(outcome, design, distr="logit").fit(method="bfgs", disp=False)
+        OrderedModel(outcome, basis, distr="logit").fit(method="bfgs", disp=False)
     else:
-        Logit(outcome, np.column_stack([np.ones(len(design)), design])).fit(disp=False)
+        Logit(outcome, np.column_stack([np.ones(len(basis)), basis])).fit(disp=False)
 
 
 def true_model_seconds(frame: pd.DataFrame) -> float:

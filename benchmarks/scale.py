@@ -90,9 +90,9 @@ def traffic(folder: Path, trimming: bool) -> None:
     import dask.dataframe as dd
     from distributed import Client, LocalCluster
 
-    from trialfuse.data.streaming import open_dataset
+    from trialfuse.loading.streaming import open_dataset
+    from trialfuse.models.problem import build_problem
     from trialfuse.options import SearchOptions
-    from trialfuse.selection.problem import build_problem
 
     # Otherwise Dask may copy whole partitions to an idle worker, which is no cost of the pass.
     dask.config.set({"distributed.scheduler.work-stealing": False})
@@ -104,7 +104,7 @@ def traffic(folder: Path, trimming: bool) -> None:
         frame = dd.read_parquet(folder / "registry").persist()
         problem = build_problem(open_dataset(frame, None, options), options)
         regression = problem.observational
-        every, point = np.arange(problem.design.width + 1)[None], np.zeros((1, problem.model.size))
+        every, point = np.arange(problem.basis.width + 1)[None], np.zeros((1, problem.model.size))
         for run in (client.run, lambda function: function()):
             run(count_bytes)
 
@@ -118,7 +118,7 @@ def traffic(folder: Path, trimming: bool) -> None:
         cost = used() - before
         partitions = frame.npartitions
     timing.table(
-        f"One pass with all {problem.design.width} columns, {partitions} partitions, 2 workers",
+        f"One pass with all {problem.basis.width} columns, {partitions} partitions, 2 workers",
         ["", "MB sent", "Workers' CPU seconds", "Client's and scheduler's CPU seconds"],
     )
     timing.row("In all", cost[0] / 1e6, *cost[1:])

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any, Literal, TypeVar, get_args
 
-from trialfuse.data.roles import Roles
 from trialfuse.errors import InputError
 from trialfuse.prior_choice import AdaptivePrior, NormalPrior
+from trialfuse.tables.roles import Roles
 
 EngineName = Literal["auto", "laplace", "importance", "smc", "nuts"]
 Borrowing = Literal["adaptive", "anchored", "pooled", "none", "findimb"]

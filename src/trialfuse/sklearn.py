@@ -10,11 +10,11 @@ import pandas as pd
 
 from trialfuse.api.boundary import markov_boundary
 from trialfuse.arrays import Mask
-from trialfuse.data.numeric import FEW_VALUES
-from trialfuse.data.roles import FamilyName
-from trialfuse.data.spelling import listed
+from trialfuse.columns.numeric import FEW_VALUES
 from trialfuse.errors import InputError
 from trialfuse.prior_choice import AdaptivePrior, NormalPrior
+from trialfuse.tables.roles import FamilyName
+from trialfuse.tables.spelling import listed
 
 try:
     from sklearn.base import BaseEstimator

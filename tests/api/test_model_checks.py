@@ -26,8 +26,8 @@ def people(count, family="binary", seed=0, *, trial=False, bend=0.0, fan=0.0):
     return pd.DataFrame({"a": a, "b": b, "x": x, "y": y})
 
 
-def both(family="binary", **design):
-    return people(2000, family, **design), people(200, family, trial=True, **design)
+def both(family="binary", **basis):
+    return people(2000, family, **basis), people(200, family, trial=True, **basis)
 
 
 def regress(data, **options):

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from reference import dirichlet_tables as direct
 
 import trialfuse as tf
-from trialfuse.selection import table_counts, table_search
+from trialfuse.models.counts import cells as table_counts
+from trialfuse.models.counts import search as table_search
 
 ROLES = {"treatment": "x", "outcome": "y", "covariates": "all", "family": "table"}
 
@@ -23,8 +24,8 @@ def people(count, seed, *, trial=False, hidden=0.0, arms=2, outcomes=2, noise=1)
     return pd.DataFrame({"a": a, "b": b, **others, "x": x, "y": y})
 
 
-def tables(rows=600, trial_rows=120, seed=0, **design):
-    return people(rows, seed, **design), people(trial_rows, seed, trial=True, **design)
+def tables(rows=600, trial_rows=120, seed=0, **basis):
+    return people(rows, seed, **basis), people(trial_rows, seed, trial=True, **basis)
 
 
 def totals(fit):
@@ -36,10 +37,10 @@ def risk_differences(fit):
 
 
 @pytest.mark.parametrize(
-    "design", [{}, {"hidden": 1.5}, {"arms": 3, "outcomes": 3}, {"rows": 60, "trial_rows": 30}]
+    "basis", [{}, {"hidden": 1.5}, {"arms": 3, "outcomes": 3}, {"rows": 60, "trial_rows": 30}]
 )
-def test_matches_a_direct_computation_of_equation_5_4(design):
-    registry, trial = tables(**design)
+def test_matches_a_direct_computation_of_equation_5_4(basis):
+    registry, trial = tables(**basis)
     fit = tf.fit(registry, trial, **ROLES, borrowing="findimb")
     levels = registry.nunique().to_dict()
     known, tried = registry.to_dict("records"), trial.to_dict("records")

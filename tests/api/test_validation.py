@@ -8,7 +8,7 @@ from scipy.special import logit
 from statsmodels.stats.proportion import proportion_confint
 
 import trialfuse as tf
-from trialfuse.diagnostics.held_out import hold_out
+from trialfuse.analyses.validation.held_out import hold_out
 
 
 def fitted(rows=(1000, 150), options=None, **shape):

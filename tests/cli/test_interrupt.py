@@ -30,7 +30,7 @@ sys.exit(main(sys.argv[2:]))
 @pytest.mark.parametrize(
     ("pause", "command", "scratch_files"),
     [
-        ("trialfuse.data.design:Design:matrix", "fit a.parquet b.parquet --report old.html", 0),
+        ("trialfuse.models.basis:Basis:matrix", "fit a.parquet b.parquet --report old.html", 0),
         ("pathlib:Path:replace", "fit a.parquet b.parquet --report old.html --no-validate", 1),
     ],
     ids=["in a pass", "while writing"],

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from trialfuse.engines.newton import whitened
-from trialfuse.studies.gaps import coefficients
+from trialfuse.studies.gaps.study import coefficients
 
 
 def test_whitening_matches_a_solve_and_a_determinant():

@@ -10,11 +10,11 @@ from reference.hard_posteriors import RareLevels, laplace_start, separated_rows
 from reference.small_regressions import exact_regression
 
 import trialfuse as tf
-from trialfuse.data.load import load_dataset
 from trialfuse.engines.run import integrate
+from trialfuse.loading.load import load_dataset
+from trialfuse.models.evidence import true_evidence
+from trialfuse.models.problem import build_problem
 from trialfuse.options import ModelOptions
-from trialfuse.selection.evidence import true_evidence
-from trialfuse.selection.problem import build_problem
 
 PIMA = ["npreg", "glu", "bmi", "ped"]
 
@@ -31,7 +31,7 @@ def evidence_of(x, y, **settings):
     settings |= {"outcome": "y", "covariates": "all"}
     options = ModelOptions(**settings)
     problem = build_problem(load_dataset(table, None, options), options)
-    columns = np.arange(problem.design.width)
+    columns = np.arange(problem.basis.width)
     fits = problem.observational.fit(columns[None])
 
     def evidence(engine, seed, tolerance, draws=0):

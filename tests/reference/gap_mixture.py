@@ -4,8 +4,10 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit, logsumexp
 
-from trialfuse.data.roles import Roles
-from trialfuse.data.tables import Column, Dataset, Schema, Table
+from trialfuse.column import Column
+from trialfuse.outcomes.registry import OUTCOMES
+from trialfuse.tables.roles import Roles
+from trialfuse.tables.table import Dataset, Schema, Table
 
 
 def table_of(values, outcome, arm=None, weights=None):
@@ -31,7 +33,7 @@ def dataset_of(table, trial=None, levels=(), outcome_levels=0, trial_only=(), ab
     )
     kind = {0: "continuous", 2: "binary"}.get(outcome_levels, "categorical")
     outcome = Column("y", tuple(range(outcome_levels)))
-    schema = Schema(Roles(outcome="y"), outcome, kind, Column("arm", (0, 1)), 0, columns)
+    schema = Schema(Roles(outcome="y"), OUTCOMES[kind](outcome), Column("arm", (0, 1)), 0, columns)
     return Dataset(schema, table, trial, {})
 
 

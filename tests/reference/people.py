@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from trialfuse.data.load import load_dataset
-from trialfuse.data.roles import Roles
+from trialfuse.loading.load import load_dataset
+from trialfuse.tables.roles import Roles
 
 _REAL = Path(__file__).parents[3] / "shared" / "data"
 

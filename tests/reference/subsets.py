@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
-from trialfuse.data.load import load_dataset
+from trialfuse.loading.load import load_dataset
+from trialfuse.models.evidence import true_evidence
+from trialfuse.models.problem import build_problem
+from trialfuse.models.search.space import REFINEMENT_CHANCE, SPARSITY
 from trialfuse.options import SearchOptions, gather_options
-from trialfuse.selection.evidence import true_evidence
-from trialfuse.selection.problem import build_problem
-from trialfuse.selection.space import REFINEMENT_CHANCE, SPARSITY
 
 LINEAR = {"splines": False, "interactions": False}
 ROLES = {"outcome": "y", "treatment": "x", "covariates": "all"}
@@ -45,10 +45,10 @@ def every_subset(data, integrate=False, **keywords):
     """The probability of each set of covariates, summed over its curves and interactions."""
     options = gather_options(SearchOptions, **keywords)
     problem = build_problem(load_dataset(data, None, options), options)
-    design, schema = problem.design, problem.dataset.schema
+    basis, schema = problem.basis, problem.dataset.schema
     choices = []
     for covariate in range(len(schema.covariates)):
-        extras = sorted(set(design.kinds[design.owners == covariate]) - {0})
+        extras = sorted(set(basis.kinds[basis.owners == covariate]) - {0})
         picks = [c for n in range(len(extras) + 1) for c in itertools.combinations(extras, n)]
         chance = [
             REFINEMENT_CHANCE ** len(c) * (1 - REFINEMENT_CHANCE) ** (len(extras) - len(c))
@@ -59,9 +59,9 @@ def every_subset(data, integrate=False, **keywords):
     free = len(choices) - len(schema.always)
     names, columns, priors = [], [], []
     for choice in itertools.product(*choices):
-        wanted = design.owners < 0
+        wanted = basis.owners < 0
         for covariate, (kinds, _) in enumerate(choice):
-            wanted = wanted | ((design.owners == covariate) & np.isin(design.kinds, kinds))
+            wanted = wanted | ((basis.owners == covariate) & np.isin(basis.kinds, kinds))
         columns.append(np.flatnonzero(wanted))
         names.append(
             tuple(c.name for c, (k, _) in zip(schema.covariates, choice, strict=True) if k)
@@ -70,7 +70,7 @@ def every_subset(data, integrate=False, **keywords):
         priors.append(log_subset_prior(size, free) + sum(np.log(p) for _, p in choice))
     width = max(map(len, columns))
     padded = np.array(
-        [np.pad(c, (0, width - len(c)), constant_values=design.width) for c in columns]
+        [np.pad(c, (0, width - len(c)), constant_values=basis.width) for c in columns]
     )
     fits = problem.observational.fit(padded, tolerance=1e-7)
     log_posterior = fits.log_evidence + priors

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from trialfuse.studies.calibration import FAMILIES, STUDY, ranks
+from trialfuse.studies.calibration.study import FAMILIES, STUDY, ranks
 from trialfuse.studies.runner import Execution, run_study
 
 

@@ -6,9 +6,9 @@ import pytest
 from scipy import stats
 
 import trialfuse as tf
-from trialfuse.data.load import load_dataset
+from trialfuse.analyses.planning.world import build_world
+from trialfuse.loading.load import load_dataset
 from trialfuse.options import Options
-from trialfuse.studies.plan_world import build_world
 
 ROLES = {"treatment": "a", "outcome": "y", "covariates": "all"}
 QUICK = {"splines": False, "interactions": False, "workers": 1}

@@ -6,11 +6,11 @@ from scipy import stats
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import trialfuse as tf
-from trialfuse.data.load import load_dataset, load_rows
-from trialfuse.families.registry import FAMILIES
+from trialfuse.loading.load import load_dataset, load_rows
 from trialfuse.options import Options
-from trialfuse.studies.rivals import Rivals, adjusted_means
-from trialfuse.studies.rivals_ridge import ABSENT, Penalty, fit_ridge
+from trialfuse.outcomes.registry import OUTCOMES
+from trialfuse.studies.validity.rivals import Rivals, adjusted_means
+from trialfuse.studies.validity.rivals_ridge import ABSENT, Penalty, fit_ridge
 
 
 def rivals_of(family="continuous", flexible=False, **settings):
@@ -78,7 +78,7 @@ def test_the_tuned_penalty_finds_the_scale_of_the_slopes():
     outcome = 0.125 * rng.choice([-1, 1], 60) @ columns[1:61] + rng.normal(size=400)
     groups = np.repeat([-1, 0, 1], [1, 60, 20])
     penalty = Penalty(np.repeat([5.0, 0.3, ABSENT], [1, 60, 20]), groups)
-    found = fit_ridge(FAMILIES["continuous"](), columns, outcome, penalty).point[1:]
+    found = fit_ridge(OUTCOMES["continuous"].likelihood(), columns, outcome, penalty).point[1:]
     ridge = np.diag(np.repeat([0.04, 64.0], [1, 60]))
     expected = np.linalg.solve(columns[:61] @ columns[:61].T + ridge, columns[:61] @ outcome)
     assert found[:61] == pytest.approx(expected, abs=0.01)

@@ -3,8 +3,9 @@ import pytest
 from scipy import stats
 
 import trialfuse as tf
-from trialfuse.studies import consistency, thesis
+from trialfuse.studies.consistency import study as consistency
 from trialfuse.studies.registry import BUILT_IN, built_in
+from trialfuse.studies.thesis import study as thesis
 
 
 def estimates(result):

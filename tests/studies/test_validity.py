@@ -5,13 +5,13 @@ import statsmodels.formula.api as smf
 from scipy import stats
 
 import trialfuse as tf
-from trialfuse.studies import validity_grid as scenarios
 from trialfuse.studies.runner import Execution, run_study
-from trialfuse.studies.validity import validity
-from trialfuse.studies.validity_real import REAL_TRIALS, in_registry
-from trialfuse.studies.validity_runs import modifier, sweep, verdict
-from trialfuse.studies.validity_scores import Known
-from trialfuse.studies.validity_targets import ratio, targets
+from trialfuse.studies.validity import grid as scenarios
+from trialfuse.studies.validity.real import REAL_TRIALS, in_registry
+from trialfuse.studies.validity.runs import modifier, sweep, verdict
+from trialfuse.studies.validity.scores import Known
+from trialfuse.studies.validity.study import validity
+from trialfuse.studies.validity.targets import ratio, targets
 
 
 def test_no_scenario_is_both_tuned_and_reported_on():

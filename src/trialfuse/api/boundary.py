@@ -8,14 +8,16 @@ import numpy as np
 import pandas as pd
 
 from trialfuse import progress
-from trialfuse.api.face import Result
 from trialfuse.api.naming import known_covariates
 from trialfuse.api.plots import BoundaryViews
 from trialfuse.api.regress import DRAWS, Posterior, posterior_of
+from trialfuse.api.result import Result
 from trialfuse.arrays import Ints, Mask
-from trialfuse.data.streaming import open_dataset
-from trialfuse.data.tables import Dataset
 from trialfuse.errors import InputError
+from trialfuse.loading.streaming import open_dataset
+from trialfuse.models.evidence import true_evidence
+from trialfuse.models.problem import Problem, build_problem
+from trialfuse.models.search.posterior import Search, has_converged, search_subsets
 from trialfuse.options import EngineName, SearchOptions, gather_options
 from trialfuse.report.text import boundary_text
 from trialfuse.results.boundary import (
@@ -25,9 +27,7 @@ from trialfuse.results.boundary import (
     distinct_rows,
 )
 from trialfuse.results.description import Description
-from trialfuse.selection.evidence import true_evidence
-from trialfuse.selection.problem import Problem, build_problem
-from trialfuse.selection.search import Search, has_converged, search_subsets
+from trialfuse.tables.table import Dataset
 
 
 @dataclass(frozen=True)
@@ -112,8 +112,8 @@ class Boundary(Result, BoundaryViews):
         if any(ranks):
             columns = searched.columns(ranks.index(True))
         else:
-            owned = np.isin(problem.design.owners, [-1, *map(names.index, wanted)])
-            columns = np.flatnonzero(owned & (problem.design.kinds <= 0))
+            owned = np.isin(problem.basis.owners, [-1, *map(names.index, wanted)])
+            columns = np.flatnonzero(owned & (problem.basis.kinds <= 0))
         options = replace(problem.options, engine=engine or problem.options.engine)
         options.validate()
         return posterior_of(problem, columns, options, draws)
@@ -159,7 +159,7 @@ def boundary_contents(record: BoundaryRecord) -> dict[str, Any]:
 
 
 def boundary_of(problem: Problem) -> Boundary:
-    space = problem.space(unavailable=problem.design.trial_only.tolist())
+    space = problem.space(unavailable=problem.basis.trial_only.tolist())
     search = search_subsets(problem.observational, space, problem.options)
     diagnostics = SearchDiagnostics(
         converged=search.reliable and has_converged(search.sample),

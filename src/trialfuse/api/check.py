@@ -6,16 +6,16 @@ from typing import Any
 
 import pandas as pd
 
-from trialfuse.data.checks import Populations, compare_populations
-from trialfuse.data.inspection import Inspection
-from trialfuse.data.names import KEYS
-from trialfuse.data.readings import Reading, readings
-from trialfuse.data.spelling import counted
-from trialfuse.data.streaming import inspect_or_stream
-from trialfuse.data.tables import Finding, RowCount
+from trialfuse.checks.populations import Populations, compare_populations
+from trialfuse.columns.names import KEYS
+from trialfuse.loading.inspection import Inspection
+from trialfuse.loading.readings import Reading, readings
+from trialfuse.loading.streaming import inspect_or_stream
 from trialfuse.options import Options, gather_options
 from trialfuse.report import layout
 from trialfuse.results.export import plain_data
+from trialfuse.tables.spelling import counted
+from trialfuse.tables.table import Finding, RowCount
 
 _SEVERITIES = ("error", "warning", "note")
 _MOST_PRINTED = 200

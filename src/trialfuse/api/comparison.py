@@ -5,12 +5,12 @@ from typing import Any
 
 import pandas as pd
 
+from trialfuse.analyses.graph_comparison.record import GraphComparison, compare_graph
 from trialfuse.api.fit import Fit
 from trialfuse.api.validation import OfFit
 from trialfuse.errors import InputError
 from trialfuse.graph.graph import Graph
 from trialfuse.report.graph_text import NO_PROOF, graph_text, headline, name_sentences, objections
-from trialfuse.results.graph_comparison import GraphComparison, compare_graph
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -4,10 +4,10 @@ import warnings
 
 import numpy as np
 
-from trialfuse.data.tables import Table
 from trialfuse.fusion.predictive import Draws
 from trialfuse.fusion.recalibration import Recalibrated
 from trialfuse.results.fit import FitRecord
+from trialfuse.tables.table import Table
 
 _FAR = 10.0  # standard deviations
 
@@ -17,9 +17,9 @@ def warn_of_extrapolation(record: FitRecord, people: Table) -> None:
     posterior = fused.posterior if isinstance(fused, Recalibrated) else fused
     if not isinstance(posterior, Draws):  # a table model knows only its own levels
         return
-    design, columns = posterior.design, record.description.schema.covariates
+    basis, columns = posterior.basis, record.description.schema.covariates
     for place in posterior.covariates.tolist():
-        far = np.abs(people.values[place] - design.centres[place]) > _FAR * design.spreads[place]
+        far = np.abs(people.values[place] - basis.centres[place]) > _FAR * basis.spreads[place]
         if far.any() and not columns[place].is_factor:
             warnings.warn(
                 f"In {far.sum():,} of the new rows, {columns[place].name!r} is over {_FAR:g} "

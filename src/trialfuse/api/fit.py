@@ -10,19 +10,18 @@ import pandas as pd
 
 from trialfuse.api.boundary import Boundary, boundary_contents, boundary_of
 from trialfuse.api.extrapolation import warn_of_extrapolation
-from trialfuse.api.face import Result
 from trialfuse.api.plots import FitViews
+from trialfuse.api.result import Result
 from trialfuse.api.subgroups import effects_by
 from trialfuse.arrays import Floats
-from trialfuse.data.load import load_rows, match_level
-from trialfuse.data.streaming import open_dataset
-from trialfuse.data.tables import Dataset, Table
 from trialfuse.errors import InputError
 from trialfuse.fusion.analysis import Analysis
 from trialfuse.fusion.hypotheses import prior_weights
-from trialfuse.fusion.measures import outcome_scores
 from trialfuse.fusion.regressions import RegressionBackend
 from trialfuse.fusion.verdict import Verdict
+from trialfuse.loading.load import load_rows, match_level
+from trialfuse.loading.streaming import open_dataset
+from trialfuse.models.problem import build_problem
 from trialfuse.options import Options, gather_options
 from trialfuse.report.answer import answer
 from trialfuse.report.fit_text import boundary_test, fit_text
@@ -34,7 +33,7 @@ from trialfuse.results.fit import (
     describe_findimb,
     describe_fit,
 )
-from trialfuse.selection.problem import build_problem
+from trialfuse.tables.table import Dataset, Table
 
 if TYPE_CHECKING:
     from trialfuse.api.comparison import Comparison
@@ -102,8 +101,8 @@ class Fit(Result, FitViews):
     def findimb(self) -> FindImb:
         """The published FindIMB's conclusions, whichever `borrowing` was chosen."""
         if "findimb" not in self.summaries:
-            weighing = self.with_rows().backend.findimb()
-            self.summaries["findimb"] = describe_findimb(self.description.schema, weighing)
+            found = self.with_rows().backend.findimb()
+            self.summaries["findimb"] = describe_findimb(self.description.schema, found)
         return self.summaries["findimb"]
 
     def _boundary_test(self) -> pd.Series:
@@ -196,8 +195,8 @@ class Fit(Result, FitViews):
         if level is not None and not levels:
             raise InputError(f"{schema.outcome.name!r} is continuous; leave out `level`.")
         if level is not None:
-            return np.eye(len(levels))[match_level(schema.outcome, level)]
-        if (scores := outcome_scores(schema)) is None:
+            return np.eye(len(levels))[match_level(schema.outcome.column, level)]
+        if (scores := schema.outcome.scores) is None:
             raise InputError(
                 f"{schema.outcome.name!r} has unordered levels, so it has no mean. Pick one with"
                 f" `level`: {', '.join(map(repr, levels))}."

@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 import pandas as pd
 
-from trialfuse.api.face import Result
+from trialfuse.analyses.model_checks.proportional_odds import Terms, check_slopes
+from trialfuse.analyses.model_checks.replicates import Posterior, predictive_checks
 from trialfuse.api.naming import known_covariates
 from trialfuse.api.plots import Names, figure_of
+from trialfuse.api.result import Result
 from trialfuse.arrays import Floats, Ints
-from trialfuse.data.tables import Dataset, Schema, Table
-from trialfuse.diagnostics.proportional_odds import Terms, check_slopes
-from trialfuse.diagnostics.replicates import Posterior, predictive_checks
 from trialfuse.fusion.analysis import Analysis
 from trialfuse.fusion.predictive import Draws, Predictive
+from trialfuse.models.problem import Problem
 from trialfuse.report.check_text import odds_text, predictive_text
 from trialfuse.results.boundary import BoundaryRecord
 from trialfuse.results.description import Description
-from trialfuse.selection.problem import Problem
+from trialfuse.tables.table import Dataset, Schema, Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -98,7 +98,7 @@ def check_fit(analysis: Analysis) -> PosteriorCheck:
 
 def check_regression(problem: Problem, columns: Ints, points: Floats) -> PosteriorCheck:
     paired = points[: len(points) // 2 * 2]
-    draws = Draws(problem.design, problem.model.family, problem.gaps, columns, paired)
+    draws = Draws(problem.basis, problem.model.family, problem.gaps, columns, paired)
     return _replicated(problem.dataset, [draws], problem.options.seed)
 
 
@@ -122,6 +122,6 @@ def check_fit_odds(
 
 
 def check_regression_odds(problem: Problem, columns: Ints) -> ProportionalOddsCheck:
-    owners, kinds = problem.design.owners[columns], problem.design.kinds[columns]
+    owners, kinds = problem.basis.owners[columns], problem.basis.kinds[columns]
     terms = Terms(*(np.unique(owners[kinds == kind]).tolist() for kind in range(3)))
     return _odds(problem.dataset, terms, problem.options.seed)

@@ -23,12 +23,12 @@ from trialfuse.results.posterior import PosteriorRecord
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from trialfuse.analyses.subgroups.curves import Curve
+    from trialfuse.analyses.validation.record import ValidationRecord
     from trialfuse.fusion.analysis import Analysis
     from trialfuse.report.drawing import Panel
-    from trialfuse.results.curves import Curve
+    from trialfuse.report.summaries import Summaries
     from trialfuse.results.fit import FindImb, FitRecord
-    from trialfuse.results.summaries import Summaries
-    from trialfuse.results.validation import ValidationRecord
 
 Names = Sequence[str] | str | None
 
@@ -57,7 +57,7 @@ class Tabled(ABC):
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """The results as frames, by name."""
-        from trialfuse.results import tables
+        from trialfuse.report import frames as tables
 
         return self._tables() | tables.data_tables(self.description)
 
@@ -100,7 +100,7 @@ class BoundaryViews(Tabled):
         return _inclusion(self.record)
 
     def _tables(self) -> dict[str, pd.DataFrame]:
-        from trialfuse.results import tables
+        from trialfuse.report import frames as tables
 
         return tables.boundary_tables(self.record)
 
@@ -131,12 +131,12 @@ class FitViews(Tabled):
         return self.summaries[name]
 
     def _influential(self) -> tuple[str, ...]:
-        from trialfuse.results import curves
+        from trialfuse.analyses.subgroups import curves
 
         return self._kept("influential", curves.influential_covariates)
 
     def _curves(self, names: Sequence[str] | str) -> tuple[Curve, ...]:
-        from trialfuse.results import curves
+        from trialfuse.analyses.subgroups import curves
 
         every = [column.name for column in self.description.schema.covariates]
         names = known_covariates(names, every)
@@ -148,7 +148,7 @@ class FitViews(Tabled):
         return tuple(known[name] for name in names)
 
     def _validation(self) -> ValidationRecord | str:
-        from trialfuse.results.validation import describe_validation
+        from trialfuse.analyses.validation.record import describe_validation
 
         try:
             return self._kept("validation", describe_validation)
@@ -157,9 +157,9 @@ class FitViews(Tabled):
 
     def complete_summaries(self, validate: bool = True) -> Summaries:
         """Compute all that the report needs from the rows, and keep it in `summaries`."""
-        from trialfuse.results import benefit, curves
-        from trialfuse.results.assumed_bias import describe_bias
-        from trialfuse.results.summaries import Summaries
+        from trialfuse.analyses.sensitivity.assumed_bias import describe_bias
+        from trialfuse.analyses.subgroups import benefit, curves
+        from trialfuse.report.summaries import Summaries
 
         return Summaries(
             record=self.record,
@@ -210,8 +210,8 @@ class FitViews(Tabled):
     def plot_modifiers(self, covariates: Names = None) -> Figure:
         """Each arm's effect along each covariate: by default those that may modify it, or if none
         does, the most influential."""
+        from trialfuse.analyses.subgroups import curves
         from trialfuse.report.covariate_plots import curve_panels
-        from trialfuse.results import curves
 
         record = self.record
         names = covariates or curves.leading_modifiers(record) or self._influential()
@@ -238,8 +238,8 @@ class FitViews(Tabled):
 
     def plot_benefit(self) -> Figure:
         """For each arm, a histogram of the effects that are estimated for the trial's people."""
+        from trialfuse.analyses.subgroups import benefit
         from trialfuse.report.effect_plots import benefit_panels
-        from trialfuse.results import benefit
 
         return figure_of(
             benefit_panels(self.record, self._kept("benefits", benefit.describe_benefit))
@@ -247,8 +247,8 @@ class FitViews(Tabled):
 
     def plot_subgroups(self) -> Figure:
         """The anchored and the fused effect by prognosis, and by the leading covariates."""
+        from trialfuse.analyses.subgroups import benefit
         from trialfuse.report.effect_plots import subgroup_panels
-        from trialfuse.results import benefit
 
         panels = subgroup_panels(self.record, self._kept("subgroups", benefit.describe_subgroups))
         return figure_of(panels, f"no split gives two groups of {benefit.SMALLEST_GROUP} people")
@@ -260,7 +260,7 @@ class FitViews(Tabled):
         return figure_of(level_panels(self.record), "a continuous outcome has no levels")
 
     def _tables(self) -> dict[str, pd.DataFrame]:
-        from trialfuse.results import tables
+        from trialfuse.report import frames as tables
 
         return tables.fit_tables(self.complete_summaries())
 

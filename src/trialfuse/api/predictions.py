@@ -7,10 +7,10 @@ from typing import Any
 import pandas as pd
 
 from trialfuse.api.fit import Fit
-from trialfuse.data.names import aligned, require
-from trialfuse.data.read import read_table
-from trialfuse.data.tables import Table
+from trialfuse.columns.names import aligned, require
 from trialfuse.errors import InputError
+from trialfuse.reading.read import read_table
+from trialfuse.tables.table import Table
 
 _BENEFIT_NAMES = {"estimate": "benefit", "lower": "benefit_lower", "upper": "benefit_upper"}
 

@@ -8,21 +8,31 @@ import numpy as np
 import pandas as pd
 
 from trialfuse import progress
+from trialfuse.analyses.model_checks.prior_draws import (
+    BINS,
+    Implied,
+    Prior,
+    implied_by,
+    median_outcome,
+)
+from trialfuse.analyses.sensitivity.priors import (
+    SensitivityRecord,
+    describe_sensitivity,
+    prior_name,
+)
 from trialfuse.api.boundary import boundary_for
-from trialfuse.api.face import Result
 from trialfuse.api.fit import fit_dataset
 from trialfuse.api.plots import figure_of
-from trialfuse.data.streaming import open_dataset
-from trialfuse.data.tables import Dataset
-from trialfuse.diagnostics.prior_draws import BINS, Implied, Prior, implied_by, median_outcome
+from trialfuse.api.result import Result
 from trialfuse.errors import InputError
+from trialfuse.loading.streaming import open_dataset
 from trialfuse.options import Options, gather_options
 from trialfuse.prior_choice import AdaptivePrior, NormalPrior
 from trialfuse.report.check_text import chance_name, prior_text, sensitivity_text
 from trialfuse.report.layout import page
 from trialfuse.report.text import data_section
 from trialfuse.results.description import Description
-from trialfuse.results.sensitivity import SensitivityRecord, describe_sensitivity, prior_name
+from trialfuse.tables.table import Dataset
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from trialfuse.api.face import Result
 from trialfuse.api.plots import PosteriorViews
+from trialfuse.api.result import Result
 from trialfuse.arrays import Floats, Ints
-from trialfuse.data.streaming import open_dataset
 from trialfuse.errors import InputError
+from trialfuse.loading.streaming import open_dataset
+from trialfuse.models.evidence import true_evidence
+from trialfuse.models.problem import Problem, build_problem
+from trialfuse.models.regression import SubsetDensity
 from trialfuse.options import ModelOptions, gather_options
 from trialfuse.report.text import posterior_text
 from trialfuse.results.description import Description
 from trialfuse.results.posterior import PosteriorRecord, describe_posterior
-from trialfuse.selection.evidence import true_evidence
-from trialfuse.selection.problem import Problem, build_problem
-from trialfuse.selection.regression import SubsetDensity
 
 if TYPE_CHECKING:
     from trialfuse.api.model_checks import PosteriorCheck, ProportionalOddsCheck
@@ -34,7 +34,7 @@ class Posterior(Result, PosteriorViews):
     description: Description
     problem: Problem  # with the rows, for the checks
     columns: Ints
-    points: Floats  # the draws, in the design's coordinates
+    points: Floats  # the draws, in the basis's coordinates
 
     @property
     def log_evidence(self) -> float:
@@ -125,4 +125,4 @@ def regress(data: Any, *, outcome: str, draws: int = DRAWS, **options: Any) -> P
             " family='table' with `markov_boundary` or `fit`."
         )
     problem = build_problem(open_dataset(data, None, chosen), chosen)
-    return posterior_of(problem, np.arange(problem.design.width), chosen, draws)
+    return posterior_of(problem, np.arange(problem.basis.width), chosen, draws)

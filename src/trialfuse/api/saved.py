@@ -9,7 +9,7 @@ from typing import Any
 
 from trialfuse.api.boundary import Boundary
 from trialfuse.api.fit import Fit
-from trialfuse.data.names import plain_roles
+from trialfuse.columns.names import plain_roles
 from trialfuse.errors import InputError
 from trialfuse.fusion.analysis import Analysis
 from trialfuse.options import Options

@@ -3,10 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from trialfuse.analyses.subgroups.groups import groups_by_value
 from trialfuse.errors import InputError
 from trialfuse.fusion.analysis import Analysis
-from trialfuse.fusion.measures import measures_of
-from trialfuse.results.groups import groups_by_value
 
 
 def effects_by(analysis: Analysis, by: str) -> pd.DataFrame:
@@ -17,7 +16,7 @@ def effects_by(analysis: Analysis, by: str) -> pd.DataFrame:
         raise InputError(f"`by` must name a covariate that the trial has: {', '.join(names)}.")
     name = by if by in matches else matches[0]
     index = [column.name for column in schema.covariates].index(name)
-    measures, frames = measures_of(schema, analysis.options.better), []
+    measures, frames = schema.outcome.measures(analysis.options.better), []
     values = means.trial.values[index]
     groups = groups_by_value(schema.covariates[index], values, means.trial.weights)
     if np.isnan(values).any():

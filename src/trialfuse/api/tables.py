@@ -3,15 +3,15 @@
 from dataclasses import replace
 
 from trialfuse.api.boundary import Boundary
-from trialfuse.data.tables import Dataset
 from trialfuse.fusion.analysis import Analysis
 from trialfuse.fusion.tables import TableBackend, table_priors
+from trialfuse.models.counts.cells import Subset, build_table_problem
+from trialfuse.models.counts.search import TableSearch, search_tables
+from trialfuse.models.search.posterior import has_converged
 from trialfuse.options import ModelOptions, Options
 from trialfuse.results.boundary import SearchDiagnostics, describe_boundary
 from trialfuse.results.description import Description
-from trialfuse.selection.search import has_converged
-from trialfuse.selection.table_counts import Subset, build_table_problem
-from trialfuse.selection.table_search import TableSearch, search_tables
+from trialfuse.tables.table import Dataset
 
 _LARGE_TRIAL = 5000  # rows, from which it pays to analyse equal ones as one
 

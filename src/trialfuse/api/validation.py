@@ -6,8 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from trialfuse.api.face import Result
+from trialfuse.analyses.sensitivity.assumed_bias import (
+    BiasRecord,
+    bias_table,
+    checked_biases,
+    describe_bias,
+)
+from trialfuse.analyses.validation.record import ValidationRecord, describe_validation
 from trialfuse.api.plots import FitViews, figure_of
+from trialfuse.api.result import Result
 from trialfuse.errors import InputError
 from trialfuse.report.bias_text import bias_paragraphs, bias_text
 from trialfuse.report.validation_text import (
@@ -15,10 +22,8 @@ from trialfuse.report.validation_text import (
     validation_paragraphs,
     validation_text,
 )
-from trialfuse.results.assumed_bias import BiasRecord, bias_table, checked_biases, describe_bias
 from trialfuse.results.description import Description
 from trialfuse.results.fit import FitRecord
-from trialfuse.results.validation import ValidationRecord, describe_validation
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

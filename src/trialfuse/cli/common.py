@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, get_args, 
 from cyclopts import Group, Parameter
 
 from trialfuse.cli.flags import with_flags
-from trialfuse.data.roles import Roles
 from trialfuse.errors import InputError
 from trialfuse.files import read_toml
 from trialfuse.options import ModelOptions, Options, SearchOptions
 from trialfuse.prior_choice import AdaptivePrior, NormalPrior
+from trialfuse.tables.roles import Roles
 
 Json = Annotated[bool, Parameter(negative=(), help="Print one JSON object instead of text.")]
 

@@ -12,13 +12,13 @@ from trialfuse.arrays import LOG_TWO_PI, Floats, Ints, Mask, sigmoid, softplus, 
 from trialfuse.engines.newton import Quadratic, maximize, plus_diagonal, solve, whitened
 from trialfuse.fusion.hypotheses import RELATED, UNRELATED, Hypothesis, bias_shapes
 from trialfuse.fusion.predictive import Components
-from trialfuse.selection.anchor import anchored_screen
-from trialfuse.selection.chains import Sample
-from trialfuse.selection.climb import climb
-from trialfuse.selection.model import Fits
-from trialfuse.selection.problem import Problem
-from trialfuse.selection.screen import Screen
-from trialfuse.selection.search import Search, laplace_search, screen_subsets
+from trialfuse.models.model import Fits
+from trialfuse.models.problem import Problem
+from trialfuse.models.search.centring import centred_screen
+from trialfuse.models.search.chains import Sample
+from trialfuse.models.search.climb import climb
+from trialfuse.models.search.posterior import Search, laplace_search, screen_subsets
+from trialfuse.models.search.screen import Screen
 
 _SUBSETS = 24  # that stand for a posterior over subsets
 _TOLERANCE = 0.03  # of inclusion probabilities that are averaged over, not reported
@@ -105,7 +105,7 @@ def _joint_screen(problem: Problem, search: Search, state: Mask) -> Screen:
     point = np.zeros((1, model.size))
     point[0, model.coordinates(columns)[0]] = loose.means[0]
     trial = problem.trial.likelihood(np.arange(model.width + 1)[None], point)
-    free = model.coordinates(np.arange(problem.design.base_width))
+    free = model.coordinates(np.arange(problem.basis.base_width))
     coupling = trial.information[0, free]
     precision = np.ones(len(free))
     precision[model.family.own_count :] /= (
@@ -124,7 +124,7 @@ def related(problem: Problem, search: Search, hypotheses: list[Hypothesis]) -> C
     scale = search.screen.by_scale(best).argmax(axis=1)
     before, after = (sigmoid(screen.log_odds(best, scale)) for screen in (search.screen, joint))
     # The subsets are sought again if the trial can see a term that the other table cannot.
-    moved = bool(np.any(np.abs(after - before) > 0.2)) or len(problem.design.trial_only) > 0
+    moved = bool(np.any(np.abs(after - before) > 0.2)) or len(problem.basis.trial_only) > 0
     if moved:
         inside, space = space.column_masks(best)[0], problem.space()
         best = np.array([[inside[columns[0]] for columns in space.columns_of_terms]], dtype=bool)
@@ -148,7 +148,7 @@ def unrelated(problem: Problem, worth: float) -> Candidates:
     is plainly below `worth`, its best subset stands for all of them."""
     covariates = problem.dataset.schema.covariates
     space = problem.space([index for index, column in enumerate(covariates) if not column.in_trial])
-    screen, state = anchored_screen(problem.trial, space)
+    screen, state = centred_screen(problem.trial, space)
     odds = screen.log_odds(state[None])[space.allowed(state[None])]
     total = float(screen.log_posterior(state[None])[0] + softplus(-np.abs(odds)).sum())
     if total < worth:

@@ -6,18 +6,17 @@ from functools import cached_property
 import numpy as np
 
 from trialfuse.arrays import Floats, Ints
-from trialfuse.data.tables import Dataset, Table
-from trialfuse.fusion.adjustable import adjustable
-from trialfuse.fusion.anchored import ArmMeans, anchored_means
 from trialfuse.fusion.backend import Backend, Fusion
 from trialfuse.fusion.effects import Estimators, average_draws, mean_responses
 from trialfuse.fusion.hypotheses import prior_weights
-from trialfuse.fusion.measures import outcome_scores
 from trialfuse.fusion.prediction import Predictor
 from trialfuse.fusion.predictive import DRAWS, Predictive
 from trialfuse.fusion.recalibration import Recalibrated, recalibrated
 from trialfuse.fusion.verdict import Verdict, judge
+from trialfuse.inference.adjustable import adjustable
+from trialfuse.inference.working_model import ArmMeans, anchored_means
 from trialfuse.options import Options
+from trialfuse.tables.table import Dataset, Table
 
 _MOST_RESIDUALS = 4000
 
@@ -102,7 +101,7 @@ class Analysis:
         """The extra trial patients that would narrow the effect as much as the fusion did."""
         if self.recalibration:
             return 0.0
-        scores, trial = outcome_scores(self.dataset.schema), self.anchored.trial
+        scores, trial = self.dataset.schema.outcome.scores, self.anchored.trial
 
         def spread(draws: Floats) -> float:
             effects = draws - draws.mean(axis=1, keepdims=True)

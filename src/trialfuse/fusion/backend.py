@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from trialfuse.arrays import Floats, Mask
-from trialfuse.data.tables import Table
 from trialfuse.fusion.predictive import Predictive
+from trialfuse.tables.table import Table
 
 IDENTIFIABLE, NOT_IDENTIFIABLE = "identifiable", "not identifiable"
 
 
 @dataclass(frozen=True)
-class Weighing:
+class HypothesisPosterior:
     """The posterior over pairs of a subset and a hypothesis. A pair may stand more than once."""
 
     covariates: Mask  # (pairs, covariates)
@@ -24,7 +24,7 @@ class Fusion:
     fused: Predictive
     anchored: Predictive  # takes nothing about the treatment from the observational table
     guarded: bool  # whether intervals span both of those
-    weighing: Weighing
+    over_hypotheses: HypothesisPosterior
 
 
 @dataclass(frozen=True)
@@ -48,4 +48,4 @@ class Backend(Protocol):
 
     def adjustment_test(self, boundary_only: bool = False) -> AdjustmentTest: ...
 
-    def findimb(self) -> Weighing: ...
+    def findimb(self) -> HypothesisPosterior: ...

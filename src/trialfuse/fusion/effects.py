@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from trialfuse.arrays import Floats, systematic_sample
-from trialfuse.data.tables import Schema, Table
-from trialfuse.fusion.anchored import ArmMeans
-from trialfuse.fusion.intervals import SamplingError, score_limits
-from trialfuse.fusion.measures import Measure
 from trialfuse.fusion.predictive import Predictive
+from trialfuse.inference.intervals import SamplingError, score_limits
+from trialfuse.inference.working_model import ArmMeans
+from trialfuse.outcomes.measures import Measure
+from trialfuse.tables.table import Schema, Table
 
 _MOST_PEOPLE = 1000
 _PEOPLE_AT_ONCE = 32

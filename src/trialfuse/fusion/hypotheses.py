@@ -9,8 +9,8 @@ import numpy as np
 
 from trialfuse.arrays import Floats, Ints
 from trialfuse.errors import InputError
+from trialfuse.models.problem import Problem
 from trialfuse.options import Options
-from trialfuse.selection.problem import Problem
 
 
 @dataclass(frozen=True)
@@ -71,8 +71,8 @@ def prior_weights(options: Options) -> Floats:
 
 def _column_moments(problem: Problem) -> tuple[Floats, Floats]:
     """The columns' centres and spreads, where they are in their own units."""
-    if problem.design.standardized:
-        return np.zeros(problem.design.width + 1), np.ones(problem.design.width + 1)
+    if problem.basis.standardized:
+        return np.zeros(problem.basis.width + 1), np.ones(problem.basis.width + 1)
     first, second = problem.trial.rows.total(
         lambda block: np.stack([block.matrix.sum(axis=1), (block.matrix**2).sum(axis=1)])
     )
@@ -83,15 +83,15 @@ def _column_moments(problem: Problem) -> tuple[Floats, Floats]:
 
 def bias_shapes(problem: Problem, columns: Ints, means: Floats) -> Floats:
     """(subsets, kinds of bias, k, k): each kind's covariance at a standard deviation of one."""
-    design, family = problem.design, problem.model.family
-    own, width, arms = family.own_count, family.predictors, design.base_width
-    kinds = np.append(design.kinds, -1)[columns]
+    basis, family = problem.basis, problem.model.family
+    own, width, arms = family.own_count, family.predictors, basis.base_width
+    kinds = np.append(basis.kinds, -1)[columns]
     centres, spreads = (moment[columns] for moment in _column_moments(problem))
 
     # Each arm's level moves on its own, about the mean at the observational table's shares. So
     # no arm is special, and a table of one arm has a bias in its level only.
-    to_coefficients = np.linalg.inv(np.vstack([np.ones(arms), design.arm_codes]).T)
-    arm_moves = to_coefficients @ (np.eye(arms) - design.arm_shares) / np.sqrt(2.0)
+    to_coefficients = np.linalg.inv(np.vstack([np.ones(arms), basis.arm_codes]).T)
+    arm_moves = to_coefficients @ (np.eye(arms) - basis.arm_shares) / np.sqrt(2.0)
     # (subsets, columns, columns): a step in one standardized slope, about the mean person.
     steps = np.eye(columns.shape[1]) / spreads[:, None]
     steps[:, 0] -= centres / spreads

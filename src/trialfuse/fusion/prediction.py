@@ -7,8 +7,8 @@ import numpy as np
 
 from trialfuse import progress
 from trialfuse.arrays import Floats
-from trialfuse.data.tables import Table
 from trialfuse.fusion.predictive import Predictive
+from trialfuse.tables.table import Table
 
 _PEOPLE_AT_ONCE = 128
 _DRAWS = 500

@@ -8,14 +8,14 @@ from typing import Protocol
 import numpy as np
 
 from trialfuse.arrays import Floats, Ints, systematic_sample
-from trialfuse.data.design import Design
-from trialfuse.data.gaps import GapModel
-from trialfuse.data.tables import Table
 from trialfuse.engines.newton import cholesky
-from trialfuse.families.base import Family
-from trialfuse.selection.likelihood import predictors
-from trialfuse.selection.model import Fits
-from trialfuse.selection.problem import Problem
+from trialfuse.missing.model import GapModel
+from trialfuse.models.basis import Basis
+from trialfuse.models.likelihood import predictors
+from trialfuse.models.model import Fits
+from trialfuse.models.problem import Problem
+from trialfuse.outcomes.family import Family
+from trialfuse.tables.table import Table
 
 DRAWS = 1000
 _COMPLETED_AT_ONCE = 128
@@ -56,7 +56,7 @@ def over_gaps(
 class Draws:
     """A regression posterior, averaged over subsets: a column that a draw lacks has a zero."""
 
-    design: Design
+    basis: Basis
     family: Family
     gaps: GapModel
     columns: Ints
@@ -65,14 +65,14 @@ class Draws:
     @cached_property
     def covariates(self) -> Ints:
         """Those that a prediction depends on."""
-        owners = np.unique(self.design.owners[self.columns])[1:]
-        if np.isin(owners, self.design.trial_only).any():
-            return np.arange(len(self.design.centres))
+        owners = np.unique(self.basis.owners[self.columns])[1:]
+        if np.isin(owners, self.basis.trial_only).any():
+            return np.arange(len(self.basis.centres))
         return owners
 
     def _predictors(self, points: Floats, values: Floats, arms: Sequence[int]) -> Floats:
         """(arms, points, predictors, rows)."""
-        matrix = self.design.matrix(np.tile(values, len(arms)), np.repeat(arms, values.shape[1]))
+        matrix = self.basis.matrix(np.tile(values, len(arms)), np.repeat(arms, values.shape[1]))
         by_arm = np.split(matrix[self.columns], len(arms), axis=1)
         found = [predictors(self.family, points, part)[0] for part in by_arm]
         return found[0][None] if len(found) == 1 else np.stack(found)
@@ -89,7 +89,7 @@ class Draws:
 
     def mean_predictors(self, table: Table) -> Floats:
         """(arms, predictors, rows): the posterior mean of the linear predictors."""
-        mean, arms = self.points.mean(axis=0, keepdims=True), range(self.design.base_width)
+        mean, arms = self.points.mean(axis=0, keepdims=True), range(self.basis.base_width)
         return over_gaps(
             table, self.covariates, self.gaps, lambda at: self._predictors(mean, at, arms)[:, 0]
         )
@@ -98,7 +98,7 @@ class Draws:
         pairs = self.points.reshape(-1, 2, self.points.shape[1])
         kept = pairs[systematic_sample(np.ones(len(pairs)), min(draws // 2, len(pairs)), 0.25)]
         return Draws(
-            self.design, self.family, self.gaps, self.columns, kept.reshape(-1, kept.shape[2])
+            self.basis, self.family, self.gaps, self.columns, kept.reshape(-1, kept.shape[2])
         )
 
 
@@ -154,4 +154,4 @@ def draw(problem: Problem, parts: Sequence[Components]) -> Draws:
         used[part.columns[members]] = True
     columns = np.flatnonzero(used[:-1])
     kept = points.reshape(DRAWS, -1)[:, model.coordinates(columns)]
-    return Draws(problem.design, model.family, problem.gaps, columns, kept)
+    return Draws(problem.basis, model.family, problem.gaps, columns, kept)

@@ -11,12 +11,17 @@ import numpy as np
 from trialfuse import progress
 from trialfuse.arrays import Floats, Ints, Mask, sigmoid
 from trialfuse.fusion.adaptive import search_components
-from trialfuse.fusion.backend import IDENTIFIABLE, NOT_IDENTIFIABLE, AdjustmentTest, Weighing
+from trialfuse.fusion.backend import (
+    IDENTIFIABLE,
+    NOT_IDENTIFIABLE,
+    AdjustmentTest,
+    HypothesisPosterior,
+)
 from trialfuse.fusion.predictive import Components, Draws, draw
-from trialfuse.selection.evidence import needs_correction, true_evidence
-from trialfuse.selection.problem import Problem
-from trialfuse.selection.search import Search, search_subsets
-from trialfuse.selection.space import Space, subsets_of
+from trialfuse.models.evidence import needs_correction, true_evidence
+from trialfuse.models.problem import Problem
+from trialfuse.models.search.posterior import Search, search_subsets
+from trialfuse.models.search.space import Space, subsets_of
 
 MOST_ENUMERATED = 10
 _ALWAYS_ENUMERATED, _MOST_WORK = 6, 2e7  # covariates; subsets times rows
@@ -34,16 +39,16 @@ def subsets_to_test(count: int, leading: Mask | None) -> Mask:
     return states[np.sort(np.unique(states, axis=0, return_index=True)[1])]
 
 
-def findimb_weighing(
+def findimb_posterior(
     whole: Mask, log_identifiable: float, subsets: Mask, shares: Floats, log_rest: float
-) -> Weighing:
+) -> HypothesisPosterior:
     """Eq. 5.4: (B, identifiable) against every (Z ⊆ B, not), all with one prior weight.
 
     `log_identifiable` is log P(De | Do, B). `log_rest` is the log of the sum of P(De | Z), and
     `shares` are the parts of that sum.
     """
     odds = np.array([log_identifiable - log_rest])
-    return Weighing(
+    return HypothesisPosterior(
         np.vstack([whole, subsets]),
         [IDENTIFIABLE, *[NOT_IDENTIFIABLE] * len(subsets)],
         np.append(sigmoid(odds), sigmoid(-odds) * shares),
@@ -58,14 +63,14 @@ class Published:
 
     @cached_property
     def _space(self) -> Space:
-        return subsets_of(self.problem.design, self.boundary, self.problem.dataset.schema.always)
+        return subsets_of(self.problem.basis, self.boundary, self.problem.dataset.schema.always)
 
     @cached_property
     def _on_trial(self) -> Search:
         return search_subsets(self.problem.trial, self._space, self.problem.options)
 
     def _covariates(self, states: Mask) -> Mask:
-        return self.problem.design.covariates_in(self._space.columns(states))
+        return self.problem.basis.covariates_in(self._space.columns(states))
 
     def _evidences(self, states: Mask, every: bool) -> Floats:
         """(3, subsets): log P(Do, De), log P(Do) and log P(De), all under the one prior.
@@ -109,10 +114,10 @@ class Published:
         return AdjustmentTest(self._covariates(states), values[0] - values[1] - values[2])
 
     @cached_property
-    def weighing(self) -> Weighing:
+    def over_hypotheses(self) -> HypothesisPosterior:
         sample, (pooled, known, _) = self._on_trial.sample, self._whole_evidences[:, 0]
-        return findimb_weighing(
-            self.problem.design.covariates_in(self.boundary[None]),
+        return findimb_posterior(
+            self.problem.basis.covariates_in(self.boundary[None]),
             pooled - known,
             self._covariates(sample.states),
             sample.weights,
@@ -121,7 +126,7 @@ class Published:
 
     def averaged_prediction(self) -> Draws:
         problem, columns = self.problem, self.boundary[None]
-        identifiable = self.weighing.probabilities[:1]
+        identifiable = self.over_hypotheses.probabilities[:1]
         pooled = problem.pooled.fit(columns, self.observational.screen.fit(columns).means)
         alone = search_components(self._on_trial, problem, on_trial=True, count=64)
         rest = Components(

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from trialfuse.arrays import Floats
-from trialfuse.data.tables import Table
-from trialfuse.fusion.anchored import ArmMeans
 from trialfuse.fusion.effects import mean_responses
 from trialfuse.fusion.predictive import DRAWS, Predictive
+from trialfuse.inference.working_model import ArmMeans
+from trialfuse.tables.table import Table
 
 _CLEAR_MISS = 3.5  # standard errors
 

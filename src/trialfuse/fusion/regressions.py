@@ -6,15 +6,15 @@ from functools import cached_property
 import numpy as np
 
 from trialfuse.arrays import Floats, Ints, logsumexp, softmax
-from trialfuse.data.tables import Table
 from trialfuse.fusion import adaptive
-from trialfuse.fusion.backend import AdjustmentTest, Fusion, Weighing
+from trialfuse.fusion.backend import AdjustmentTest, Fusion, HypothesisPosterior
 from trialfuse.fusion.hypotheses import HYPOTHESES, RELATED, prior_weights
 from trialfuse.fusion.predictive import Draws, draw
 from trialfuse.fusion.published import Published
+from trialfuse.models.problem import Problem
+from trialfuse.models.search.posterior import Search
 from trialfuse.options import Options
-from trialfuse.selection.problem import Problem
-from trialfuse.selection.search import Search
+from trialfuse.tables.table import Table
 
 _NEGLIGIBLE = 7.0  # in log posterior weight
 
@@ -49,8 +49,8 @@ class RegressionBackend:
     def adjustment_test(self, boundary_only: bool = False) -> AdjustmentTest:
         return self._published.adjustment_test(boundary_only)
 
-    def findimb(self) -> Weighing:
-        return self._published.weighing
+    def findimb(self) -> HypothesisPosterior:
+        return self._published.over_hypotheses
 
     def fuse(self) -> Fusion:
         problem, priors = self.problem, prior_weights(self.options)
@@ -80,5 +80,5 @@ class RegressionBackend:
         if self.options.borrowing == "findimb":
             return Fusion(self._published.averaged_prediction(), reference, False, self.findimb())
         weights, fused = posterior(priors)
-        covariates = np.vstack([problem.design.covariates_in(part.columns) for part in parts])
-        return Fusion(fused, reference, guarded, Weighing(covariates, names, weights))
+        covariates = np.vstack([problem.basis.covariates_in(part.columns) for part in parts])
+        return Fusion(fused, reference, guarded, HypothesisPosterior(covariates, names, weights))

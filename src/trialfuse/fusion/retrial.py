@@ -3,12 +3,12 @@
 from dataclasses import replace
 from typing import TypeVar
 
-from trialfuse.data.tables import Table
 from trialfuse.fusion.analysis import Analysis
 from trialfuse.fusion.backend import Backend
 from trialfuse.fusion.regressions import RegressionBackend
 from trialfuse.fusion.tables import TableBackend
 from trialfuse.options import Borrowing
+from trialfuse.tables.table import Table
 
 Holder = TypeVar("Holder")
 

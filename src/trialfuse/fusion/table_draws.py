@@ -7,10 +7,10 @@ from functools import lru_cache
 import numpy as np
 
 from trialfuse.arrays import Floats, Ints, systematic_sample
-from trialfuse.data.gaps import GapModel
-from trialfuse.data.tables import Table
 from trialfuse.fusion.predictive import DRAWS, over_gaps
-from trialfuse.selection.table_counts import Cells, Subset, TableProblem, cell_keys
+from trialfuse.missing.model import GapModel
+from trialfuse.models.counts.cells import Cells, Subset, TableProblem, cell_keys
+from trialfuse.tables.table import Table
 
 _FEWEST_RECENTRED = 32
 

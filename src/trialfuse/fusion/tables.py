@@ -11,20 +11,20 @@ from functools import cached_property
 import numpy as np
 
 from trialfuse.arrays import Floats, Mask, contrasts, softmax
-from trialfuse.data.tables import Table
 from trialfuse.errors import InputError
-from trialfuse.fusion.backend import AdjustmentTest, Fusion, Weighing
+from trialfuse.fusion.backend import AdjustmentTest, Fusion, HypothesisPosterior
 from trialfuse.fusion.hypotheses import HYPOTHESES, UNRELATED, Hypothesis, prior_weights
-from trialfuse.fusion.published import MOST_ENUMERATED, findimb_weighing, subsets_to_test
+from trialfuse.fusion.published import MOST_ENUMERATED, findimb_posterior, subsets_to_test
 from trialfuse.fusion.table_draws import TableDraws, draw_tables
-from trialfuse.options import Options
-from trialfuse.selection.table_counts import Cells, Subset, TableProblem
-from trialfuse.selection.table_search import (
+from trialfuse.models.counts.cells import Cells, Subset, TableProblem
+from trialfuse.models.counts.search import (
     TableSearch,
     posterior_over,
     search_tables,
     table_space,
 )
+from trialfuse.options import Options
+from trialfuse.tables.table import Table
 
 # The others keep some parameters and free the rest, which no share of the counts can express.
 _NAMES = ("same parameters", "mild bias", "strong bias", UNRELATED.name)
@@ -139,9 +139,12 @@ class TableBackend:
         unrelated = [(trial.within(alone.subset(s)), UNRELATED) for s in alone.sample.states[kept]]
         anchored = self._draws(unrelated, alone.sample.weights[kept])
         if self.options.borrowing == "findimb":
-            weighing = self.findimb()
+            over_hypotheses = self.findimb()
             return Fusion(
-                self._draws(self._published, weighing.probabilities), anchored, False, weighing
+                self._draws(self._published, over_hypotheses.probabilities),
+                anchored,
+                False,
+                over_hypotheses,
             )
 
         proposed = map(self.problem.observational.within, _leading(self.search) + _leading(alone))
@@ -156,9 +159,11 @@ class TableBackend:
             log_weights.append(values + np.log(prior))
         weights = softmax(np.concatenate(log_weights))
         masks = self._masks([subset for subset, _ in pairs])
-        weighing = Weighing(masks, [hypothesis.name for _, hypothesis in pairs], weights)
+        over_hypotheses = HypothesisPosterior(
+            masks, [hypothesis.name for _, hypothesis in pairs], weights
+        )
         fused = anchored if list(priors) == [UNRELATED] else self._draws(pairs, weights)
-        return Fusion(fused, anchored, UNRELATED in priors and len(priors) > 1, weighing)
+        return Fusion(fused, anchored, UNRELATED in priors and len(priors) > 1, over_hypotheses)
 
     @cached_property
     def _within_boundary(self) -> TableSearch:
@@ -179,10 +184,10 @@ class TableBackend:
         alone = [(search.subset(state), UNRELATED) for state in search.sample.states]
         return [(self.boundary, _SAME), *alone]
 
-    def findimb(self) -> Weighing:
+    def findimb(self) -> HypothesisPosterior:
         sample, masks = self._within_boundary.sample, self._masks([s for s, _ in self._published])
         pooled = self._trial_evidence(self.boundary, _SAME)
-        return findimb_weighing(masks[:1], pooled, masks[1:], sample.weights, sample.log_total)
+        return findimb_posterior(masks[:1], pooled, masks[1:], sample.weights, sample.log_total)
 
     def adjustment_test(self, boundary_only: bool = False) -> AdjustmentTest:
         subsets = [self.boundary]

@@ -7,10 +7,9 @@ from typing import Literal
 import numpy as np
 
 from trialfuse.arrays import Floats
-from trialfuse.data.tables import Label
+from trialfuse.column import Label
 from trialfuse.fusion.effects import Estimators
-from trialfuse.fusion.intervals import SamplingError
-from trialfuse.fusion.measures import outcome_scores
+from trialfuse.inference.intervals import SamplingError
 
 VerdictLabel = Literal["consistent", "conflict", "inconclusive"]
 _Z = NormalDist().inv_cdf
@@ -77,7 +76,7 @@ def judge(estimators: Estimators, expected: Floats, margin: float | None) -> Ver
     base = schema.control if schema.control in present else present[0]
     pairs: list[tuple[int, int | None]] = [(arm, base) for arm in present if arm != base]
     pairs = pairs or [(base, None)]
-    scores = outcome_scores(schema)
+    scores = schema.outcome.scores
     levels = list(zip(schema.outcome.levels, np.eye(len(means.observed)), strict=False))
     quantities = levels if scores is None else [(None, scores)]
 

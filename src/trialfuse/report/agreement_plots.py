@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from trialfuse.data.checks import Populations
+from trialfuse.checks.populations import Populations
 from trialfuse.fusion.hypotheses import HYPOTHESES, prior_weights
 from trialfuse.fusion.tables import table_priors
 from trialfuse.fusion.verdict import Comparison

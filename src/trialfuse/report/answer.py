@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-from trialfuse.fusion.measures import outcome_scores
 from trialfuse.fusion.verdict import Comparison
 from trialfuse.report.layout import number, rounded
 from trialfuse.report.text import boundary_sentence
@@ -235,7 +234,7 @@ def answer(record: FitRecord) -> list[str]:
 def scale_note(record: FitRecord) -> str:
     """How an ordinal outcome's levels count in a mean."""
     schema = record.description.schema
-    scores = outcome_scores(schema)
+    scores = schema.outcome.scores
     if schema.kind != "ordinal" or scores is None:
         return ""
     return f"In means, the levels count as {', '.join(f'{score:g}' for score in scores)}."

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from trialfuse.diagnostics.prior_draws import Implied
+from trialfuse.analyses.model_checks.prior_draws import Implied
+from trialfuse.analyses.sensitivity.priors import SensitivityRecord, prior_name
 from trialfuse.report import charts
 from trialfuse.report.check_text import extremes_sentence, first_measure, table_title
 from trialfuse.report.drawing import BLUE, GREY, INK, SKY, VERMILLION, Panel, Series
-from trialfuse.results.sensitivity import SensitivityRecord, prior_name
 
 _MOST_PANELS = 12
 _ESTIMATES = {"anchored": Series("anchored", BLUE), "fused": Series("fused", VERMILLION, "s")}

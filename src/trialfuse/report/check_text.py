@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from trialfuse.data.tables import Schema
-from trialfuse.diagnostics.prior_draws import EXTREME, Implied
+from trialfuse.analyses.model_checks.prior_draws import EXTREME, Implied
+from trialfuse.analyses.sensitivity.priors import SensitivityRecord, prior_name
 from trialfuse.report.layout import listing, number, page, paragraph, table
-from trialfuse.results.sensitivity import SensitivityRecord, prior_name
+from trialfuse.tables.table import Schema
 
 _TEXT_BINS, _BAR = 10, 70  # the bar of a bin that holds everything
 _MOST_ROWS = 60

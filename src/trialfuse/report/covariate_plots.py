@@ -7,6 +7,7 @@ from itertools import cycle
 import numpy as np
 from matplotlib.axes import Axes
 
+from trialfuse.analyses.subgroups.curves import Curve
 from trialfuse.arrays import Floats
 from trialfuse.report import charts
 from trialfuse.report.answer import arm_name, control_name, in_percent, scale
@@ -15,7 +16,6 @@ from trialfuse.report.drawing import BLUE, COLOURS, GREY, INK, PALE, Panel, Seri
 from trialfuse.report.layout import number
 from trialfuse.report.wording import difference_unit, followed
 from trialfuse.results.boundary import BoundaryRecord
-from trialfuse.results.curves import Curve
 from trialfuse.results.fit import FitRecord
 
 _MOST_BARS = 25

@@ -9,6 +9,7 @@ from matplotlib import colormaps, ticker
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex, to_rgb
 
+from trialfuse.analyses.subgroups.benefit import Benefit, Subgroups
 from trialfuse.report import charts
 from trialfuse.report.answer import (
     amount,
@@ -38,7 +39,6 @@ from trialfuse.report.wording import (
     percent,
     with_interval,
 )
-from trialfuse.results.benefit import Benefit, Subgroups
 from trialfuse.results.fit import FitRecord
 
 ESTIMATOR_SERIES = {

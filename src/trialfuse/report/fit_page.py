@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from trialfuse import __version__
+from trialfuse.analyses.subgroups.benefit import SMALLEST_GROUP
 from trialfuse.report import agreement_plots, answer, effect_plots, page_tables, validation_plots
 from trialfuse.report.bias_text import bias_paragraphs
 from trialfuse.report.covariate_plots import curve_panels, inclusion_panel
@@ -19,12 +20,11 @@ from trialfuse.report.fit_text import (
 )
 from trialfuse.report.html import Beside, Block, Grid, Items, Page, Section, Text
 from trialfuse.report.methods import methods, settings
+from trialfuse.report.summaries import Summaries
 from trialfuse.report.text import boundary_sentence, data_sentences, search_sentence
 from trialfuse.report.validation_text import validation_paragraphs
 from trialfuse.report.wording import ESTIMATOR_TITLES
-from trialfuse.results.benefit import SMALLEST_GROUP
 from trialfuse.results.fit import FitRecord
-from trialfuse.results.summaries import Summaries
 
 _MOST_ARMS = 6  # with plots of their own for people, subgroups and sensitivity
 

@@ -5,17 +5,17 @@ from difflib import get_close_matches
 
 import pandas as pd
 
-from trialfuse.data.spelling import counted, name_key
-from trialfuse.report.fit_text import adjustment_sentence
-from trialfuse.report.layout import listing, number, page, paragraph, table
-from trialfuse.results.fit import FitRecord
-from trialfuse.results.graph_comparison import (
+from trialfuse.analyses.graph_comparison.record import (
     LEVEL,
     LIKELY,
     SMALLEST_CORRELATION,
     Claim,
     GraphComparison,
 )
+from trialfuse.report.fit_text import adjustment_sentence
+from trialfuse.report.layout import listing, number, page, paragraph, table
+from trialfuse.results.fit import FitRecord
+from trialfuse.tables.spelling import counted, name_key
 
 _MOST_LISTED, _MOST_ROWS = 10, 30
 NO_PROOF = (

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from trialfuse.analyses.validation.record import ValidationRecord
 from trialfuse.report.agreement_plots import comparison_name, leading_comparisons
 from trialfuse.report.answer import amount, arm_name, control_name, in_percent, quantity, scale_note
 from trialfuse.report.html import Block, Cell, Grid, Text
@@ -11,7 +12,6 @@ from trialfuse.report.validation_text import METHOD_TITLES
 from trialfuse.report.wording import ESTIMATOR_TITLES, with_interval
 from trialfuse.results.boundary import BoundaryRecord
 from trialfuse.results.fit import FitRecord
-from trialfuse.results.validation import ValidationRecord
 
 _MOST_SETS = 6
 _TERM_TITLES = {"inclusion": "Matters", "curved": "Curved", "modifies_effect": "Modifies effect"}

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from trialfuse.data.tables import Schema
+from trialfuse.analyses.planning.record import POWER, PlanRecord
 from trialfuse.report import charts
 from trialfuse.report.drawing import BLUE, GREY, INK, VERMILLION, Panel, Series
 from trialfuse.report.plan_text import ANALYSES, plan_amount, plan_scale
-from trialfuse.results.plan import POWER, PlanRecord
+from trialfuse.tables.table import Schema
 
 _LOOKS = {"trial": (INK, "^", ":"), "anchored": (BLUE, "o", "-"), "fused": (VERMILLION, "s", "--")}
 _SERIES = {name: Series(title, *_LOOKS[name]) for name, title in ANALYSES.items()}

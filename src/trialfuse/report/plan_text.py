@@ -5,11 +5,11 @@ from functools import partial
 
 import pandas as pd
 
-from trialfuse.data.tables import Schema
+from trialfuse.analyses.planning.record import POWER, PlanRecord
 from trialfuse.report.layout import number, page, paragraph, table
 from trialfuse.report.text import data_section
 from trialfuse.results.description import Description
-from trialfuse.results.plan import POWER, PlanRecord
+from trialfuse.tables.table import Schema
 
 ANALYSES = {"trial": "unadjusted", "anchored": "anchored", "fused": "fused"}
 

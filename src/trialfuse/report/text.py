@@ -4,12 +4,12 @@ import math
 
 import pandas as pd
 
-from trialfuse.data.tables import RowCount
+from trialfuse.models.problem import MOST_REFINED
 from trialfuse.report.layout import listing, number, page, paragraph, table
 from trialfuse.results.boundary import BoundaryRecord
 from trialfuse.results.description import Description
 from trialfuse.results.posterior import PosteriorRecord
-from trialfuse.selection.problem import MOST_REFINED
+from trialfuse.tables.table import RowCount
 
 _USUAL_ROWS, _MOST_ROWS = 25, 100
 

@@ -3,6 +3,8 @@
 import numpy as np
 from matplotlib.axes import Axes
 
+from trialfuse.analyses.sensitivity.assumed_bias import BiasLine, BiasRecord
+from trialfuse.analyses.validation.record import ValidationRecord
 from trialfuse.report import charts
 from trialfuse.report.answer import arm_name, compared, in_percent, quantity, scale
 from trialfuse.report.bias_text import leading_lines, line_sentences
@@ -10,9 +12,7 @@ from trialfuse.report.check_plots import forest_panel
 from trialfuse.report.drawing import BLUE, FAINT, GREEN, GREY, PALE, Panel, Series
 from trialfuse.report.validation_text import METHOD_TITLES, calibration_sentences
 from trialfuse.report.wording import difference_unit, followed
-from trialfuse.results.assumed_bias import BiasLine, BiasRecord
 from trialfuse.results.fit import FitRecord
-from trialfuse.results.validation import ValidationRecord
 
 _MARK = Series("estimate", BLUE)
 _FUSED, _ANCHORED = Series("fused, 95% interval", GREEN, "", "-"), Series("anchored", BLUE)

@@ -5,11 +5,11 @@ from typing import Any
 
 import pandas as pd
 
+from trialfuse.analyses.validation.record import ValidationRecord
 from trialfuse.report.answer import amount, arm_name, in_percent, scale
 from trialfuse.report.layout import listing, number, page, paragraph, table
 from trialfuse.report.wording import followed, percent
 from trialfuse.results.fit import FitRecord
-from trialfuse.results.validation import ValidationRecord
 
 METHOD_TITLES = {
     "fused": "this fit",

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Sequence
 
+from trialfuse.analyses.subgroups.curves import followed_level
 from trialfuse.arrays import Floats
 from trialfuse.report.answer import amount, in_percent, quantity
 from trialfuse.report.layout import number
-from trialfuse.results.curves import followed_level
 from trialfuse.results.fit import FitRecord
 
 ESTIMATOR_TITLES = {

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from trialfuse.arrays import Floats, Ints, Mask
-from trialfuse.data.tables import Schema
-from trialfuse.selection.chains import Sample
-from trialfuse.selection.space import Space
+from trialfuse.models.search.chains import Sample
+from trialfuse.models.search.space import Space
+from trialfuse.tables.table import Schema
 
 MOST_LISTED = 5000
 

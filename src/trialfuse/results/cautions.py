@@ -1,10 +1,10 @@
 """What only the fit can tell about the data, beside what their checks found."""
 
-from trialfuse.data.findings import Findings
-from trialfuse.data.spelling import listed
-from trialfuse.fusion.adjustable import lopsided_gaps
 from trialfuse.fusion.analysis import Analysis
+from trialfuse.inference.adjustable import lopsided_gaps
 from trialfuse.prior_choice import NormalPrior
+from trialfuse.tables.findings import Findings
+from trialfuse.tables.spelling import listed
 
 NOT_PROPORTIONAL = "not_proportional"
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from trialfuse.data.tables import Dataset, Finding, RowCount, Schema
+from trialfuse.tables.table import Dataset, Finding, RowCount, Schema
 
 
 @dataclass(frozen=True)

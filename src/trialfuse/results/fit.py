@@ -6,17 +6,16 @@ import numpy as np
 import pandas as pd
 
 from trialfuse import __version__
-from trialfuse.data.checks import Populations, compare_populations
-from trialfuse.data.tables import Schema
+from trialfuse.checks.populations import Populations, compare_populations
 from trialfuse.fusion.analysis import Analysis
-from trialfuse.fusion.backend import IDENTIFIABLE, AdjustmentTest, Weighing
-from trialfuse.fusion.measures import measures_of
+from trialfuse.fusion.backend import IDENTIFIABLE, AdjustmentTest, HypothesisPosterior
 from trialfuse.fusion.prediction import Predictor
 from trialfuse.fusion.verdict import Verdict
 from trialfuse.options import Options
 from trialfuse.results.boundary import BoundaryRecord, name_tuples
 from trialfuse.results.cautions import cautions
 from trialfuse.results.description import Description
+from trialfuse.tables.table import Schema
 
 
 @dataclass(frozen=True)
@@ -46,10 +45,12 @@ class FitRecord:
     version: str = __version__  # of the release that made it
 
 
-def hypotheses_frame(schema: Schema, weighing: Weighing) -> pd.DataFrame:
+def hypotheses_frame(schema: Schema, over_hypotheses: HypothesisPosterior) -> pd.DataFrame:
     totals: dict[tuple[tuple[str, ...], str], float] = {}
-    pairs = zip(name_tuples(schema, weighing.covariates), weighing.hypotheses, strict=True)
-    for pair, probability in zip(pairs, weighing.probabilities.tolist(), strict=True):
+    pairs = zip(
+        name_tuples(schema, over_hypotheses.covariates), over_hypotheses.hypotheses, strict=True
+    )
+    for pair, probability in zip(pairs, over_hypotheses.probabilities.tolist(), strict=True):
         totals[pair] = totals.get(pair, 0.0) + probability
     rows = sorted(((*pair, total) for pair, total in totals.items()), key=lambda row: -row[2])
     return pd.DataFrame(rows, columns=["covariates", "hypothesis", "probability"])
@@ -64,8 +65,8 @@ def adjustment_frame(schema: Schema, test: AdjustmentTest) -> pd.DataFrame:
     )
 
 
-def describe_findimb(schema: Schema, weighing: Weighing) -> FindImb:
-    frame = hypotheses_frame(schema, weighing)
+def describe_findimb(schema: Schema, over_hypotheses: HypothesisPosterior) -> FindImb:
+    frame = hypotheses_frame(schema, over_hypotheses)
     totals: dict[tuple[str, ...], float] = {}
     for covariates, _, probability in frame.itertuples(index=False):
         totals[covariates] = totals.get(covariates, 0.0) + probability
@@ -75,7 +76,9 @@ def describe_findimb(schema: Schema, weighing: Weighing) -> FindImb:
     return FindImb(best, totals[best], causal, float(identifiable), frame)
 
 
-def _with_trial_only(boundary: BoundaryRecord, schema: Schema, found: Weighing) -> BoundaryRecord:
+def _with_trial_only(
+    boundary: BoundaryRecord, schema: Schema, found: HypothesisPosterior
+) -> BoundaryRecord:
     """Only the fused posterior can speak for covariates that the observational table lacks."""
     lone = np.array([not column.in_observational for column in schema.covariates], dtype=bool)
     terms, chances = boundary.terms.copy(), np.minimum(found.probabilities @ found.covariates, 1.0)
@@ -86,19 +89,23 @@ def _with_trial_only(boundary: BoundaryRecord, schema: Schema, found: Weighing) 
 def describe_fit(
     analysis: Analysis, description: Description, boundary: BoundaryRecord
 ) -> FitRecord:
-    schema, weighing, estimators = description.schema, analysis.fusion.weighing, analysis.estimators
+    schema, over_hypotheses, estimators = (
+        description.schema,
+        analysis.fusion.over_hypotheses,
+        analysis.estimators,
+    )
     populations = compare_populations(analysis.dataset)
     findings = (*description.findings, *populations.findings, *cautions(analysis))
     return FitRecord(
         description=replace(description, findings=findings),
         populations=populations,
         options=analysis.options,
-        boundary=_with_trial_only(boundary, schema, weighing),
-        effects=estimators.effects(measures_of(schema, analysis.options.better)),
+        boundary=_with_trial_only(boundary, schema, over_hypotheses),
+        effects=estimators.effects(schema.outcome.measures(analysis.options.better)),
         arm_means=estimators.arm_means(),
         population=f"the {analysis.anchored.trial.weights.sum():,.0f} people in the trial",
         verdict=analysis.verdict(),
-        hypotheses=hypotheses_frame(schema, weighing),
+        hypotheses=hypotheses_frame(schema, over_hypotheses),
         borrowed=analysis.borrowed(),
         predictor=analysis.predictor,
     )

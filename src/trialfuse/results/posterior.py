@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from trialfuse.arrays import Floats, Ints
-from trialfuse.data.units import natural_terms
 from trialfuse.engines.density import Evidence
-from trialfuse.selection.problem import Problem
+from trialfuse.models.problem import Problem
+from trialfuse.models.units import natural_terms
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ def describe_posterior(
     problem: Problem, columns: Ints, mode: Floats, evidence: Evidence
 ) -> PosteriorRecord:
     family, schema = problem.model.family, problem.dataset.schema
-    names, mapping = natural_terms(problem.design, schema, columns)
+    names, mapping = natural_terms(problem.basis, schema, columns)
     points = np.vstack([mode, evidence.draws.reshape(-1, len(mode))])
     own, coefficients = np.split(points, [family.own_count], axis=1)
     linear = mapping @ coefficients.reshape(len(points), len(columns), family.predictors)

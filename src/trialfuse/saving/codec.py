@@ -105,6 +105,10 @@ class Decoder:
 
     def _record(self, name: str, fields: dict[str, Any]) -> Any:
         kind = self._records[name]
+        fields = {{"design": "basis"}.get(field, field): value for field, value in fields.items()}
+        if name == "schema" and "kind" in fields:
+            column = fields.pop("outcome")
+            fields["outcome"] = {"record": [f"{fields.pop('kind')} outcome", {"column": column}]}
         if set(fields) != set(field_names(kind)):
             raise ValueError(f"the fields of {name} differ")
         return kind(**{field: self.decode(fields[field]) for field in fields})

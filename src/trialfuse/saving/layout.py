@@ -4,33 +4,35 @@ A change to these, to their fields or to what a field means needs a new FORMAT, 
 from the last one.
 """
 
-from trialfuse.data.checks import Populations
-from trialfuse.data.design import Design
-from trialfuse.data.gap_coding import Coding
-from trialfuse.data.gap_joint import Guide, Joint
-from trialfuse.data.gap_normal import Normal
-from trialfuse.data.gaps import GapModel
-from trialfuse.data.splines import Splines
-from trialfuse.data.tables import Column, Finding, RowCount, Schema
-from trialfuse.families.binary import Binary
-from trialfuse.families.categorical import Categorical
-from trialfuse.families.continuous import Continuous
-from trialfuse.families.ordinal import Ordinal
+from trialfuse.analyses.sensitivity.assumed_bias import BiasLine, BiasRecord
+from trialfuse.analyses.subgroups.benefit import Benefit, Subgroups
+from trialfuse.analyses.subgroups.curves import Curve
+from trialfuse.analyses.validation.record import ValidationRecord
+from trialfuse.checks.populations import Populations
+from trialfuse.column import Column
 from trialfuse.fusion.prediction import Predictor
 from trialfuse.fusion.predictive import Draws
 from trialfuse.fusion.recalibration import Recalibrated
 from trialfuse.fusion.table_draws import DirichletTable, TableDraws
 from trialfuse.fusion.verdict import Comparison, Verdict
+from trialfuse.missing.coding import Coding
+from trialfuse.missing.joint import Guide, Joint
+from trialfuse.missing.model import GapModel
+from trialfuse.missing.normal import Normal
+from trialfuse.models.basis import Basis
+from trialfuse.models.counts.cells import Cells
+from trialfuse.models.splines import Splines
 from trialfuse.options import Options
+from trialfuse.outcomes.binary import Logistic
+from trialfuse.outcomes.categorical import Multinomial
+from trialfuse.outcomes.continuous import Linear
+from trialfuse.outcomes.ordinal import ProportionalOdds
+from trialfuse.outcomes.registry import OUTCOMES
 from trialfuse.prior_choice import AdaptivePrior, NormalPrior
-from trialfuse.results.assumed_bias import BiasLine, BiasRecord
-from trialfuse.results.benefit import Benefit, Subgroups
 from trialfuse.results.boundary import BoundaryRecord, SearchDiagnostics
-from trialfuse.results.curves import Curve
 from trialfuse.results.description import Description
 from trialfuse.results.fit import FindImb, FitRecord
-from trialfuse.results.validation import ValidationRecord
-from trialfuse.selection.table_counts import Cells
+from trialfuse.tables.table import Finding, RowCount, Schema
 
 FORMAT = 1
 
@@ -43,6 +45,7 @@ RECORDS: dict[str, type] = {
     "description": Description,
     "schema": Schema,
     "column": Column,
+    **{f"{kind} outcome": outcome for kind, outcome in OUTCOMES.items()},
     "row count": RowCount,
     "finding": Finding,
     "populations": Populations,
@@ -50,12 +53,12 @@ RECORDS: dict[str, type] = {
     "predictor": Predictor,
     "regression draws": Draws,
     "recalibrated draws": Recalibrated,
-    "design": Design,
+    "design": Basis,
     "splines": Splines,
-    "binary": Binary,
-    "ordinal": Ordinal,
-    "categorical": Categorical,
-    "continuous": Continuous,
+    "binary": Logistic,
+    "ordinal": ProportionalOdds,
+    "categorical": Multinomial,
+    "continuous": Linear,
     "table draws": TableDraws,
     "dirichlet table": DirichletTable,
     "cells": Cells,

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from trialfuse.data.gap_coding import KNOTS
-from trialfuse.data.gaps import GapModel
-from trialfuse.data.spelling import listed
-from trialfuse.data.tables import Finding
 from trialfuse.fusion.predictive import Draws, Predictive
 from trialfuse.fusion.recalibration import Recalibrated
 from trialfuse.fusion.table_draws import TableDraws
+from trialfuse.missing.coding import KNOTS
+from trialfuse.missing.model import GapModel
 from trialfuse.results.fit import FitRecord
+from trialfuse.tables.spelling import listed
+from trialfuse.tables.table import Finding
 
 
 def _unquoted(finding: Finding) -> Finding:

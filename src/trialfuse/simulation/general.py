@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from trialfuse.arrays import Floats, Ints
-from trialfuse.data.tables import Label, OutcomeKind
+from trialfuse.column import Label
 from trialfuse.errors import InputError
 from trialfuse.simulation.laws import Law, Noise
 from trialfuse.simulation.model import Columns, Hidden, IndexModel, Values, row_count
 from trialfuse.simulation.settings import choice, count, number
+from trialfuse.tables.table import OutcomeKind
 
 if TYPE_CHECKING:
     from trialfuse.graph.graph import Graph

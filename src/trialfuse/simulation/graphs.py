@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from trialfuse.arrays import Floats, Ints, sigmoid
-from trialfuse.data.tables import OutcomeKind
 from trialfuse.errors import InputError
 from trialfuse.graph import syntax
 from trialfuse.graph.graph import Graph
@@ -24,6 +23,7 @@ from trialfuse.simulation.model import (
     row_count,
 )
 from trialfuse.simulation.settings import build, checked_choice, choice, count, number, text
+from trialfuse.tables.table import OutcomeKind
 
 _MOST_NODES = 5_000
 _MOST_SUMMED = 16

@@ -9,7 +9,8 @@ from typing import Literal
 import numpy as np
 
 from trialfuse.arrays import Floats, Ints, sigmoid, softmax
-from trialfuse.data.tables import Label, OutcomeKind
+from trialfuse.column import Label
+from trialfuse.tables.table import OutcomeKind
 
 Noise = Literal["normal", "heavy-tailed", "skewed"]
 _SKEW = 0.75  # the log-normal's sigma; its skewness is 3.3

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from trialfuse.arrays import Floats, Ints, softmax
-from trialfuse.data.tables import Label
+from trialfuse.column import Label
 from trialfuse.simulation.laws import Law, draw_levels
 from trialfuse.simulation.settings import choice, names, number, numbers
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from trialfuse.arrays import Floats, Ints
-from trialfuse.data.tables import Label
+from trialfuse.column import Label
 from trialfuse.simulation.laws import Law
 from trialfuse.simulation.model import Columns, Hidden, IndexModel, Values
 from trialfuse.simulation.settings import number

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from trialfuse.arrays import Floats, Ints, systematic_sample
-from trialfuse.data.tables import Label, OutcomeKind
+from trialfuse.column import Label
 from trialfuse.errors import InputError
 from trialfuse.simulation.model import Model, Values, row_count, take
 from trialfuse.simulation.scenarios import truth_of
 from trialfuse.simulation.settings import checked_count
 from trialfuse.simulation.truth import Truth
+from trialfuse.tables.table import OutcomeKind
 
 if TYPE_CHECKING:
     from trialfuse.graph.graph import Graph

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from trialfuse.arrays import Floats
-from trialfuse.data.tables import Label
+from trialfuse.column import Label
 from trialfuse.errors import InputError
 from trialfuse.simulation.model import Model, Values
 from trialfuse.simulation.settings import checked_choice

@@ -8,26 +8,26 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from trialfuse.api.face import Result
+from trialfuse.analyses.planning import record as tables
+from trialfuse.analyses.planning.record import PlanRecord, Scenario
+from trialfuse.analyses.planning.world import World, build_world
+from trialfuse.analyses.sensitivity.assumed_bias import checked_biases
 from trialfuse.api.plots import figure_of
+from trialfuse.api.result import Result
 from trialfuse.arrays import Floats
-from trialfuse.data.load import load_dataset, match_level
-from trialfuse.data.tables import Column, Dataset, Finding, Label, Schema
+from trialfuse.column import Column, Label
 from trialfuse.errors import InputError
 from trialfuse.fusion.hypotheses import prior_weights
-from trialfuse.fusion.measures import outcome_scores
+from trialfuse.loading.load import load_dataset, match_level
 from trialfuse.options import Options, gather_options
 from trialfuse.report.layout import listing
 from trialfuse.report.plan_text import plan_paragraphs, plan_text
-from trialfuse.results import plan as tables
-from trialfuse.results.assumed_bias import checked_biases
 from trialfuse.results.description import Description
-from trialfuse.results.plan import PlanRecord, Scenario
 from trialfuse.simulation.settings import checked_count, checked_number
 from trialfuse.studies.experiment import Experiment, Study
 from trialfuse.studies.plan_runs import Rehearsal, treated_count
-from trialfuse.studies.plan_world import World, build_world
 from trialfuse.studies.runner import Execution, run_study
+from trialfuse.tables.table import Dataset, Finding, Schema
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -137,14 +137,14 @@ def _two_arms(dataset: Dataset, arm: Any) -> Dataset:
 
 def _followed(schema: Schema, level: Any) -> tuple[Label | None, Floats]:
     outcome = schema.outcome
-    if (scores := outcome_scores(schema)) is not None:
+    if (scores := schema.outcome.scores) is not None:
         if level is not None:
             raise InputError(f"`level` is for an unordered outcome, and {outcome.name!r} is not.")
         return None, scores
     if level is None:
         names = listing([repr(each) for each in outcome.levels])
         raise InputError(f"{outcome.name!r} is unordered. Pick with `level` one of {names}.")
-    place = match_level(outcome, level)
+    place = match_level(outcome.column, level)
     return outcome.levels[place], np.eye(len(outcome.levels))[place]
 
 

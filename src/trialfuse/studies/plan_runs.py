@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from trialfuse.analyses.planning.record import ESTIMATORS, Scenario
+from trialfuse.analyses.planning.world import World, searched
 from trialfuse.arrays import Floats
-from trialfuse.data.tables import Label, Table
+from trialfuse.column import Label
 from trialfuse.fusion.analysis import Analysis
-from trialfuse.fusion.measures import Measure, measures_of
 from trialfuse.fusion.retrial import with_trial
-from trialfuse.results.plan import ESTIMATORS, Scenario
-from trialfuse.studies.plan_world import World, searched
+from trialfuse.outcomes.measures import Measure
+from trialfuse.tables.table import Table
 
 _DIFFERENCES = ("mean_difference", "risk_difference")
 
@@ -29,7 +30,7 @@ class Rehearsal:
     level: Label | None  # of an unordered outcome
 
     def _measure(self) -> Measure:
-        measures = measures_of(self.world.dataset.schema, None)
+        measures = self.world.dataset.schema.outcome.measures()
         return next(m for m in measures if m.name in _DIFFERENCES and m.level == self.level)
 
     def _trial(self, true: Floats, size: int, rng: np.random.Generator) -> Table:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from trialfuse.studies.experiment import Study
 
-# Each is the `STUDY` of the module of its name, imported only when it is run.
+# Each is the `STUDY` in the folder of its name, imported only when it is run.
 BUILT_IN = {
     "calibration": "Whether each engine draws from the right posterior.",
     "consistency": "Whether the probability of no hidden confounding goes to 1 or 0 as it should.",
@@ -18,4 +18,5 @@ BUILT_IN = {
 
 
 def built_in(name: str) -> "Study":
-    return import_module(f"trialfuse.studies.{name.replace('-', '_')}").STUDY
+    folder, _, part = name.partition("-")
+    return import_module(f"trialfuse.studies.{folder}.{part or 'study'}").STUDY

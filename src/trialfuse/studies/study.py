@@ -35,7 +35,7 @@ def study(
     if trials is not None:
         if source != "validity" or grid is not None:
             raise InputError("`trials` goes with the validity study alone. Leave it out.")
-        from trialfuse.studies.validity import validity
+        from trialfuse.studies.validity.study import validity
 
         chosen = validity(os.fspath(trials))
     elif callable(source):

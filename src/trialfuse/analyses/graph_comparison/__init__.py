@@ -1,0 +1,1 @@
+"""A causal graph held against a fit."""

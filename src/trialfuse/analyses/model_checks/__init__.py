@@ -1,0 +1,1 @@
+"""Checks of a prior and of a fitted model."""

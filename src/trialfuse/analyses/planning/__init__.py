@@ -1,0 +1,1 @@
+"""Simulated trials beside the user's observational table."""

@@ -1,0 +1,211 @@
+"""The world that planned trials are drawn from: the observational table's people and model.
+
+A model fits its own rows better than it fits new people. So its predictions are drawn towards
+their mean until they explain no more than they did in cross-validation.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from trialfuse import progress
+from trialfuse.analyses.validation.held_out import FOLDS, deal, part_of
+from trialfuse.api.fit import analyse
+from trialfuse.arrays import Floats, Ints, sigmoid, softmax, systematic_sample
+from trialfuse.errors import InputError
+from trialfuse.fusion.analysis import Analysis
+from trialfuse.fusion.effects import mean_responses
+from trialfuse.fusion.predictive import Predictive
+from trialfuse.missing.model import fit_gap_model
+from trialfuse.models.problem import outcome_family
+from trialfuse.options import Options
+from trialfuse.tables.table import Dataset, OutcomeKind, Table
+
+_MOST_PEOPLE = 4000  # stand for a larger table, whose size their weights keep
+_LEAST_CHANCE = 1e-9
+_FARTHEST_SHIFT = 30.0  # in logits
+
+
+def searched(dataset: Dataset, options: Options, table: Table) -> Analysis:
+    """`table` searched as the observational one. A few rows stand in for the trial to come."""
+    return analyse(replace(dataset, observational=table, trial=table.take(slice(8))), options)[0]
+
+
+def _links(kind: OutcomeKind, means: Floats) -> Floats:
+    """(..., outputs, rows) on the scale where the kind's regression is linear."""
+    if kind == "continuous":
+        return means
+    chances = np.maximum(means, _LEAST_CHANCE)
+    if kind == "categorical":
+        return np.log(chances)
+    above = np.flip(np.flip(chances, -2).cumsum(axis=-2), -2)
+    return np.log(above[..., 1:, :] / chances.cumsum(axis=-2)[..., :-1, :])
+
+
+def _means(kind: OutcomeKind, links: Floats) -> Floats:
+    if kind == "continuous":
+        return links
+    if kind == "categorical":
+        return softmax(links, axis=-2)
+    return np.maximum(-np.diff(sigmoid(links), axis=-2, prepend=1.0, append=0.0), 0.0)
+
+
+@dataclass(frozen=True)
+class World:
+    dataset: Dataset  # its observational table holds the people, with whole weights
+    options: Options
+    scores: Floats  # turn a response into the number that effects are differences of
+    means: Floats  # (2 arms, outputs, people): the model's responses, both at the control's level
+    noise: Floats  # a continuous outcome's errors
+    variance: float  # of the outcome within an arm
+    explained: float  # the share of it that the covariates explain in held-out rows
+    estimate: float  # the observational effect; NaN if the table has no treated
+
+    @property
+    def people(self) -> Table:
+        return self.dataset.observational
+
+    @property
+    def control(self) -> int:
+        return self.dataset.schema.control
+
+    def level(self, means: Floats) -> float:
+        return float(np.average(self.scores @ means, weights=self.people.weights))
+
+    def moved(self, means: Floats, level: float) -> Floats:
+        """One arm's responses, all shifted alike on the model's scale to average `level`."""
+        from scipy.optimize import brentq
+
+        kind = self.dataset.schema.kind
+        if kind == "continuous":
+            return means + level - self.level(means)
+        links = _links(kind, means)
+        step = self.scores[:, None] if kind == "categorical" else 1.0
+
+        def miss(shift: float) -> float:
+            return self.level(_means(kind, links + shift * step)) - level
+
+        if not miss(-_FARTHEST_SHIFT) < 0 < miss(_FARTHEST_SHIFT):
+            raise InputError(
+                f"That `effect` or bias would take an arm's average to {level:.3g}, from the"
+                f" control's {self.level(self.means[self.control]):.3g}, which is impossible. Give"
+                " it in the outcome's units: five percentage points are 0.05."
+            )
+        return _means(kind, links + brentq(miss, -_FARTHEST_SHIFT, _FARTHEST_SHIFT) * step)
+
+    def responses(self, effect: float, bias: float) -> tuple[Floats, Floats]:
+        """The true responses and the observational table's. With no effect, nobody has one.
+        The bias is in the effect, or in the level of a table without treated people."""
+        control, treated = self.control, 1 - self.control
+        true, base = self.means.copy(), self.level(self.means[control])
+        true[treated] = self.moved(true[treated], base + effect) if effect else true[control]
+        seen, biased = true.copy(), control if np.isnan(self.estimate) else treated
+        seen[biased] = self.moved(true[biased], self.level(true[biased]) + bias)
+        return true, seen
+
+    def sample(self, people: Table, means: Floats, rng: np.random.Generator) -> Table:
+        """New outcomes, given (outputs, rows). A row that counts several people is split."""
+        weights, rows = people.weights, np.arange(len(people))
+        if self.dataset.schema.kind != "continuous":
+            counts = rng.multinomial(weights.astype(np.int64), (means / means.sum(axis=0)).T)
+            rows, levels = np.nonzero(counts)
+            found = levels.astype(float), counts[rows, levels].astype(float)
+            return replace(people.take(rows), outcome=found[0], weights=found[1])
+        # Two rows hold all that a normal model reads of a group: its mean and its spread.
+        centres = means[0] + rng.choice(self.noise, len(rows)) / np.sqrt(weights)
+        spreads, groups = self.noise.std() * np.sqrt(1 - 1 / weights), rows[weights > 1]
+        outcome = np.append(centres + spreads, (centres - spreads)[groups])
+        halves = np.where(weights > 1, weights / 2, weights)
+        both = np.append(rows, groups)
+        return replace(people.take(both), outcome=outcome, weights=halves[both])
+
+
+def _own(by_arm: Floats, arm: Ints) -> Floats:
+    return by_arm[arm, np.arange(len(arm))]
+
+
+def _within_arms(values: Floats, table: Table) -> Floats:
+    sizes = np.maximum(np.bincount(table.arm, table.weights), 1e-300)
+    return values - (np.bincount(table.arm, table.weights * values) / sizes)[table.arm]
+
+
+def _held_out_errors(dataset: Dataset, options: Options, scores: Floats) -> tuple[Floats, Floats]:
+    """Each person's error when predicted from the other folds, and the errors' weights."""
+    table, family, errors, weights = dataset.observational, outcome_family(dataset), [], []
+    for fold, dealt in enumerate(deal(table, FOLDS, options.seed)):
+        with progress.listening(None):
+            rest = searched(dataset, options, part_of(table, table.weights - dealt))
+        held = part_of(table, dealt)
+        predicted = _own(scores @ mean_responses(rest.backend.observational, held, 2), held.arm)
+        errors.append(scores @ family.observed(held.outcome) - predicted)
+        weights.append(held.weights)
+        progress.advance("Cross-validating the planning model", fold + 1, FOLDS)
+    return np.concatenate(errors), np.concatenate(weights)
+
+
+def _stand_ins(table: Table, rng: np.random.Generator) -> Table:
+    """At most _MOST_PEOPLE rows, whose whole weights add up to the table's."""
+    if len(table) <= _MOST_PEOPLE and not (table.weights % 1).any():
+        return table
+    total = max(round(table.weights.sum()), 1)
+    count, order = min(total, _MOST_PEOPLE), rng.permutation(len(table))
+    order = order[np.argsort(table.arm[order], kind="stable")]
+    weights = np.diff(np.round(np.linspace(0, total, count + 1)))
+    rows = order[systematic_sample(table.weights[order], count)]
+    return part_of(table, np.bincount(rows, weights, len(table)).astype(float))
+
+
+def _completed(dataset: Dataset, people: Table, seed: int, rng: np.random.Generator) -> Table:
+    """Each gap gets a true value, which the simulated analyses do not see."""
+    if not np.isnan(people.values).any():
+        return people
+    filled = fit_gap_model(dataset, seed).complete(people, "observational")
+    values = people.values.copy()
+    values[:, filled.rows] = filled.drawn(rng)
+    return replace(people, values=values)
+
+
+def build_world(dataset: Dataset, options: Options, scores: Floats) -> World:
+    """`dataset` has two arms, of which the treated one may be empty."""
+    table, schema, rng = dataset.observational, dataset.schema, np.random.default_rng(options.seed)
+    model: Predictive = searched(dataset, options, table).backend.observational
+    errors, error_weights = _held_out_errors(dataset, options, scores)
+    observed = scores @ outcome_family(dataset).observed(table.outcome)
+    variance = float(np.average(_within_arms(observed, table) ** 2, weights=table.weights))
+    explained = max(variance - float(np.average(errors**2, weights=error_weights)), 0.0)
+    if not variance > 0:
+        raise InputError(f"{schema.outcome.name!r} never varies within an arm. Check its coding.")
+
+    def spread(means: Floats, people: Table) -> float:
+        within = _within_arms(_own(scores @ means, people.arm), people)
+        return float(np.average(within**2, weights=people.weights))
+
+    people = _stand_ins(table, rng)
+    fitted = mean_responses(model, people, 2)
+    whole = mean_responses(model, _completed(dataset, people, options.seed, rng), 2)
+    control, treated = schema.control, 1 - schema.control
+    levels = np.average(scores @ mean_responses(model, table, 2), axis=1, weights=table.weights)
+    if not (table.arm == treated).any():
+        whole[treated], levels[treated] = whole[control], np.nan
+    links = _links(schema.kind, whole)
+    centres = np.average(links, axis=2, weights=people.weights, keepdims=True)
+    kept = min(np.sqrt(explained / max(spread(fitted, people), 1e-300)), 1.0)
+    means = _means(schema.kind, centres + kept * (links - centres))
+
+    order = np.argsort(errors, kind="stable")
+    noise = errors[order[systematic_sample(error_weights[order], _MOST_PEOPLE)]]
+    # What is left, which in a sample of a nearly noiseless table could fall below zero.
+    unexplained = max(variance - spread(means, people), (variance - explained) / 2)
+    noise = (noise - noise.mean()) * np.sqrt(unexplained / max(float(noise.var()), 1e-300))
+    world = World(
+        replace(dataset, observational=people),
+        options,
+        scores,
+        means,
+        noise,
+        variance,
+        explained / variance,
+        float(levels[treated] - levels[control]),
+    )
+    # Sampling and shrinking moved the control's level a little. The treated's is set later.
+    return replace(world, means=np.stack([world.moved(arm, levels[control]) for arm in means]))

@@ -1,0 +1,1 @@
+"""Who benefits: effects within groups and along covariates."""

@@ -1,0 +1,121 @@
+"""Who benefits: the spread of people's own effects, and the effect within groups of them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from trialfuse.analyses.subgroups.curves import (
+    followed_level,
+    followed_weights,
+    influential_covariates,
+    leading_modifiers,
+)
+from trialfuse.analyses.subgroups.groups import groups_by_value, thirds
+from trialfuse.arrays import Floats, Mask, systematic_sample
+from trialfuse.column import Label
+from trialfuse.fusion.analysis import Analysis
+from trialfuse.fusion.effects import mean_responses
+from trialfuse.results.fit import FitRecord
+
+SMALLEST_GROUP = 20
+_MOST_PEOPLE, _MOST_BINS, _MOST_GROUPS = 2000, 16, 6
+
+
+@dataclass(frozen=True)
+class Benefit:
+    """The estimated effects of one arm on each of the trial's people, as a histogram."""
+
+    arm: Label
+    edges: Floats  # (bins + 1,); the outer bins also hold the one in a hundred beyond them
+    shares: Floats  # (bins,)
+    deciles: tuple[float, float, float]  # the first, the median and the last
+    surely_higher: float  # the share of people whose 95% interval lies above zero
+    surely_lower: float
+
+
+@dataclass(frozen=True)
+class Subgroups:
+    """The anchored and the fused effect within groups of the trial's people."""
+
+    covariate: str | None  # None for thirds of the outcome that is expected under the control
+    effects: pd.DataFrame  # group, people, estimator, arm, estimate, lower, upper
+    left_out: int  # people without a value, or in groups too small or too many to show
+
+
+def describe_benefit(record: FitRecord, analysis: Analysis) -> tuple[Benefit, ...]:
+    schema, weights = record.description.schema, followed_weights(record)
+    trial = analysis.dataset.trial
+    assert schema.treatment is not None and trial is not None
+    if len(trial) > _MOST_PEOPLE:
+        # Shuffled, since a regular step could fall in with the order of a file.
+        order = np.random.default_rng(record.options.seed).permutation(len(trial))
+        rows = order[systematic_sample(trial.weights[order], _MOST_PEOPLE)]
+        trial = replace(trial.take(rows), weights=np.ones(_MOST_PEOPLE))
+    shares = trial.weights / trial.weights.sum()
+    bins = int(np.clip(trial.weights.sum() / SMALLEST_GROUP, 3, _MOST_BINS))
+
+    def of(arm: int, label: Label) -> Benefit:
+        effect, lower, upper, _ = record.predictor.summaries(
+            trial, [arm, schema.control], weights
+        ).T
+        low, first, median, last, high = np.quantile(
+            effect, [0.01, 0.1, 0.5, 0.9, 0.99], weights=shares, method="inverted_cdf"
+        ).tolist()
+        # An effect that is the same for everyone still needs a bin of some width.
+        room = max(0.2 * abs(median) - (high - low), 1e-12) / 2
+        edges = np.linspace(low - room, high + room, bins + 1)
+        counts = np.histogram(np.clip(effect, low, high), edges, weights=shares)[0]
+        sure = float(shares @ (lower > 0)), float(shares @ (upper < 0))
+        return Benefit(label, edges, counts, (first, median, last), *sure)
+
+    arms = enumerate(schema.treatment.levels)
+    return tuple(of(arm, label) for arm, label in arms if arm != schema.control)
+
+
+def _by_prognosis(record: FitRecord, analysis: Analysis) -> list[tuple[Label, Mask]]:
+    """The observational model ranks people, so no one's own arm or outcome picks their group."""
+    schema, trial = record.description.schema, analysis.anchored.trial
+    expected = mean_responses(analysis.backend.observational, trial, schema.arm_count)
+    parts = thirds(followed_weights(record) @ expected[schema.control], trial.weights)[1]
+    names = {2: ("Lower", "Higher"), 3: ("Lowest", "Middle", "Highest")}.get(len(parts), ())
+    return list(zip(names, parts, strict=False))
+
+
+def _subgroups(
+    record: FitRecord, analysis: Analysis, covariate: str | None, groups: list[tuple[Label, Mask]]
+) -> Subgroups:
+    schema, means, level = record.description.schema, analysis.anchored, followed_level(record)
+    wanted = "mean_difference" if schema.kind in ("ordinal", "continuous") else "risk_difference"
+    measure = next(m for m in schema.outcome.measures() if (m.name, m.level) == (wanted, level))
+    sizes = np.array([means.trial.weights[inside].sum() for _, inside in groups])
+    largest = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_GROUPS])
+    shown, rows = largest[sizes[largest].round() >= SMALLEST_GROUP], []
+    for place in shown:
+        label, inside = groups[place]
+        effects = analysis.estimators_for(means.take(np.flatnonzero(inside))).effects([measure])
+        rows += [
+            (str(label), round(sizes[place]), r.estimator, r.arm, r.estimate, r.lower, r.upper)
+            for r in effects.itertuples()
+            if r.estimator in ("anchored", "fused")
+        ]
+    names = ["group", "people", "estimator", "arm", "estimate", "lower", "upper"]
+    left_out = round(means.trial.weights.sum() - sizes[shown].sum())
+    return Subgroups(covariate, pd.DataFrame(rows, columns=names), left_out)
+
+
+def describe_subgroups(record: FitRecord, analysis: Analysis) -> tuple[Subgroups, ...]:
+    """By prognosis, then by the likeliest modifiers and the leading covariates. A split that
+    leaves fewer than two groups of some size compares nothing, and is passed over."""
+    schema, trial = record.description.schema, analysis.anchored.trial
+    places = {c.name: place for place, c in enumerate(schema.covariates) if c.in_trial}
+    leading = dict.fromkeys(
+        leading_modifiers(record) + list(influential_covariates(record, analysis))
+    )
+    found = [_subgroups(record, analysis, None, _by_prognosis(record, analysis))]
+    for name in [name for name in leading if name in places][: 3 if schema.arm_count == 2 else 1]:
+        groups = groups_by_value(
+            schema.covariates[places[name]], trial.values[places[name]], trial.weights
+        )
+        found.append(_subgroups(record, analysis, name, groups))
+    return tuple(split for split in found if split.effects["group"].nunique() > 1)

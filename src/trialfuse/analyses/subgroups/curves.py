@@ -1,0 +1,151 @@
+"""The outcome and the treatment's effect along one covariate, averaged over the trial's people."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from trialfuse.arrays import Floats, systematic_sample
+from trialfuse.column import Label
+from trialfuse.fusion.analysis import Analysis
+from trialfuse.fusion.effects import mean_responses
+from trialfuse.fusion.prediction import Predictor
+from trialfuse.fusion.predictive import Predictive
+from trialfuse.results.fit import FitRecord
+from trialfuse.tables.table import Dataset, Table
+
+_PEOPLE, _DRAWS, _POINTS = 96, 200, 12
+_MOST_CURVES, _MOST_MODIFIERS = 6, 4
+_PLAUSIBLE = 0.3
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Everyone is given each value in turn, and keeps their other covariates."""
+
+    covariate: str
+    values: tuple[Label, ...]  # levels, or numbers
+    continuous: bool  # the values are a grid from the 5th to the 95th percentile
+    omitted: int  # a factor's rarer levels, left out
+    means: Floats  # (arms, values, 3): estimate, lower, upper
+    effects: Floats  # the same against the control, whose own are zero
+
+
+def followed_level(record: FitRecord) -> Label | None:
+    """An unordered outcome has no mean, so summaries follow the level that treatment moves most."""
+    if record.description.schema.kind != "categorical":
+        return None
+    anchored = record.effects[record.effects["estimator"] == "anchored"]
+    return anchored["level"][anchored["estimate"].abs().fillna(0.0).idxmax()]
+
+
+def followed_weights(record: FitRecord) -> Floats:
+    """Weights that turn a response into the one number that summaries follow."""
+    schema = record.description.schema
+    if (scores := schema.outcome.scores) is not None:
+        return scores
+    levels = schema.outcome.levels
+    return np.eye(len(levels))[levels.index(followed_level(record))]
+
+
+def leading_modifiers(record: FitRecord) -> list[str]:
+    """The covariates that may well modify the effect, likeliest first."""
+    chances = record.boundary.terms["modifies_effect"].sort_values(ascending=False, kind="stable")
+    plausible = (chances > _PLAUSIBLE) | chances.index.isin(record.boundary.modifiers)
+    return list(chances.index[plausible][:_MOST_MODIFIERS])
+
+
+def _typical_people(trial: Table, posterior: Predictive) -> Table:
+    """A few of the trial's people, spread evenly over its range of prognosis."""
+    if len(trial) <= _PEOPLE:
+        return trial
+    order = np.argsort(mean_responses(posterior, trial, 1)[0, -1], kind="stable")
+    rows = order[systematic_sample(trial.weights[order], _PEOPLE)]
+    return replace(trial.take(rows), weights=np.ones(_PEOPLE))
+
+
+def influential_covariates(record: FitRecord, analysis: Analysis) -> tuple[str, ...]:
+    """The boundary's members whose values, if people swapped them, would move predictions most.
+    Inclusion cannot rank them, since in a large table many have a probability of one."""
+    schema, posterior = record.description.schema, record.predictor.fused.thinned(16)
+    people = _typical_people(analysis.anchored.trial, posterior)
+    others = np.random.default_rng(record.options.seed).permutation(len(people))
+    places = {column.name: place for place, column in enumerate(schema.covariates)}
+
+    def predicted(swapped: list[int]) -> Floats:
+        values = people.values.copy()
+        values[swapped] = values[swapped][:, others]
+        return mean_responses(posterior, replace(people, values=values), schema.arm_count)
+
+    unswapped = predicted([])
+    moves = {
+        n: np.square(predicted([places[n]]) - unswapped).sum() for n in record.boundary.covariates
+    }
+    return tuple(sorted(moves, key=lambda name: -moves[name])[:_MOST_CURVES])
+
+
+@dataclass(frozen=True)
+class _Tabulated:
+    """Responses that are already computed, so that a `Predictor` gives them its intervals."""
+
+    draws: Floats  # (arms, draws, 1, values)
+
+    def responses(self, table: Table, arms: Sequence[int]) -> Floats:
+        return self.draws[list(arms)]
+
+    def thinned(self, draws: int) -> "_Tabulated":
+        return _Tabulated(self.draws[:, :draws])
+
+
+def _grid(dataset: Dataset, index: int) -> tuple[Floats, bool, int]:
+    """The values to try, whether they are a grid, and how many levels are left out."""
+    assert dataset.trial is not None
+    tables = (dataset.observational, dataset.trial)
+    values = np.concatenate([table.values[index] for table in tables])
+    known = ~np.isnan(values)
+    distinct, places = np.unique(values[known], return_inverse=True)
+    counts = np.bincount(places, np.concatenate([table.weights for table in tables])[known])
+    if dataset.schema.covariates[index].is_factor or len(distinct) <= _POINTS // 2:
+        commonest = np.sort(np.argsort(-counts, kind="stable")[:_POINTS])
+        return distinct[commonest], False, len(distinct) - len(commonest)
+    # The extremes are single people's values, and the model knows little there.
+    low, high = np.quantile(distinct, [0.05, 0.95], weights=counts, method="inverted_cdf")
+    if low == high:
+        low, high = np.quantile(distinct, [0.05, 0.95])
+    return np.linspace(low, high, _POINTS), True, 0
+
+
+def _curve(record: FitRecord, dataset: Dataset, people: Table, index: int) -> Curve:
+    schema, weights = dataset.schema, followed_weights(record)
+    column, arms = schema.covariates[index], range(schema.arm_count)
+    grid, continuous, omitted = _grid(dataset, index)
+
+    def along(posterior: Predictive) -> _Tabulated:
+        few, values, found = posterior.thinned(_DRAWS), people.values.copy(), []
+        for value in grid:
+            values[index] = value
+            responses = weights @ few.responses(replace(people, values=values), arms)
+            found.append(np.average(responses, axis=-1, weights=people.weights))
+        return _Tabulated(np.stack(found, axis=-1)[:, :, None])
+
+    fused, guard = record.predictor.fused, record.predictor.guard
+    predictor = Predictor(along(fused), None if guard is None else along(guard), 1)
+    points = people.take(np.zeros(len(grid), dtype=np.intp))
+
+    def limits(*compared: int) -> Floats:
+        return predictor.summaries(points, compared, np.ones(1))[:, :3]
+
+    return Curve(
+        covariate=column.name,
+        values=tuple(column.levels[int(v)] if column.is_factor else v for v in grid.tolist()),
+        continuous=continuous,
+        omitted=omitted,
+        means=np.stack([limits(arm) for arm in arms]),
+        effects=np.stack([limits(arm, schema.control) for arm in arms]),
+    )
+
+
+def describe_curves(record: FitRecord, dataset: Dataset, covariates: Sequence[int]) -> list[Curve]:
+    assert dataset.trial is not None
+    people = _typical_people(dataset.trial, record.predictor.fused)
+    return [_curve(record, dataset, people, index) for index in covariates]

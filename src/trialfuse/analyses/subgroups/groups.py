@@ -1,0 +1,34 @@
+"""People split by a covariate: into its levels, or into thirds."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from trialfuse.arrays import Floats, Mask
+from trialfuse.column import Column, Label
+from trialfuse.tables.spelling import tidy
+
+_MOST_VALUES = 4
+
+
+def thirds(values: Floats, weights: Floats) -> tuple[Floats, list[Mask]]:
+    """The cuts, and who lies between them. Ties leave fewer than three parts."""
+    known = ~np.isnan(values)
+    cuts = np.quantile(values[known], [1 / 3, 2 / 3], weights=weights[known], method="inverted_cdf")
+    cuts = np.unique(cuts[cuts < values[known].max()])
+    places = np.searchsorted(cuts, values)
+    return cuts, [known & (places == place) for place in range(len(cuts) + 1)]
+
+
+def groups_by_value(column: Column, values: Floats, weights: Floats) -> list[tuple[Label, Mask]]:
+    """Ranges are named by their cuts, since the extremes are single people's values."""
+    distinct = np.unique(values[~np.isnan(values)]).tolist()
+    if column.is_factor or len(distinct) <= _MOST_VALUES:
+        return [
+            (column.levels[int(v)] if column.levels else tidy(v), values == v) for v in distinct
+        ]
+    cuts, parts = thirds(values, weights)
+    digits = 3 if len(cuts) < 2 or np.ptp(cuts) > 0.05 * np.abs(cuts).max() else 6
+    ends = [f"{float(f'{cut:.{digits}g}'):,.10g}" for cut in cuts]
+    names = [f"up to {end}" for end in ends[:1]] + [f"over {a} to {b}" for a, b in pairwise(ends)]
+    return list(zip(names + [f"over {end}" for end in ends[-1:]], parts, strict=False))

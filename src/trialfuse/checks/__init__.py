@@ -1,0 +1,1 @@
+"""What would make an answer wrong, found before any fit."""

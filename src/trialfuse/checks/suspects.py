@@ -1,0 +1,157 @@
+"""Covariates that would make an answer wrong: constants, ids, copies, consequences of treatment.
+
+Each check first screens all columns at once, on a sample or on their extremes, and reads a whole
+column only to confirm a suspicion.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from trialfuse.arrays import Floats, Ints, Mask
+from trialfuse.column import Column
+from trialfuse.tables.spelling import has_id_name
+from trialfuse.tables.table import Table
+
+_SAMPLE = 64
+_ENOUGH = 10  # rows in the rarer class before a perfect match is more than chance
+_MOST_CLASSES = 20
+_HIGH_CODES = (9, 77, 88, 98, 99, 777, 888, 998, 999, 8888, 9998, 9999, 99999, 999999, 9999999)
+_LOW_CODES = (-1, -7, -8, -9, -77, -88, -98, -99, -999, -9999, -99999)
+
+
+def find_ids(columns: Sequence[Column], table: Table, size: int) -> Iterator[int]:
+    """Whole numbers that hardly repeat, and are named like an id or number the rows. The table
+    may be the digest of one with `size` rows."""
+    values, rows = table.values, len(table)
+    if rows < 2 * _ENOUGH:
+        return
+    head = np.sort(values[:, :_SAMPLE], axis=1)
+    varied = (np.diff(head, axis=1) > 0).mean(axis=1) > 0.8
+    for place in np.flatnonzero(varied & (head == np.floor(head)).all(axis=1)).tolist():
+        if columns[place].is_factor:
+            continue
+        row = values[place]
+        if has_id_name(columns[place].name):
+            is_id = len(np.unique(row)) > 0.8 * rows
+        else:  # a table of counts has one row for each age, say
+            numbered = (np.diff(row) > 0).all() and np.ptp(row) < 10 * size
+            shuffled = np.ptp(row) == size - 1 and len(np.unique(row)) == rows
+            is_id = bool((numbered or shuffled) and (table.weights == 1).all())
+        if is_id:
+            yield place
+
+
+def find_copies(values: Floats, target: Floats, discrete: bool) -> Iterator[tuple[int, bool]]:
+    """Covariates that are a function of the target or whose few values fix it; and if both."""
+    if len(target) < 2 * _ENOUGH:
+        return
+    if discrete:
+        classes = np.flatnonzero(np.bincount(target.astype(int)))
+        each = max(4, _SAMPLE // len(classes))
+        rows = np.concatenate([np.flatnonzero(target == code)[:each] for code in classes])
+    else:
+        rows = np.arange(0, len(target), max(1, len(target) // _SAMPLE))
+        rows = rows[np.argsort(target[rows])]
+    follows, fixes = _relations(values[:, rows], target[rows], discrete)
+    for place in np.flatnonzero(follows | fixes):
+        known = np.flatnonzero(~np.isnan(values[place]))
+        known = known[np.argsort(target[known], kind="stable")]
+        row, goal = values[place, known], target[known]
+        if len(known) < 2 * _ENOUGH:
+            continue
+        follows_all, fixes_all = (found[0] for found in _relations(row[None], goal, discrete))
+        if not (follows_all or fixes_all):
+            continue
+        counts, goal_counts = (np.unique(each, return_counts=True)[1] for each in (row, goal))
+        if len(known) - max(counts.max(), goal_counts.max()) < _ENOUGH:
+            continue
+        if follows_all or len(counts) <= min(_MOST_CLASSES, len(known) / _ENOUGH):
+            yield int(place), bool(follows_all and len(counts) == len(goal_counts))
+
+
+def _relations(values: Floats, target: Floats, discrete: bool) -> tuple[Mask, Mask]:
+    """For rows in the target's order: does each covariate follow from it, and does each fix it?"""
+    steps = np.diff(values, axis=1)
+    if not discrete:
+        monotone = ~(steps > 0).any(axis=1) | ~(steps < 0).any(axis=1)
+        return np.asarray(monotone), np.zeros(len(values), dtype=bool)
+    follows = ~(np.abs(steps[:, np.diff(target) == 0]) > 0).any(axis=1)
+    order = np.argsort(values, axis=1)
+    tied = np.diff(np.take_along_axis(values, order, axis=1), axis=1) == 0
+    fixes = ~(tied & (np.diff(target[order], axis=1) != 0)).any(axis=1)
+    return np.asarray(follows), fixes & (tied.sum(axis=1) >= min(_ENOUGH, values.shape[1] // 2))
+
+
+def indicators(columns: Sequence[Column], values: Floats) -> tuple[Floats, Ints]:
+    """Numeric covariates as they are, then a 0/1 row for each level; and each row's covariate."""
+    sizes = np.array([len(column.levels) for column in columns], dtype=int)
+    if not sizes.any():
+        return values, np.arange(len(columns))
+    factors = np.flatnonzero(sizes)
+    owners = np.concatenate([np.flatnonzero(sizes == 0), np.repeat(factors, sizes[factors])])
+    levels = [
+        np.where(np.isnan(values[at]), np.nan, values[at] == np.arange(sizes[at])[:, None])
+        for at in factors
+    ]
+    return np.concatenate([values[sizes == 0], *levels]), owners
+
+
+def imbalance(columns: Sequence[Column], trial: Table, arms: int) -> Floats:
+    """For each covariate, a p-value against randomization, corrected for all comparisons.
+
+    Each arm is compared with the rest. The z score uses the larger of the pooled and the separate
+    variances: one outlier in a small arm inflates the first score, and a rare level the second.
+    """
+    trial = trial.take(slice(None, None, 1 + len(trial) // 20_000))
+    values, owners = indicators(columns, trial.values)
+    known = ~np.isnan(values)
+    centred = np.where(known, values - np.fmin.reduce(values, axis=1, keepdims=True), 0.0)
+    member = (trial.arm[:, None] == np.arange(arms)) * trial.weights[:, None]
+    inside = np.array([part @ member for part in (known, centred, centred**2)])
+    whole = inside.sum(axis=2, keepdims=True)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        count, mean, variance = [], [], []
+        for rows, total, squares in (inside, whole - inside, whole):
+            count.append(rows)
+            mean.append(total / rows)
+            variance.append(np.maximum(squares / rows - mean[-1] ** 2, 0.0))
+        pooled = variance[2] * (1 / count[0] + 1 / count[1])
+        separate = variance[0] / count[0] + variance[1] / count[1]
+        scores = np.abs(mean[0] - mean[1]) / np.sqrt(np.maximum(pooled, separate))
+    scores = np.where(np.isfinite(scores) & (np.minimum(count[0], count[1]) >= 5), scores, 0.0)
+    largest = np.zeros(len(columns))
+    np.maximum.at(largest, owners, scores.max(axis=1))
+    comparisons = max(1, len(owners) * (1 if arms == 2 else arms))
+    chances = np.ones(len(columns))
+    for place in np.flatnonzero(largest > 2):
+        chances[place] = min(1.0, comparisons * math.erfc(largest[place] / math.sqrt(2)))
+    return chances
+
+
+def find_missing_codes(
+    values: Floats, low: Floats, high: Floats
+) -> Iterator[tuple[int, list[int]]]:
+    """Extremes such as 9, 999 or -99 that stand well apart from a column's other values."""
+    suspected = (high[:, None] == _HIGH_CODES).any(axis=1) | (low[:, None] == _LOW_CODES).any(
+        axis=1
+    )
+    for place in np.flatnonzero(suspected):
+        distinct, counts = np.unique(values[place][~np.isnan(values[place])], return_counts=True)
+        top = len(distinct)
+        while top > 2 and distinct[top - 1] in _HIGH_CODES and distinct[top - 1] > high[place] / 2:
+            top -= 1
+        bottom = int(np.searchsorted(distinct, 0))
+        codes = []
+        apart = top < len(distinct) and distinct[top - 1] <= 0.7 * distinct[top]
+        if apart and (counts[top:].sum() > 1 or high[place] > 99):
+            codes += distinct[top:].tolist()
+            # Where 9 marks a gap on a scale from 1, a rare 0 often does too.
+            if distinct[0] == 0 and distinct[1] == 1 and counts[0] < 0.05 * counts[1:top].min():
+                codes.insert(0, 0)
+        only_codes = bottom > 0 and np.isin(distinct[:bottom], _LOW_CODES).all()
+        if only_codes and len(distinct) - bottom > 2 and (low[place] < -1 or distinct[1] > 1):
+            codes = distinct[:bottom].tolist() + codes
+        if codes:
+            yield int(place), [int(code) for code in codes]

@@ -1,0 +1,173 @@
+"""Reading what divides and counts the rows: the treatment, a source column, and weights."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from trialfuse.arrays import Floats
+from trialfuse.column import Column
+from trialfuse.columns.cells import Cells, read_cells
+from trialfuse.columns.conventions import control_place
+from trialfuse.columns.covariates import Typed, type_numbers
+from trialfuse.columns.factors import (
+    build_factor,
+    encode_factor,
+    harmonized,
+    level_keys,
+    match_level,
+    mismatch_between,
+)
+from trialfuse.columns.names import require
+from trialfuse.columns.numeric import (
+    FEW_VALUES,
+    quick_numbers,
+    refuse_infinite,
+    without_number_gaps,
+)
+from trialfuse.errors import InputError
+from trialfuse.reading.raw import RawTable
+from trialfuse.tables.findings import Findings
+from trialfuse.tables.limits import MAX_ARMS
+from trialfuse.tables.roles import Roles
+from trialfuse.tables.spelling import counted, listed, value_key
+
+OBSERVATIONAL, TRIAL = "the observational table", "the trial"
+OTHER_ARM = -1  # the code of a treatment that the trial did not test
+_TRIAL_WORDS = {"trial", "rct", "randomized", "randomised", "experiment", "experimental"}
+
+
+def type_arms(tables: Sequence[RawTable], name: str, roles: Roles, findings: Findings) -> Typed:
+    """The arms are the trial's, or a lone table's."""
+    parts = [read_cells(table, name) for table in tables]
+    for cells in parts:
+        if not cells.values:
+            raise InputError(f"The treatment {name!r} is blank in all of {cells.table.title}.")
+        _refuse_too_many(cells, len(cells.values), 10 * MAX_ARMS)
+    parts = harmonized(without_number_gaps(parts, findings))
+    keys = [set(level_keys(cells)) for cells in parts]
+    _refuse_too_many(parts[-1], len(keys[-1]), MAX_ARMS)
+    if len(keys[-1]) < 2:
+        raise InputError(
+            f"The treatment {name!r} is {listed(parts[-1].shown()[:1])} in every row of "
+            f"{parts[-1].table.title}, so there is nothing to compare. "
+            + ("A trial needs two or more arms." if len(parts) > 1 else "Leave out `treatment`.")
+        )
+    sizes = parts[-1].counts
+    if len(keys[-1]) > max(FEW_VALUES, sizes.sum() / 3):
+        raise InputError(
+            f"The treatment {name!r} has {len(keys[-1])} different values in {sizes.sum()} rows of "
+            f"{parts[-1].table.title}, like a dose. Group them into arms with `recode`."
+        )
+    others = keys[0] - keys[-1]
+    if others and not keys[-1] <= keys[0]:
+        raise InputError(
+            f"{mismatch_between(parts)} To leave out an arm that the trial lacks, "
+            "declare it in `missing`."
+        )
+    shown = parts[0].shown()
+    is_other = np.array([value_key(label) in others for label in shown], dtype=bool)
+    untested, lost = parts[0].spread(is_other.tolist()) == 1, parts[0].counts[is_other].sum()
+    ignored = tuple(dict.fromkeys(label for label in shown if value_key(label) in others))
+    if others:
+        findings.warn(
+            "arm_not_in_trial",
+            f"Left out {counted(lost, 'row')} of {OBSERVATIONAL} with {name!r} = "
+            f"{listed(ignored)}, which {TRIAL} did not test. If that is another name for one of "
+            "its arms, use `recode`.",
+            name,
+        )
+        pairs = zip(parts[0].values, shown, strict=True)
+        parts[0] = parts[0].with_values([None if value_key(s) in others else v for v, s in pairs])
+    column = replace(build_factor(parts, findings), ignored=ignored)
+    codes = [encode_factor(cells, column) for cells in parts]
+    codes[0][untested] = OTHER_ARM
+    places = [match_level(column, label) for label in parts[-1].shown()]
+    sizes = np.bincount(places, parts[-1].counts).astype(int)
+    if sizes.min() < 3 and sizes.max() >= 20 and not roles.weights:
+        findings.warn(
+            "tiny_arm",
+            f"The arm {name!r} = {column.levels[sizes.argmin()]!r} has only "
+            f"{counted(sizes.min(), 'row')} in {parts[-1].table.title}. If it is a typo or a "
+            "gap, use `recode` or `missing`.",
+            name,
+        )
+    return column, codes
+
+
+def _refuse_too_many(cells: Cells, count: int, most: int) -> None:
+    if count > most:
+        raise InputError(
+            f"The treatment {cells.name!r} has {count:,} different values in {cells.table.title}; "
+            f"the limit is {MAX_ARMS} arms. Group doses into arms with `recode`."
+        )
+
+
+def choose_control(arms: Column, roles: Roles, findings: Findings) -> int:
+    if roles.control is not None:
+        return match_level(arms, roles.control)
+    place = control_place(arms.levels)
+    message = f"The control is {arms.name!r} = {arms.levels[place or 0]!r}"
+    if place is None:
+        findings.warn(
+            "control", f"{message} only because it comes first. Set `control`.", arms.name
+        )
+    elif arms.levels[place] != 0:
+        findings.note("control", f"{message}. To change that, set `control`.", arms.name)
+    return place or 0
+
+
+def read_weights(table: RawTable, roles: Roles, findings: Findings) -> Floats | None:
+    """Frequencies, or None if the table has none."""
+    name = roles.weights
+    if name is None or name not in table.places:
+        return None
+    weights = quick_numbers(table, name)
+    if weights is None:
+        weights = type_numbers([read_cells(table, name)], roles, findings)[1][0]
+    if np.isnan(weights).all():
+        return None
+    refuse_infinite(table, name, weights)
+    if not (valid := weights >= 0).all():
+        raise InputError(
+            f"{table.cell(name, int(valid.argmin()))}, but a weight counts people. "
+            "Give each row a weight of zero or more."
+        )
+    if weights.sum() < 0.5 * np.count_nonzero(weights):
+        raise InputError(
+            f"The weights {name!r} in {table.title} average less than a half, but a weight counts "
+            "people. Give counts, or leave out `weights`."
+        )
+    if (weights % 1).any():
+        findings.warn(
+            "fractional_weights",
+            f"The weights {name!r} in {table.title} are not whole numbers. They are read as counts "
+            "of people, so sampling or propensity weights give intervals of the wrong width.",
+            name,
+        )
+    return weights
+
+
+def split_by_source(table: RawTable, name: str, roles: Roles) -> list[RawTable]:
+    """One stacked table as the observational table and the trial."""
+    require(table, name)
+    cells = read_cells(table, name)
+    if (cells.codes < 0).any():
+        row = int(np.argmin(cells.codes))
+        raise InputError(f"{table.cell(name, row)}. Give every row its source.")
+    column, value = build_factor([cells], Findings()), roles.trial_value
+    if value is None:
+        likely = [level for level in column.levels if value_key(level) in _TRIAL_WORDS]
+        if len(likely) != 1:
+            raise InputError(
+                f"Say which value of {name!r} marks the trial's rows with `trial_value`: "
+                f"{listed(column.levels)}."
+            )
+        value = likely[0]
+    in_trial = encode_factor(cells, column) == match_level(column, value)
+    if in_trial.all():
+        raise InputError(f"Column {name!r} is {value!r} in every row, so none is observational.")
+    return [
+        replace(table.take(~in_trial), title=OBSERVATIONAL),
+        replace(table.take(in_trial), title=TRIAL, findings=()),
+    ]

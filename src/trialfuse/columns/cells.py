@@ -1,0 +1,121 @@
+"""One column's distinct values, after the user's recodes and missing-value codes."""
+
+import datetime
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Number
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from trialfuse.arrays import Floats, Ints
+from trialfuse.column import Label
+from trialfuse.errors import InputError
+from trialfuse.reading.raw import RawTable
+from trialfuse.tables.spelling import is_gap, tidy, value_key
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Text is costly, so all work on it is done once for each distinct value."""
+
+    table: RawTable
+    name: str
+    codes: Ints  # (rows,): the place in `values`, or -1 in a gap
+    values: list[Label]
+    counts: Ints  # the rows that hold each value
+    labels: Mapping[Label, str]  # a file's value labels, by the `value_key` of the code
+    declared: bool = False  # a categorical column, with `values` in its own order
+    ordered: bool = False
+
+    def spread(self, per_value: Sequence[float] | Floats) -> Floats:
+        """One number for each row from one for each value."""
+        return np.append(np.asarray(per_value, dtype=float), np.nan)[self.codes]
+
+    def cell(self, place: int) -> str:
+        """The start of a sentence about the first cell that holds a value."""
+        return self.table.cell(self.name, int(np.argmax(self.codes == place)))
+
+    def shown(self) -> list[Label]:
+        """Each value as a level: its label if it has one."""
+        if not self.labels:
+            return [tidy(value) for value in self.values]
+        return [self.labels.get(value_key(value), tidy(value)) for value in self.values]
+
+    def without(self, is_missing: Callable[[Label], bool]) -> "Cells":
+        return self.with_values([None if is_missing(value) else value for value in self.values])
+
+    def with_values(self, values: Sequence[Label | None]) -> "Cells":
+        """Each value replaced; None becomes a gap."""
+        kept = np.array([value is not None for value in values], dtype=bool) & (self.counts > 0)
+        codes = self.codes
+        if not kept.all():
+            codes = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)[codes]
+        present: list[Any] = [value for value, keep in zip(values, kept, strict=True) if keep]
+        return replace(self, codes=codes, values=present, counts=self.counts[kept])
+
+
+def read_cells(table: RawTable, name: str) -> Cells:
+    series = table.column(name)
+    declared = isinstance(series.dtype, pd.CategoricalDtype)
+    if declared:
+        codes, distinct = series.cat.codes.to_numpy(np.intp), series.cat.categories
+    else:
+        try:
+            codes, distinct = pd.factorize(series.array)
+        except (TypeError, NotImplementedError) as error:
+            raise InputError(
+                f"Column {name!r} of {table.title} holds lists or records. "
+                "Give each cell one value, or `exclude` the column."
+            ) from error
+    values = [_plain(value) for value in distinct.tolist()]
+    place = table.places[name]
+    labels = {value_key(code): str(text) for code, text in table.labels.get(place, {}).items()}
+    counts = _tally(table, name, codes + 1, len(values) + 1)[1:]
+    ordered = series.cat.ordered if declared else bool(labels) and place not in table.nominal
+    cells = Cells(table, name, codes, values, counts, labels, declared, bool(ordered))
+    if name in table.rules:
+        cells = _recoded(cells, table.rules[name])
+    return cells.without(
+        lambda value: (
+            (isinstance(value, str) and is_gap(value))
+            or (bool(labels) and is_gap(cells.labels.get(value_key(value), "unlabelled")))
+        )
+    )
+
+
+def _tally(table: RawTable, name: str, codes: Ints, size: int) -> Ints:
+    return np.bincount(codes, table.frequencies.get(table.places[name]), size).astype(np.intp)
+
+
+def _plain(value: Any) -> Label:
+    if isinstance(value, str | int | float):
+        return value
+    if isinstance(value, np.bool_):
+        return bool(value)
+    if isinstance(value, datetime.timedelta):
+        return value / datetime.timedelta(days=1)
+    if isinstance(value, Number) and not isinstance(value, complex):
+        return float(value)  # type: ignore[arg-type]
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def _recoded(cells: Cells, exact: Mapping[Any, Any]) -> Cells:
+    """A rule may name a value in any spelling, or its label; the exact spelling comes first."""
+    loose = {value_key(old): new for old, new in exact.items()}
+
+    def new_value(value: Label) -> Label | None:
+        if value in exact:
+            return exact[value]
+        key = value_key(value)
+        if key not in loose and key in cells.labels:
+            key = value_key(cells.labels[key])
+        return loose.get(key, value)
+
+    if "" in loose and (cells.codes < 0).any():  # a rule for blanks covers a frame's NaN too
+        codes = np.where(cells.codes < 0, len(cells.values), cells.codes)
+        counts = _tally(cells.table, cells.name, codes, len(cells.values) + 1)
+        cells = replace(cells, codes=codes, values=[*cells.values, ""], counts=counts)
+    labels = {code: text for code, text in cells.labels.items() if new_value(code) == code}
+    return replace(cells.with_values([new_value(value) for value in cells.values]), labels=labels)

@@ -1,0 +1,216 @@
+"""Reading the outcome: its kind, and the order of its levels."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from trialfuse.arrays import Floats
+from trialfuse.column import Column, Label
+from trialfuse.columns.cells import Cells, read_cells
+from trialfuse.columns.conventions import event_place, leading_numbers
+from trialfuse.columns.covariates import Typed, has_categories, type_numbers
+from trialfuse.columns.dates import look_like_dates
+from trialfuse.columns.factors import (
+    build_factor,
+    coded_differently,
+    encode_factor,
+    harmonized,
+    level_keys,
+    mismatch_between,
+    warn_of_unshared_levels,
+    with_levels,
+)
+from trialfuse.columns.numeric import (
+    FEW_VALUES,
+    are_numbers,
+    quick_numbers,
+    refuse_infinite,
+    without_number_gaps,
+)
+from trialfuse.errors import InputError
+from trialfuse.reading.raw import RawTable
+from trialfuse.tables.findings import Findings
+from trialfuse.tables.limits import MAX_OUTCOME_LEVELS
+from trialfuse.tables.roles import Roles
+from trialfuse.tables.spelling import is_gap, listed, tidy, value_key
+from trialfuse.tables.table import OutcomeKind
+
+
+def type_outcome(
+    tables: Sequence[RawTable], roles: Roles, findings: Findings
+) -> tuple[OutcomeKind, Typed]:
+    name = roles.outcome
+    if roles.levels is not None and roles.family == "continuous":
+        raise InputError(f"A continuous outcome has no levels. Drop `levels` for {name!r}.")
+    if roles.levels is None and roles.family in (None, "continuous"):
+        quick = [quick_numbers(table, name) for table in tables]
+        found = [numbers for numbers in quick if numbers is not None]
+        if len(found) == len(tables) and len(np.unique(found[0][:200])) > FEW_VALUES + 1:
+            return _continuous(tables, (Column(name), found))
+    parts = harmonized([read_cells(table, name) for table in tables])
+    if roles.levels is None:
+        parts = without_number_gaps(parts, findings)
+    for cells in parts:
+        if not cells.values:
+            raise InputError(f"The outcome {name!r} is blank in every row of {cells.table.title}.")
+    if roles.levels is None and look_like_dates(parts[0].values[:200]):
+        raise InputError(
+            f"The outcome {name!r} holds dates or times. Times to an event are not handled; "
+            "use whether the event happened by a fixed time."
+        )
+    if roles.family == "continuous":
+        return _continuous(tables, type_numbers(parts, roles, findings))
+    if roles.levels is None and not any(map(has_categories, parts)) and are_numbers(parts):
+        if all(len(cells.values) <= FEW_VALUES for cells in parts) and coded_differently(parts):
+            _refuse_other_coding(parts)
+        typed = type_numbers(parts, roles, findings)
+        for table, numbers in zip(tables, typed[1], strict=True):
+            refuse_infinite(table, name, numbers)
+        if roles.family in (None, "table") and not _is_short_scale(parts, roles):
+            if roles.family is None:
+                return _continuous(tables, typed)
+            raise InputError(
+                f"The outcome {name!r} looks continuous, but the table family needs categories. "
+                "Give its `levels`, or choose another `family`."
+            )
+    return _discrete(parts, roles, findings)
+
+
+def _refuse_other_coding(parts: Sequence[Cells]) -> None:
+    """A few measurements may well share no value; codes that recur must."""
+    if all(cells.counts.sum() >= 3 * len(cells.values) for cells in parts):
+        raise InputError(mismatch_between(parts))
+
+
+def _continuous(tables: Sequence[RawTable], typed: Typed) -> tuple[OutcomeKind, Typed]:
+    for table, numbers in zip(tables, typed[1], strict=True):
+        refuse_infinite(table, typed[0].name, numbers)
+    return "continuous", typed
+
+
+def _is_short_scale(parts: Sequence[Cells], roles: Roles) -> bool:
+    if any(len(cells.values) > MAX_OUTCOME_LEVELS for cells in parts):
+        return False
+    keys = {value_key(value) for cells in parts for value in cells.values}
+    whole = [key for key in keys if isinstance(key, int)]
+    if len(keys) <= 2 or len(whole) < len(keys):
+        return len(keys) <= 2
+    recurring = sum(cells.counts.sum() for cells in parts) >= 5 * len(keys)
+    few = len(keys) <= FEW_VALUES or roles.family == "table"
+    return few and (recurring or max(whole) - min(whole) <= FEW_VALUES)
+
+
+def _discrete(
+    parts: Sequence[Cells], roles: Roles, findings: Findings
+) -> tuple[OutcomeKind, Typed]:
+    name = roles.outcome
+    _refuse_too_many(name, max(len(cells.values) for cells in parts), 10 * MAX_OUTCOME_LEVELS)
+    if roles.levels is None:
+        if coded_differently(parts):
+            _refuse_other_coding(parts)
+        warn_of_unshared_levels(parts, findings)
+        column = build_factor(parts, findings)
+        order = _own_order(parts, column.levels)
+        levels = order or column.levels
+        if order and (scale := _frame_scale(parts[0], order)):
+            order = levels = scale
+    else:
+        order = levels = _declared_levels(parts, roles.levels)
+    _refuse_too_many(name, len(levels), MAX_OUTCOME_LEVELS)
+    if len(levels) < 2:
+        raise InputError(never_varies(name, levels[0]))
+    kind = _kind(name, levels, order is not None, roles, findings)
+    column = with_levels(parts, levels)
+    mend = "Add it to `levels`, or declare it in `missing` or `recode`."
+    values: list[Floats] = [encode_factor(cells, column, mend) for cells in parts]
+    return kind, (column, values)
+
+
+def never_varies(name: str, value: Label) -> str:
+    return (
+        f"The outcome {name!r} is {value!r} in every row, so nothing can be learned about it. "
+        "Check the column and its `missing` codes."
+    )
+
+
+def _refuse_too_many(name: str, count: int, most: int) -> None:
+    if count > most:
+        raise InputError(
+            f"The outcome {name!r} has {count:,} levels; the limit is {MAX_OUTCOME_LEVELS}. "
+            'Group them with `recode`, or pass family="continuous" if they are numbers.'
+        )
+
+
+def _declared_levels(parts: Sequence[Cells], given: Sequence[Label]) -> list[Label]:
+    """The user's levels; those given by code are shown by their label."""
+    labels, shown = parts[0].labels, {value_key(text) for text in parts[0].labels.values()}
+    levels = [
+        tidy(level) if value_key(level) in shown else labels.get(value_key(level), tidy(level))
+        for level in given
+    ]
+    if len(set(map(value_key, levels))) < max(len(levels), 2):
+        raise InputError(f"`levels` must list two or more levels, each once, not {list(given)}.")
+    return levels
+
+
+def _frame_scale(cells: Cells, seen: Sequence[Label]) -> list[Label] | None:
+    """An ordered categorical column's levels, with those that no row has."""
+    if not (cells.declared and cells.ordered):
+        return None
+    declared = cells.table.column(cells.name).cat.categories
+    scale = [tidy(level) for level in declared if not is_gap(str(level))]
+    unseen = set(scale) - set(map(tidy, cells.table.column(cells.name).dropna().unique()))
+    scale = [level for level in scale if level in seen or level in unseen]
+    return scale if len(scale) > 2 and set(seen) <= set(scale) else None
+
+
+def _own_order(parts: Sequence[Cells], levels: Sequence[Label]) -> Sequence[Label] | None:
+    """The levels from low to high, if anything but the alphabet says so."""
+    if len(levels) == 2 and (event := event_place(levels)) is not None:
+        return levels[1 - event], levels[event]
+    keys = [value_key(level) for level in levels]
+    orders = [level_keys(cells) for cells in parts if cells.ordered]
+    agreed = all(order == [key for key in keys if key in order] for order in orders)
+    # Statistics programs number text by the alphabet unless told otherwise.
+    by_alphabet = any(cells.labels for cells in parts) and keys == sorted(keys, key=str)
+    complete = any(len(order) == len(keys) for order in orders) or parts[0].labels
+    if orders and agreed and complete and not by_alphabet:
+        return levels
+    if numbers := leading_numbers(levels):
+        return [levels[place] for place in np.argsort(numbers)]
+    return None
+
+
+def _kind(
+    name: str, levels: Sequence[Label], ordered: bool, roles: Roles, findings: Findings
+) -> OutcomeKind:
+    family = None if roles.family == "table" else roles.family
+    if family == "binary" and len(levels) > 2:
+        raise InputError(
+            f"The outcome {name!r} has {len(levels)} levels, {listed(levels)}, but a binary one "
+            "has two. Join them with `recode`, declare gaps in `missing`, or change `family`."
+        )
+    if not ordered and family != "categorical":
+        if len(levels) == 2:
+            raise InputError(
+                f"Say which level of the outcome {name!r} is the event by putting it last: "
+                f"levels={list(levels)} or levels={list(levels)[::-1]}."
+            )
+        message = f"The outcome {name!r} has the levels {listed(levels)} and no order to go by."
+        if family == "ordinal":
+            raise InputError(f"{message} List them from low to high in `levels`.")
+        findings.warn(
+            "unordered_outcome",
+            f"{message} It is read as unordered categories; if it has an order, list the levels "
+            "from low to high in `levels`.",
+            name,
+        )
+        return "categorical"
+    kind = family or ("binary" if len(levels) == 2 else "ordinal")
+    if roles.levels is None and kind == "binary" and tuple(levels) != (0, 1):
+        message = f"The event is {name!r} = {levels[1]!r}. To change that, put it last in `levels`."
+        findings.note("event", message, name)
+    elif roles.levels is None and kind == "ordinal" and family is None:
+        message = f"The outcome {name!r} is read as ordered, from low to high: {listed(levels)}."
+        findings.note("order", f"{message} To change that, give `levels` or `family`.", name)
+    return kind

@@ -1,1 +1,0 @@
-"""Checks of a model: what its prior implies, and where it misses the data."""

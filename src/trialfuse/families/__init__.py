@@ -1,1 +1,0 @@
-"""Outcome likelihoods and the priors on their parameters."""

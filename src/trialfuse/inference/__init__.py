@@ -1,0 +1,1 @@
+"""What randomization alone supports: the basis, scores, estimates and intervals."""

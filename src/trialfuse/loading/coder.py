@@ -1,0 +1,115 @@
+"""Reading a batch of a streamed table as its digest was read."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from trialfuse.arrays import Floats, Mask
+from trialfuse.column import Column
+from trialfuse.columns.row_counts import KeyRows
+from trialfuse.loading.load import encode_column
+from trialfuse.missing.noise import row_keys
+from trialfuse.reading.batches import Batches, changed
+from trialfuse.reading.raw import RawTable
+from trialfuse.tables.table import Sum, Table
+
+
+@dataclass(frozen=True)
+class Code:
+    """How one column's cells become numbers."""
+
+    column: Column
+    lookup: Mapping[Any, float] | None = None  # where the digest lists every value
+    gap: float = np.nan
+
+    @staticmethod
+    def of(column: Column, digest: RawTable, values: Floats) -> "Code":
+        """From the `values` that the digest's cells were given."""
+        if digest.places[column.name] not in digest.frequencies:
+            return Code(column)
+        cells = digest.column(column.name)
+        gaps, firsts = cells.isna().to_numpy(), ~cells.duplicated().to_numpy()
+        lookup = dict(zip(cells[firsts & ~gaps].tolist(), values[firsts & ~gaps], strict=True))
+        return Code(column, lookup, float(values[gaps.argmax()]) if gaps.any() else np.nan)
+
+    def __call__(self, raw: RawTable) -> Floats:
+        if self.lookup is None:
+            return encode_column(raw, self.column)
+        codes, distinct = pd.factorize(raw.column(self.column.name).array)
+        try:
+            return np.array([*(self.lookup[value] for value in distinct.tolist()), self.gap])[codes]
+        except KeyError:
+            raise changed(raw.title) from None
+
+
+@dataclass(frozen=True)
+class Coder:
+    """It holds no rows, and is sent with each pass. It learns its fields in their order."""
+
+    header: RawTable
+    trial_rows: tuple[str, list[Any]] | None = None  # in a stacked table: a column, and its values
+    keys: tuple[Code | None, ...] = ()  # of the outcome, the arm and the weight
+    covariates: tuple[Code | None, ...] = ()  # None for those that only the trial has
+    repeats: Mapping[int, int] = field(default_factory=dict)  # by row number, the row's hash
+
+    def in_trial(self, frame: pd.DataFrame) -> Mask:
+        if self.trial_rows is None:
+            return np.zeros(len(frame), dtype=bool)
+        name, values = self.trial_rows
+        return frame.iloc[:, self.header.places[name]].isin(values).to_numpy()
+
+    def own(self, frame: pd.DataFrame) -> RawTable:
+        return replace(self.header, frame=frame).take(~self.in_trial(frame))
+
+    def usable(self, frame: pd.DataFrame) -> tuple[RawTable, KeyRows]:
+        raw = self.own(frame)
+        pairs = zip(self.keys, (0.0, 0.0, 1.0), strict=True)
+        rows = KeyRows(*(code(raw) if code else np.full(len(raw), blank) for code, blank in pairs))
+        return raw.take(rows.usable), rows
+
+    def read(self, frame: pd.DataFrame) -> tuple[Table, RawTable, KeyRows]:
+        """The rows that are used, typed and as they were; and what became of all rows."""
+        raw, rows = self.usable(frame)
+        values = np.empty((len(self.covariates), len(raw)))
+        for place, code in enumerate(self.covariates):
+            values[place] = code(raw) if code else np.nan
+        table = rows.table(values)
+        if self.repeats and (gone := raw.frame.index.isin(list(self.repeats))).any():
+            expected = [self.repeats[number] for number in raw.frame.index[gone]]
+            if fingerprints(table.take(gone)) != expected:
+                raise changed(raw.title)
+            table, raw = table.take(~gone), raw.take(~gone)
+        return table, raw, rows
+
+
+def fingerprints(table: Table) -> list[int]:
+    return row_keys(np.nan_to_num(np.vstack([table.outcome, table.arm, table.values]))).tolist()
+
+
+@dataclass(frozen=True)
+class _Typed:
+    coder: Coder
+    function: Callable[[Table], Any]
+    combine: Callable[[Any, Any], Any]
+
+    def __call__(self, frame: pd.DataFrame) -> list[Any]:
+        table = self.coder.read(frame)[0]
+        return [self.function(table)] if len(table) else []
+
+    def joined(self, first: list[Any], second: list[Any]) -> list[Any]:
+        return [self.combine(*first, *second)] if first and second else first + second
+
+
+@dataclass(frozen=True)
+class CodedParts:
+    batches: Batches
+    coder: Coder
+
+    def fold(
+        self, function: Callable[[Table], Sum], combine: Callable[[Sum, Sum], Sum], task: str
+    ) -> Sum:
+        typed = _Typed(self.coder, function, combine)
+        return self.batches.fold(typed, typed.joined, task)[0]

@@ -1,0 +1,280 @@
+"""One pass from the sources to a dataset, noting every fault on the way."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from trialfuse.arrays import Floats
+from trialfuse.checks.repeats import find_repeats
+from trialfuse.checks.suspects import find_missing_codes
+from trialfuse.checks.vetting import extremes, vet_roles, vet_values, warn_of_codes
+from trialfuse.column import Column
+from trialfuse.columns import names
+from trialfuse.columns.arms import (
+    OBSERVATIONAL,
+    TRIAL,
+    choose_control,
+    read_weights,
+    split_by_source,
+    type_arms,
+)
+from trialfuse.columns.covariates import Typed, type_covariates
+from trialfuse.columns.outcome import never_varies, type_outcome
+from trialfuse.columns.row_counts import KeyRows, report_repeats, report_rows
+from trialfuse.errors import InputError
+from trialfuse.outcomes.registry import OUTCOMES
+from trialfuse.reading.grid import without_notes
+from trialfuse.reading.raw import RawTable
+from trialfuse.reading.read import expected_keys, read_table
+from trialfuse.tables.findings import Findings
+from trialfuse.tables.limits import refuse_too_many_parameters
+from trialfuse.tables.roles import Roles
+from trialfuse.tables.spelling import tidy
+from trialfuse.tables.table import Dataset, OutcomeKind, RowCount, Schema, Table
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """As much as could be read. There is a dataset only if no finding is an error."""
+
+    findings: Findings
+    rows: tuple[int, ...] = ()
+    kind: OutcomeKind | None = None
+    outcome: Typed | None = None
+    arms: Typed | None = None
+    covariates: Sequence[Column] = ()  # with those set aside
+    values: Sequence[Floats] = ()
+    aside: set[int] = field(default_factory=set)
+    dataset: Dataset | None = None
+    sampled: bool = False  # the first table's values are only some of its rows
+
+
+@dataclass(frozen=True)
+class TypedTables:
+    """The usable rows of each table, before repeats are sought and rows are counted."""
+
+    schema: Schema
+    tables: list[Table]
+    raws: list[RawTable]
+    rows: list[KeyRows]
+
+    def count(self, place: int, table: Table, repeated: int = 0) -> RowCount:
+        measured = [(c.in_observational, c.in_trial)[place] for c in self.schema.covariates]
+        return self.rows[place].count(table, self.schema.arm_count, measured, repeated)
+
+
+def inspect_sources(observational: Any, trial: Any, roles: Roles) -> Inspection:
+    findings = Findings()
+    raws: list[RawTable] = []
+    with findings.catching("unreadable_table"):
+        found, roles = read_sources(observational, trial, names.plain_roles(roles), findings)
+        if found and roles.source:
+            found = split_by_source(names.with_rules(found[0], "", roles), roles.source, roles)
+        raws = names.with_own_rules(found, roles)
+    if not raws:
+        return Inspection(findings)
+    covariates = names.covariate_names(raws, roles, findings)
+    return inspect_tables(raws, covariates, roles, findings, settle)
+
+
+def inspect_keys(
+    raws: Sequence[RawTable], roles: Roles, findings: Findings
+) -> tuple[Inspection, int, list[KeyRows]]:
+    """The outcome and the arms, the control's place, and each table's usable rows."""
+    seen = _type_keys(raws, roles, Inspection(findings, tuple(map(len, raws))))
+    control = 0
+    weights: list[Floats] = [np.ones(len(raw)) for raw in raws]
+    if seen.arms:
+        with findings.catching("control", seen.arms[0].name):
+            control = choose_control(seen.arms[0], roles, findings)
+    if roles.weights:
+        with findings.catching("weights", roles.weights):
+            weights = _read_weights(raws, roles.weights, roles, findings)
+    outcomes = seen.outcome[1] if seen.outcome else [np.zeros(len(raw)) for raw in raws]
+    arms = seen.arms[1] if seen.arms else [np.zeros(len(raw)) for raw in raws]
+    return seen, control, [KeyRows(*parts) for parts in zip(outcomes, arms, weights, strict=True)]
+
+
+def inspect_tables(
+    raws: list[RawTable],
+    covariates: Sequence[str],
+    roles: Roles,
+    findings: Findings,
+    finish: Callable[[TypedTables, Findings], Dataset | None],
+) -> Inspection:
+    seen, control, rows = inspect_keys(raws, roles, findings)
+    raws = [raw.take(each.usable) for raw, each in zip(raws, rows, strict=True)]
+    columns, values = type_covariates(raws, covariates, roles, findings)
+    columns, aside = vet_values(raws, columns, values, roles, findings)
+    seen = replace(seen, covariates=columns, values=values, aside=aside)
+    if not seen.outcome or not seen.kind or (roles.treatment and not seen.arms):
+        return seen
+    treatment = seen.arms[0] if seen.arms else None
+    schema = Schema(roles, OUTCOMES[seen.kind](seen.outcome[0]), treatment, control, tuple(columns))
+    tables = [each.table(block) for each, block in zip(rows, values, strict=True)]
+    before = len(findings.errors)
+    with findings.catching("nothing_to_learn"):
+        _refuse_uninformative(schema, tables, raws, findings)
+    with findings.catching("too_many_parameters"):
+        _refuse_too_large(schema, aside)
+    if len(findings.errors) > before or any(found.code == "infinite" for found in findings):
+        return seen
+    aside = vet_roles(schema, tables, raws[0].stands_for or len(tables[0]), aside, findings)
+    schema, tables = _without_covariates(schema, tables, aside)
+    dataset = None
+    with findings.catching("unreadable_column"):
+        dataset = finish(TypedTables(schema, tables, raws, rows), findings)
+    if dataset is None:
+        return replace(seen, aside=aside)
+    for raw, count in zip(raws, dataset.counts.values(), strict=True):
+        report_rows(raw.title, count, schema, findings)
+    dataset = None if findings.errors else replace(dataset, findings=tuple(findings))
+    return replace(seen, aside=aside, dataset=dataset)
+
+
+def settle(typed: TypedTables, findings: Findings) -> Dataset:
+    """Tables in memory, counted, and with nobody in both."""
+    schema, table = typed.schema, typed.tables[0]
+    if len(typed.tables) == 1:
+        return Dataset(schema, table, None, {"observational": typed.count(0, table)})
+    trial, repeats = typed.tables[1], find_repeats(schema, typed.tables, typed.raws)
+    if repeated := int(repeats.sum()):
+        report_repeats(repeated, len(table), findings)
+        table = table.take(~repeats)
+        table = replace(table, values=np.ascontiguousarray(table.values))
+    counts = {"observational": typed.count(0, table, repeated), "trial": typed.count(1, trial)}
+    return Dataset(schema, table, trial, counts)
+
+
+def read_sources(
+    observational: Any, trial: Any, roles: Roles, findings: Findings
+) -> tuple[list[RawTable], Roles]:
+    paired = trial is not None or roles.source is not None
+    if trial is not None and roles.source is not None:
+        raise InputError("Pass either two tables, or one stacked table with `source`, not both.")
+    if paired and roles.treatment is None:
+        raise InputError("Name the column that holds each person's arm in `treatment`.")
+    sources = [(observational, OBSERVATIONAL if trial is not None else "the table", roles)]
+    if trial is not None:
+        sources.append((trial, TRIAL, replace(roles, sheet=roles.trial_sheet or roles.sheet)))
+    wanted = [*names.key_names(roles), *names.named_covariates(roles)]
+    mentioned, others = _mentioned(roles), not isinstance(roles.covariates, tuple)
+    raws: list[RawTable] = []
+    for source, title, options in sources:
+        with findings.catching("unreadable_table"):
+            raw = without_notes(read_table(source, options, title, mentioned, others=others))
+            if not len(raw):
+                raise InputError(f"There are no rows in {title}. It needs one for each person.")
+            raws.append(names.aligned(raw, roles.rename, wanted))
+            wanted += raws[-1].places
+            findings += raw.findings
+    if len(raws) < len(sources):
+        return [], roles
+    return raws, names.in_one_spelling(roles, raws)
+
+
+def _mentioned(roles: Roles) -> list[str]:
+    return [*names.mentioned_names(roles), *roles.recode, *roles.missing]
+
+
+def wanted_keys(roles: Roles) -> frozenset[str] | None:
+    """The columns that a fit needs, as `name_key`s; None if it needs them all."""
+    return expected_keys(_mentioned(roles), roles) if isinstance(roles.covariates, tuple) else None
+
+
+def _type_keys(raws: Sequence[RawTable], roles: Roles, seen: Inspection) -> Inspection:
+    findings = seen.findings
+    with findings.catching("outcome", roles.outcome):
+        for raw in raws:
+            names.require(raw, roles.outcome)
+        kind, outcome = type_outcome(raws, roles, findings)
+        seen = replace(seen, kind=kind, outcome=outcome)
+        if roles.levels is None and kind != "binary":
+            _warn_of_outcome_codes(outcome, findings)
+    if roles.treatment is not None:
+        with findings.catching("treatment", roles.treatment):
+            for raw in raws:
+                names.require(raw, roles.treatment)
+            seen = replace(seen, arms=type_arms(raws, roles.treatment, roles, findings))
+    return seen
+
+
+def _warn_of_outcome_codes(outcome: Typed, findings: Findings) -> None:
+    column, values = outcome[0], np.concatenate(outcome[1])
+    if any(isinstance(level, str) for level in column.levels):
+        return
+    if column.is_factor:
+        values = np.array(column.levels, float)[values[~np.isnan(values)].astype(int)]
+    low, high = extremes([values[None]])
+    for _, codes in find_missing_codes(values[None], low[0], high[0]):
+        warn_of_codes(column.name, codes, "the data", findings)
+
+
+def _read_weights(
+    raws: Sequence[RawTable], name: str, roles: Roles, findings: Findings
+) -> list[Floats]:
+    found = [read_weights(raw, roles, findings) for raw in raws]
+    if all(weights is None for weights in found):
+        names.require(raws[0], name)
+        raise InputError(f"The weights {name!r} are blank. Fill them in, or leave out `weights`.")
+    for raw, weights in zip(raws, found, strict=True):
+        if weights is None:
+            findings.note(
+                "weights", f"With no {name!r}, each row of {raw.title} counts once.", name
+            )
+    return [np.ones(len(raw)) if w is None else w for raw, w in zip(raws, found, strict=True)]
+
+
+def _refuse_uninformative(
+    schema: Schema, tables: Sequence[Table], raws: Sequence[RawTable], findings: Findings
+) -> None:
+    outcome = schema.outcome
+    for table, raw in zip(tables, raws, strict=True):
+        if not len(table):
+            raise InputError(
+                f"No row of {raw.title} can be used: each lacks its {outcome.name!r}, its "
+                "treatment or its weight. Check these columns and their `missing` codes."
+            )
+    if schema.treatment:
+        empty = np.bincount(tables[-1].arm, minlength=schema.arm_count) == 0
+        if empty.any():
+            arm = schema.treatment.levels[int(empty.argmax())]
+            raise InputError(
+                f"No row of {raws[-1].title} with {schema.treatment.name!r} = {arm!r} has an "
+                f"outcome. Fill in {outcome.name!r}, or declare that arm in `missing`."
+            )
+    fixed = [np.ptp(table.outcome) == 0 for table in tables]
+    first = [table.outcome[0] for table in tables]
+    shown = [outcome.levels[int(value)] if outcome.levels else tidy(value) for value in first]
+    if all(fixed) and first[0] == first[-1]:
+        raise InputError(never_varies(outcome.name, shown[0]))
+    for place, (raw, is_fixed, value) in enumerate(zip(raws, fixed, shown, strict=True)):
+        if is_fixed:  # a small trial of a rare event may see none, but only by a fair chance
+            message = f"The outcome {outcome.name!r} is {value!r} in every row of {raw.title}."
+            chance = np.mean(tables[-1 - place].outcome == first[place]) ** len(tables[place])
+            say = findings.warn if outcome.levels and chance > 1e-6 else findings.refuse
+            say("constant_outcome", f"{message} Check how it is coded there.", outcome.name)
+
+
+def _refuse_too_large(schema: Schema, aside: set[int]) -> None:
+    """Even the model without curves and interactions may be past the limit."""
+    used = (column for place, column in enumerate(schema.covariates) if place not in aside)
+    columns = schema.arm_count + sum(max(len(column.levels) - 1, 1) for column in used)
+    predictors = len(schema.outcome.levels) - 1 if schema.kind == "categorical" else 1
+    if schema.roles.family != "table":
+        mend = "Name fewer covariates, or group the levels of factors or the outcome with `recode`."
+        refuse_too_many_parameters(columns * predictors, mend)
+
+
+def _without_covariates(
+    schema: Schema, tables: list[Table], aside: set[int]
+) -> tuple[Schema, list[Table]]:
+    columns = schema.covariates
+    if aside:
+        kept = [place for place in range(len(columns)) if place not in aside]
+        columns = tuple(columns[place] for place in kept)
+        tables = [replace(table, values=table.values[kept]) for table in tables]
+    always = tuple(i for i, column in enumerate(columns) if column.name in schema.roles.always)
+    return replace(schema, covariates=columns, always=always), tables

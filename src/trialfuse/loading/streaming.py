@@ -1,0 +1,207 @@
+"""Reading and checking an observational table that is not held in memory.
+
+The checks are those of a table in memory, run on a digest of all rows. It takes three passes: over
+outcome, arm and weight, to learn which rows are usable; over those rows, to learn the covariates'
+types; and over the typed rows, for their counts and margins.
+"""
+
+import operator
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from trialfuse.column import Column
+from trialfuse.columns import names
+from trialfuse.columns.arms import OBSERVATIONAL, split_by_source
+from trialfuse.errors import InputError
+from trialfuse.loading.census import Sizes, take_census
+from trialfuse.loading.coder import Code, Coder
+from trialfuse.loading.digest import Digest, digest, stacked
+from trialfuse.loading.inspection import (
+    Inspection,
+    inspect_keys,
+    inspect_sources,
+    inspect_tables,
+    read_sources,
+    wanted_keys,
+)
+from trialfuse.loading.load import accepted
+from trialfuse.reading.batches import Batches, ParquetBatches, batch_rows
+from trialfuse.reading.dask_batches import DaskBatches
+from trialfuse.reading.raw import TWICE, RawTable
+from trialfuse.reading.read import is_dask, is_parquet, needed_names
+from trialfuse.tables.findings import Findings
+from trialfuse.tables.limits import refuse_too_wide
+from trialfuse.tables.margins import sample_size
+from trialfuse.tables.roles import Roles
+from trialfuse.tables.table import GIGABYTE, Dataset
+
+_COPIES_IN_MEMORY = 10  # of a table's cells: as read, as typed, and in the basis's columns
+_HEAD = 64  # rows of each batch, in which ids are sought
+_EACH_OUTCOME = 16  # rows of each batch with each level, so that a rare one's copy is seen
+
+
+def open_dataset(observational: Any, trial: Any, roles: Roles) -> Dataset:
+    """As `load_dataset`, but a Dask frame or a Parquet table past `roles.memory` is streamed."""
+    return accepted(inspect_or_stream(observational, trial, roles))
+
+
+def inspect_or_stream(observational: Any, trial: Any, roles: Roles) -> Inspection:
+    findings = Findings()
+    with findings.catching("unreadable_table"):
+        batches = _batches(observational, roles)
+        if batches is None:
+            return inspect_sources(observational, trial, roles)
+        return _inspect(batches, trial, names.plain_roles(roles), findings)
+    return Inspection(findings)
+
+
+def _batches(source: Any, roles: Roles) -> Batches | None:
+    batches: DaskBatches | ParquetBatches
+    path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+    if is_dask(source):
+        batches = DaskBatches.open(source)
+    elif path and is_parquet(path) and path.exists():
+        batches = ParquetBatches.open(path)
+    else:
+        return None
+    roles = names.plain_roles(roles)
+    needed = needed_names(batches.names, batches.rows, wanted_keys(roles))
+    cells = batches.rows * len(needed)
+    if not cells or (path and 8 * _COPIES_IN_MEMORY * cells <= roles.memory * GIGABYTE):
+        return None
+    refuse_too_wide(len(needed), "the table")
+    if len(set(needed)) < len(needed):
+        raise InputError("Several columns of the table have one name. Rename all but one.")
+    return replace(batches.select(needed), size=batch_rows(len(needed), roles.memory))
+
+
+def _inspect(batches: Batches, trial: Any, roles: Roles, findings: Findings) -> Inspection:
+    # Names are settled on a blank row, so that a misspelt one costs no pass.
+    blank = pd.DataFrame(np.nan, [0], batches.names)
+    raws, roles = read_sources(blank, trial, roles, findings)
+    if not raws:
+        return Inspection(findings)
+    coder = Coder(raws[0])
+    if roles.source:
+        coder, raws = _split(batches, coder, roles.source, roles)
+    raws = names.with_own_rules(raws, roles)
+    covariates = names.covariate_names(raws, roles, findings)
+    for code, name in (("outcome", roles.outcome), ("treatment", roles.treatment)):
+        with findings.catching(code, str(name)):
+            if name is not None:
+                names.require(raws[0], name)
+    if findings.errors:
+        return Inspection(findings)
+    keys = [name for name in names.key_names(roles) if name in raws[0].places]
+    read = [name for name in (*keys, *covariates) if name in raws[0].places]
+    # Columns outside the model are read only if they might show that a row is the trial's.
+    read += [n for n in raws[-1].places if len(raws) == 2 and raws[0].places.get(n, TWICE) >= 0]
+    batches, coder = _narrowed(batches, replace(coder, header=raws[0]), list(dict.fromkeys(read)))
+
+    key_batches, key_coder = _narrowed(batches, coder, keys)
+    of_keys = key_batches.fold(partial(_key_digest, key_coder), operator.add, "Reading outcomes")
+    keyed = _as_raw(key_coder.header, of_keys.frame, [of_keys])
+    early = Findings()
+    seen, _, rows = inspect_keys([keyed, *raws[1:]], roles, early)
+    if early.errors or not seen.outcome:
+        return Inspection(Findings([*findings, *early]))
+    weighted = roles.weights in keys and keyed.column(str(roles.weights)).notna().any()
+    codes = (
+        Code.of(seen.outcome[0], keyed, rows[0].outcome),
+        Code.of(seen.arms[0], keyed, rows[0].arm) if seen.arms else None,
+        Code.of(Column(str(roles.weights)), keyed, rows[0].weights) if weighted else None,
+    )
+    coder = replace(coder, keys=codes)
+
+    forced = covariates if roles.family == "table" else [*roles.factors, *coder.header.rules]
+    places = coder.header.places
+    tallied = frozenset(places[name] for name in (*keys, *forced) if name in places)
+    share = sample_size(len(places)) / batches.rows
+    survey = partial(_survey, coder, tallied, share, of_keys.frame.index)
+    found = batches.fold(survey, operator.add, "Reading covariates")
+    # The keys come first among the columns, and their counts are those of all rows.
+    frame = stacked([found.digest.frame, *found.frames])
+    raw = _as_raw(coder.header, frame, [found.digest, of_keys])
+    raw = replace(raw, stands_for=sum(rows for rows, _ in found.sizes.values()))
+    finish = partial(take_census, batches, coder, found.sizes)
+    seen = inspect_tables([raw, *raws[1:]], covariates, roles, findings, finish)
+    read_rows = batches.rows - (len(raws[1]) if roles.source else 0)
+    return replace(seen, rows=(read_rows, *seen.rows[1:]), sampled=True)
+
+
+def _narrowed(batches: Batches, coder: Coder, kept: Sequence[str]) -> tuple[Batches, Coder]:
+    """With only some columns, by their final names."""
+    header = coder.header
+    for name in kept:
+        header.column(name)  # refuses a name that several have
+    stored = batches.names
+    narrow = batches.select([stored[header.places[name]] for name in kept])
+    places = {name: place for place, name in enumerate(kept)}
+    header = replace(header, frame=pd.DataFrame(columns=kept), names=list(kept), places=places)
+    return narrow, replace(coder, header=header)
+
+
+def _split(batches: Batches, coder: Coder, name: str, roles: Roles) -> tuple[Coder, list[RawTable]]:
+    """The trial's rows out of a stacked table."""
+    header = names.with_rules(coder.header, "", roles)
+    names.require(header, name)
+    column, reader = _narrowed(batches, Coder(header), [name])
+    sources = column.fold(partial(_key_digest, reader), operator.add, "Finding the trial")
+    trial = split_by_source(replace(reader.header, frame=sources.frame), name, roles)[1]
+    coder = replace(coder, trial_rows=(name, trial.column(name).unique().tolist()))
+    frame = stacked(batches.fold(partial(_trial_rows, coder), operator.add, "Reading the trial"))
+    return coder, [
+        replace(header, title=OBSERVATIONAL),
+        replace(header, frame=frame, title=trial.title),
+    ]
+
+
+def _trial_rows(coder: Coder, frame: pd.DataFrame) -> list[pd.DataFrame]:
+    return [frame.iloc[np.flatnonzero(coder.in_trial(frame))]]
+
+
+def _key_digest(coder: Coder, frame: pd.DataFrame) -> Digest:
+    return digest(coder.own(frame).frame, range(frame.shape[1]))
+
+
+def _as_raw(header: RawTable, frame: pd.DataFrame, digests: Sequence[Digest]) -> RawTable:
+    """A later digest's word on a column replaces an earlier one's."""
+    frequencies: dict[int, Any] = {}
+    for each in digests:
+        later = {at: counts for at, counts in frequencies.items() if at >= each.frame.shape[1]}
+        frequencies = later | each.frequencies(frame.index)
+    return replace(header, frame=frame, frequencies=frequencies)
+
+
+@dataclass(frozen=True)
+class _Survey:
+    digest: Digest  # of the usable rows
+    frames: list[pd.DataFrame]  # a sample of them, and the rows in the digest of the keys
+    sizes: Sizes
+
+    def __add__(self, other: "_Survey") -> "_Survey":
+        frames = self.frames + other.frames
+        return _Survey(self.digest + other.digest, frames, self.sizes | other.sizes)
+
+
+def _survey(
+    coder: Coder, tallied: frozenset[int], share: float, known: pd.Index, frame: pd.DataFrame
+) -> _Survey:
+    raw, rows = coder.usable(frame)
+    first = int(frame.index[0])
+    drawn = np.random.default_rng(first).random(len(raw)) < share
+    drawn[:_HEAD] = True
+    if coder.keys[0] and coder.keys[0].column.is_factor:
+        outcome = rows.outcome[rows.usable]
+        for level in np.unique(outcome):
+            drawn[np.flatnonzero(outcome == level)[:_EACH_OUTCOME]] = True
+    frames = [raw.frame.iloc[np.flatnonzero(drawn)], frame[frame.index.isin(known)]]
+    sizes = {first: (len(raw), float(rows.weights[rows.usable].sum()))}
+    return _Survey(digest(raw.frame, tallied), frames, sizes)

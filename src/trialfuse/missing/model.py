@@ -1,0 +1,58 @@
+"""Rows whose covariates have gaps, as small weighted mixtures of complete rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from trialfuse.arrays import Mask
+from trialfuse.missing.completer import Completer, Completions
+from trialfuse.missing.joint import Joint
+from trialfuse.missing.learning import learn_joint
+from trialfuse.tables.table import Dataset, Table
+
+Purpose = Literal["observational", "trial", "prediction"]
+
+_COMPLETIONS_GIVEN_OUTCOME = 8
+_COMPLETIONS = 16  # blind to the outcome, they must span the covariates' whole range
+
+
+@dataclass(frozen=True)
+class GapModel:
+    """The joint distribution of the covariates and the observational arm. It holds no rows."""
+
+    joint: Joint
+    in_observational: Mask  # (covariates,)
+    seed: int
+
+    def complete(
+        self, table: Table, purpose: Purpose, needed: Sequence[int] | None = None
+    ) -> Completions:
+        """The completions of the rows with gaps; each row's depend on that row alone.
+
+        A weighted sum over them approximates the integral over the missing covariates given the
+        others, and for "observational" given the arm too. There they gather where the row's
+        outcome is likely, and the weights undo that, so they need not sum to one. For the other
+        purposes neither arm nor outcome is read, and they do.
+
+        Covariates outside `needed`, and in the observational table those that only the trial has,
+        are ignored: their gaps do not count, and are filled with zeros.
+        """
+        guided = purpose == "observational"
+        counted = self.in_observational | (not guided)
+        if needed is not None:
+            counted &= np.isin(np.arange(len(counted)), list(needed))
+        count = _COMPLETIONS_GIVEN_OUTCOME if guided else _COMPLETIONS
+        if purpose == "trial" and self.joint.guide.is_sharp:
+            count *= 2
+        rows = np.flatnonzero(np.isnan(table.values)[counted].any(axis=0))
+        if not len(rows):
+            return Completions(rows, np.empty((len(counted), 0, count)), np.empty((0, count)))
+        return Completer(self.joint, counted, guided, count, self.seed).complete(table, rows)
+
+
+def fit_gap_model(dataset: Dataset, seed: int) -> GapModel:
+    covariates = dataset.schema.covariates
+    in_observational = np.array([column.in_observational for column in covariates], bool)
+    return GapModel(learn_joint(dataset, in_observational), in_observational, seed)

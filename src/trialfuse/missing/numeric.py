@@ -1,0 +1,133 @@
+"""Weighted values for the missing numbers of one batch of rows, given choices of their levels.
+
+They lie on a quadrature rule along the direction that moves the outcome, and match their mean and
+variance in the other directions.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trialfuse.arrays import Floats, Ints, softmax
+from trialfuse.missing.noise import systematic_counts
+
+_LINEARIZATIONS = 4
+
+
+@dataclass(frozen=True)
+class Copies:
+    """Each row's particles, copied until they fill its completions. Copies are adjacent."""
+
+    counts: Ints  # (rows, particles)
+
+    def each(self, per_particle: NDArray[Any]) -> NDArray[Any]:
+        rest = per_particle.shape[2:]
+        flat = np.repeat(per_particle.reshape(self.counts.size, *rest), self.counts.ravel(), axis=0)
+        return flat.reshape(len(self.counts), self.counts[0].sum(), *rest)
+
+    def total(self, values: Floats) -> Floats:
+        """For each copy, the sum of `values` (rows, completions, …) over its particle."""
+        if self.counts.shape[1] == 1:
+            return np.einsum("rm...->r...", values)[:, None]
+        starts = np.cumsum(self.counts) - self.counts.ravel()
+        sums = np.add.reduceat(values.reshape(self.counts.sum(), *values.shape[2:]), starts)
+        return self.each(sums.reshape(self.counts.shape + values.shape[2:]))
+
+
+def copy_particles(log_shares: Floats, offsets: Floats, least: int, total: int) -> Copies:
+    spare = total - least * log_shares.shape[1]
+    return Copies(least + systematic_counts(softmax(log_shares / 2), offsets, spare))
+
+
+@dataclass(frozen=True)
+class Latent:
+    """The numbers' latent normals, mean + root @ shocks, and a linear model of the outcome.
+
+    The model is residual = direction @ shocks + noise. It only places the nodes.
+    """
+
+    mean: Floats  # (rows, particles, numbers)
+    root: Floats  # (rows or 1, numbers, numbers)
+    direction: Floats  # (rows, particles, numbers)
+    residual: Floats  # (rows, particles)
+    variance: Floats | float  # of the noise; infinite if the outcome must not be used
+
+    @property
+    def total_variance(self) -> Floats:
+        return self.variance + np.einsum("rpk,rpk->rp", self.direction, self.direction)
+
+    def linearized(
+        self, effects: Callable[[Floats], Floats], unexplained: Floats, variance: float
+    ) -> "Latent":
+        """The linear model that suits each row where its posterior lies.
+
+        `unexplained` (rows, particles) is the sum of the numbers' `effects` plus noise of this
+        `variance`. A skewed number has a steep effect in its tail, which one line cannot follow.
+        This is iterated posterior linearization (García-Fernández and others 2015), damped.
+        """
+        prior_variances = (self.root**2).sum(axis=2)[:, None]
+        centre, variances, latent = self.mean, prior_variances, self
+        for step in range(_LINEARIZATIONS):
+            gain = latent.direction @ self.root.mT / latent.total_variance[:, :, None]
+            share = 0.5 if step else 1.0
+            centre = centre + share * (self.mean + gain * latent.residual[:, :, None] - centre)
+            target = prior_variances - gain**2 * latent.total_variance[:, :, None]
+            variances = variances + share * (target - variances)
+            reach = np.sqrt(3 * np.maximum(variances, 1e-4))
+            low, middle, high = (effects(centre + side * reach) for side in (-1, 0, 1))
+            slopes, bend = (high - low) / (2 * reach), (high + low) / 2 - middle
+            expected = middle + bend / 3 + slopes * (self.mean - centre)
+            noise = variance + 2 / 9 * (bend**2).sum(axis=2)
+            residual = unexplained - expected.sum(axis=2)
+            latent = Latent(self.mean, self.root, slopes @ self.root, residual, noise)
+        return latent
+
+    def draw(self, copies: Copies, offsets: Floats, normals: Floats) -> tuple[Floats, Floats]:
+        """Latent values (rows, completions, numbers) and their log weights within a particle.
+
+        `offsets` (rows, particles) is uniform, and `normals` has one number fewer than the values.
+        """
+        nodes, weights, free = _standard_rule(copies, offsets, normals)
+        strength = np.linalg.norm(self.direction, axis=2)
+        axis = self.direction + 1e-12  # any axis serves if no number moves the outcome
+        axis = copies.each(axis / np.linalg.norm(axis, axis=2, keepdims=True))
+        spread = copies.each(np.sqrt(1 - strength**2 / self.total_variance))
+        places = copies.each(self.residual * strength / self.total_variance) + spread * nodes
+        # A Householder reflection turns the first coordinate onto the axis.
+        sign = np.where(axis[:, :, :1] < 0, -1.0, 1.0)
+        axis[:, :, :1] += sign
+        shocks = np.concatenate([-sign * places[:, :, None], free], axis=2)
+        shocks -= np.einsum("rmk,rmk->rm", shocks, axis)[:, :, None] * axis / np.abs(axis[:, :, :1])
+        log_weights = np.log(weights * spread) + 0.5 * (nodes**2 - places**2)
+        return copies.each(self.mean) + shocks @ self.root.mT, log_weights
+
+
+def _standard_rule(
+    copies: Copies, offsets: Floats, normals: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Nodes, weights and free shocks that stand for a standard normal in each particle's copies.
+
+    The nodes are a trapezoid rule shifted by `offsets` (rows, particles): its error falls
+    exponentially with their number, and what is left averages out over rows.
+    """
+    counts = copies.each(copies.counts)
+    ranks = np.arange(counts.shape[1]) + counts - copies.each(np.cumsum(copies.counts, axis=1))
+    shifts = np.where(counts > 2, copies.each(offsets), 0.5)
+    nodes: Floats = (2 * (ranks + shifts) / counts - 1) * (1.3 + 0.75 * np.log(counts))
+    weights = np.exp(-0.5 * nodes**2)
+    weights /= copies.total(weights)
+
+    def standardized(values: Floats, weights: Floats) -> Floats:
+        values = values - copies.total(weights * values)
+        return values / np.sqrt(copies.total(weights * values**2) + 1e-300)
+
+    nodes = standardized(nodes, weights)
+    # Alternating signs keep the variance off the outer nodes, whose weights are small.
+    signs = np.sign(normals[:, -1:]) * (1 - 2 * (ranks % 2))[:, :, None]
+    normals = normals + np.minimum(16 / counts, 2)[:, :, None] * signs
+    overlap = copies.total((weights * nodes)[:, :, None] * normals)
+    free = normals - overlap * (nodes * (counts > 3))[:, :, None]
+    return nodes, weights, standardized(free, weights[:, :, None])

@@ -1,0 +1,1 @@
+"""Terms, the model matrix, and the regressions on it."""

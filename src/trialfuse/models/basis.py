@@ -1,0 +1,234 @@
+"""Terms to columns. Centres, scales, knots and codes are fixed once, for both tables.
+
+The columns are: the intercept, the arms, each covariate's main effect, the splines, the
+interactions, and last a column of zeros that pads subsets of unequal width.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from trialfuse.arrays import Floats, Ints, Mask, contrasts
+from trialfuse.models import splines
+from trialfuse.tables.margins import Margins, moments
+from trialfuse.tables.table import Dataset, Table
+
+KINDS = ("main", "spline", "interaction")
+
+
+@dataclass(frozen=True)
+class Basis:
+    centres: Floats  # (covariates,), of the numeric ones
+    spreads: Floats  # (covariates,)
+    codes: dict[int, Floats]  # by factor: (columns, levels)
+    arm_codes: Floats  # (arms - 1, arms)
+    arm_shares: Floats  # (arms,), in the observational table
+    curved: Ints  # covariates with a spline
+    curves: splines.Splines
+    modifying: Ints  # covariates with an interaction
+    standardized: bool  # False keeps the columns' own units and dummy codes
+    trial_only: Ints  # covariates that the observational table lacks
+    expected: Floats  # their main columns, regressed on all main columns and the intercept
+
+    @cached_property
+    def _main_owners(self) -> Ints:
+        widths = np.ones(len(self.centres), dtype=np.intp)
+        widths[list(self.codes)] = [len(code) for code in self.codes.values()]
+        return np.repeat(np.arange(len(widths)), widths)
+
+    @cached_property
+    def _modified(self) -> Ints:
+        """The main columns that are multiplied by the arms' codes."""
+        return np.flatnonzero(np.isin(self._main_owners, self.modifying))
+
+    @cached_property
+    def _owners_by_kind(self) -> tuple[Ints, Ints, Ints]:
+        return (
+            self._main_owners,
+            np.repeat(self.curved, splines.WIDTH),
+            np.repeat(self._main_owners[self._modified], len(self.arm_codes)),
+        )
+
+    @property
+    def base_width(self) -> int:
+        """The intercept and the arms, which every subset holds."""
+        return self.arm_codes.shape[1]
+
+    @cached_property
+    def owners(self) -> Ints:
+        """(columns,): the covariate behind each column; -1 for the intercept and the arms."""
+        return np.concatenate([np.full(self.base_width, -1), *self._owners_by_kind])
+
+    @cached_property
+    def kinds(self) -> Ints:
+        """(columns,): each column's place in KINDS; -1 for the intercept and the arms."""
+        return np.repeat([-1, 0, 1, 2], [self.base_width, *map(len, self._owners_by_kind)])
+
+    @property
+    def kind_names(self) -> list[str]:
+        return [(*KINDS, "base")[kind] for kind in self.kinds.tolist()]
+
+    @property
+    def width(self) -> int:
+        """The number of columns, which is also the index of the padding column."""
+        return len(self.owners)
+
+    def covariates_in(self, columns: Ints) -> Mask:
+        """(subsets, covariates): those behind each subset's columns, which may be padded."""
+        masks = np.zeros((len(columns), len(self.centres) + 1), dtype=bool)
+        np.put_along_axis(masks, np.append(self.owners, -1)[columns], True, axis=1)
+        return masks[:, :-1]
+
+    def narrowed(self, columns: Ints) -> tuple["Basis", Ints]:
+        """The basis without the curves and interactions that `columns` do not use, which are
+        costly to compute, and the places of those columns in it."""
+        used = np.isin(np.arange(self.width), columns)
+        curved, modifying = (self.owners[used & (self.kinds == kind)] for kind in (1, 2))
+        curves = np.isin(self.curved, curved)
+        basis = replace(
+            self,
+            curved=self.curved[curves],
+            curves=splines.Splines(self.curves.knots[curves], self.curves.mixing[curves]),
+            modifying=np.unique(modifying),
+        )
+        kept = self.kinds <= 0
+        for kind, owners in ((1, curved), (2, modifying)):
+            kept |= (self.kinds == kind) & np.isin(self.owners, owners)
+        return basis, np.append(0, np.cumsum(kept))[columns]
+
+    def main_columns(self, values: Floats, out: Floats) -> None:
+        numeric = np.ones(len(values), dtype=bool)
+        numeric[list(self.codes)] = False
+        first = np.searchsorted(self._main_owners, np.arange(len(values)))
+        centres, spreads = self.centres[:, None], self.spreads[:, None]
+        if not self.standardized:
+            out[first] = values
+        elif self.codes:
+            out[first[numeric]] = (values[numeric] - centres[numeric]) / spreads[numeric]
+        else:
+            np.multiply(np.subtract(values, centres, out=out), 1.0 / spreads, out=out)
+        for covariate, code in self.codes.items():
+            place = slice(first[covariate], first[covariate] + len(code))
+            out[place] = code.take(values[covariate].astype(np.intp), axis=1)
+
+    def main_with_gaps(self, values: Floats, fill: float) -> tuple[Floats, Ints]:
+        """The main columns with `fill` in their covariates' gaps, and each column's covariate."""
+        gaps, main = np.isnan(values), np.empty((len(self._main_owners), values.shape[1]))
+        self.main_columns(np.where(gaps, 0.0, values), out=main)
+        main[gaps[self._main_owners]] = fill
+        return main, self._main_owners
+
+    def matrix(self, values: Floats, arm: Ints, observational: bool = False) -> Floats:
+        """(width + 1, rows) from values without gaps.
+
+        A covariate that only the trial has enters as its residual on the others, so that they
+        keep one meaning in both tables, and the observational rows take its expectation, zero.
+        """
+        matrix = np.empty((self.width + 1, len(arm)))
+        edges = accumulate([0, self.base_width, *map(len, self._owners_by_kind), 1])
+        base, main, curved, modified, padding = (matrix[a:b] for a, b in pairwise(edges))
+        base[0], base[1:], padding[:] = 1.0, self.arm_codes.take(arm, axis=1), 0.0
+        self.main_columns(values, out=main)
+        if len(self.trial_only):
+            lone = np.isin(self._main_owners, self.trial_only)
+            guess = self.expected[:, 1:] @ main + self.expected[:, :1]
+            main[lone] = 0.0 if observational else main[lone] - guess
+        if len(self.curved):
+            centres, spreads = self.centres[self.curved, None], self.spreads[self.curved, None]
+            curved[:] = self.curves.columns((values[self.curved] - centres) / spreads)
+        if len(modified):
+            shape = (len(self._modified), len(self.arm_codes), len(arm))
+            np.multiply(main[self._modified, None], base[1:], out=modified.reshape(shape))
+        return matrix
+
+
+def _numeric_scaling(dataset: Dataset) -> tuple[Floats, Floats]:
+    def scaling(found: Margins) -> tuple[Floats, Floats]:
+        spreads = found.covariates.spreads
+        # Half the range scales a two-valued column as a factor is scaled, however it is spelled.
+        for covariate, values in found.pairs.items():
+            spreads[covariate] = np.ptp(values) / 2 if len(values) else 0.0
+        return found.covariates.centres, spreads
+
+    centres, spreads = scaling(dataset.margins)
+    flat = ~(spreads > 1e-12 * np.abs(centres))
+    if flat.any() and dataset.trial is not None:
+        pooled = scaling(dataset.margins + dataset.trial.margins(dataset.schema))
+        centres, spreads = np.where(flat, pooled, (centres, spreads))
+    return centres, np.where(spreads > 0, spreads, 1.0)
+
+
+def _shares(people: Floats) -> Floats:
+    return people / people.sum() if people.any() else np.full(len(people), 1 / len(people))
+
+
+def _centred(code: Floats, shares: Floats) -> Floats:
+    return code - (code @ shares)[:, None]
+
+
+def _expected_from_shared(basis: Basis, trial: Table) -> Floats:
+    main, owners = basis.main_with_gaps(trial.values, np.nan)
+    found = moments(main, trial.weights)
+    centres, spreads = found.centres, np.where(found.spreads > 0, found.spreads, 1.0)
+    scaled = np.nan_to_num((main - centres[:, None]) / spreads[:, None])
+    lone = np.isin(owners, basis.trial_only)
+    weighted = scaled[~lone] * trial.weights
+    # A ridge of one row per column keeps a small trial from fitting noise.
+    gram = weighted @ scaled[~lone].T + len(weighted) * np.eye(len(weighted))
+    slopes = np.zeros((lone.sum(), len(owners)))
+    slopes[:, ~lone] = np.linalg.solve(gram, weighted @ scaled[lone].T).T
+    slopes *= spreads[lone, None] / spreads
+    return np.column_stack([centres[lone] - slopes @ centres, slopes])
+
+
+def build_basis(
+    dataset: Dataset,
+    *,
+    curved: Collection[int] = (),
+    modifying: Collection[int] = (),
+    standardized: bool = True,
+) -> Basis:
+    """A basis with splines for those of `curved` that can have one, and interactions for
+    `modifying`."""
+    schema, table = dataset.schema, dataset.sample
+    columns, arms = schema.covariates, schema.arm_count
+    centres, spreads = _numeric_scaling(dataset)
+    arm_shares = _shares(dataset.margins.arms)
+
+    codes = {}
+    for index, column in enumerate(columns):
+        if count := len(column.levels):
+            shares = _shares(dataset.margins.levels[index])
+            symmetric = _centred(contrasts(count).T * np.sqrt(count / max(count - 1, 1)), shares)
+            codes[index] = symmetric if standardized else np.eye(count)[1:]
+    if standardized:
+        arm_codes = _centred(contrasts(arms).T / np.sqrt(2.0), arm_shares)
+    else:
+        arm_codes = np.delete(np.eye(arms), schema.control, axis=0)
+
+    weights = None if np.all(table.weights == 1) else table.weights
+    grids = {
+        index: (grid - centres[index]) / spreads[index]
+        for index in sorted(curved)
+        if index not in codes
+        and (grid := splines.quantile_grid(table.values[index], weights)) is not None
+    }
+    basis = Basis(
+        centres=centres,
+        spreads=spreads,
+        codes=codes,
+        arm_codes=arm_codes,
+        arm_shares=arm_shares,
+        curved=np.array(list(grids), dtype=np.intp),
+        curves=splines.fit_splines(list(grids.values())),
+        modifying=np.array(sorted(modifying) if arms > 1 else [], dtype=np.intp),
+        standardized=standardized,
+        trial_only=np.flatnonzero([not column.in_observational for column in columns]),
+        expected=np.zeros((0, 0)),
+    )
+    if len(basis.trial_only) and dataset.trial is not None:
+        basis = replace(basis, expected=_expected_from_shared(basis, dataset.trial))
+    return basis

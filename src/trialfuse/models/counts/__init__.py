@@ -1,0 +1,1 @@
+"""Tables of counts: a model for any outcome that has levels."""

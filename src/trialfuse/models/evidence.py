@@ -1,0 +1,69 @@
+"""From Laplace's approximation to the true evidence, spending draws only where it matters."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from trialfuse.arrays import Floats, Ints
+from trialfuse.engines.density import Evidence, Gaussian
+from trialfuse.engines.run import integrate
+from trialfuse.models.closed_form import closed_form, has_closed_form
+from trialfuse.models.model import Fits
+from trialfuse.models.regression import Regression, SubsetDensity
+from trialfuse.options import ModelOptions
+
+# Above this `roughness`, Laplace's error differs enough between subsets to move their odds.
+_ROUGH = 0.025
+_ROUGH_WITH_CLOSED_FORM = 0.002
+
+
+def roughness(regression: Regression, fits: Fits) -> Floats:
+    """(subsets,): about the size of Laplace's error per parameter.
+
+    That error grows with the distance over which the likelihood must look quadratic: the variance
+    that the rows, rather than the prior, leave to a linear predictor.
+    """
+    model, own = regression.model, regression.model.family.own_count
+    real = fits.coordinates < model.size - model.family.predictors
+    crowding = real.sum(axis=1) / (4 * regression.rows.count)
+    information = np.einsum("bii->bi", fits.likelihood.information)
+    left = information / np.einsum("bii->bi", fits.precisions) ** 2
+    left[:, own:] /= model.family.unit(fits.means[:, :own])[:, None] ** 2
+    # The intercept's own variance stands in where columns are in their own units.
+    return np.maximum(crowding, np.maximum(left.sum(axis=1) / real.sum(axis=1), left[:, own]))
+
+
+def needs_correction(regression: Regression, fits: Fits, options: ModelOptions) -> bool:
+    if options.engine != "auto":
+        return options.engine != "laplace"
+    limit = _ROUGH_WITH_CLOSED_FORM if has_closed_form(regression) else _ROUGH
+    return bool(roughness(regression, fits).max() > limit)
+
+
+def true_evidence(
+    regression: Regression,
+    columns: Ints,
+    fit: tuple[Fits, int],
+    options: ModelOptions,
+    tolerance: float = 0.01,
+    draws: int = 0,
+) -> Evidence:
+    """The evidence of one subset by the chosen engine, starting from member `fit[1]` of `fit[0]`.
+
+    Its random numbers depend on the subset alone, not on what else was computed.
+    """
+    fits, index = fit
+    columns = columns[columns < regression.model.width]
+    size = len(regression.model.coordinates(columns))
+    covariance = np.linalg.inv(fits.precisions[index, :size, :size])
+    start = Gaussian(fits.means[index, :size], (covariance + covariance.T) / 2)
+    rng = np.random.default_rng([options.seed, *columns.tolist()])
+    if options.engine == "auto" and has_closed_form(regression):
+        return closed_form(regression, columns, start, draws, rng)
+    density = SubsetDensity(regression, columns)
+    found = integrate(
+        density, start, engine=options.engine, rng=rng, draws=draws, tolerance=tolerance
+    )
+    if options.engine == "laplace":  # the prior's scale is summed over, not approximated
+        return replace(found, log_value=float(fits.log_evidence[index]))
+    return found

@@ -1,0 +1,118 @@
+"""The passes over a block of rows, for any family and for several subsets at once.
+
+A point holds the family's own parameters, then the coefficients by column and by predictor.
+"""
+
+import numpy as np
+
+from trialfuse.arrays import Floats, Ints, logsumexp
+from trialfuse.engines.newton import Quadratic, times
+from trialfuse.models.rows import Block
+from trialfuse.outcomes.family import Derivatives, Family
+
+_CACHED_VALUES = 1 << 17  # about what the processor's inner caches hold
+
+
+def predictors(family: Family, points: Floats, matrix: Floats) -> tuple[Floats, Floats]:
+    """Linear predictors (batch, predictors, rows) and own parameters. `matrix` is
+    (columns, rows), or (batch, columns, rows) where each point has columns of its own."""
+    own, width = points[:, : family.own_count], family.predictors
+    coefficients = points[:, family.own_count :].reshape(len(points), -1, width).mT
+    if matrix.ndim == 3:
+        return coefficients @ matrix, own
+    eta = coefficients.reshape(-1, len(matrix)) @ matrix
+    return eta.reshape(len(points), width, -1), own
+
+
+def _mixed(block: Block, values: Floats) -> tuple[Floats, Floats]:
+    """The summed log likelihood, and the weight that each completion has in its derivatives."""
+    if block.log_shares is None:
+        return values @ block.weights, block.weights
+    joint = values.reshape(len(values), *block.log_shares.shape) + block.log_shares
+    by_row = logsumexp(joint, axis=1)
+    weights = np.exp(joint - by_row[:, None]) * block.weights
+    return by_row @ block.weights, weights.reshape(values.shape)
+
+
+def log_likelihoods(family: Family, columns: Ints, points: Floats, block: Block) -> Floats:
+    """(draws,): one subset at many points."""
+    matrix = block.matrix[columns]
+    step = max(4, _CACHED_VALUES // (8 * family.predictors * matrix.shape[1]))
+    parts = []
+    for first in range(0, len(points), step):
+        eta, own = predictors(family, points[first : first + step], matrix)
+        parts.append(_mixed(block, family.log_likelihood(block.outcome, eta, own))[0])
+    return np.concatenate(parts)
+
+
+def _gradient(matrix: Floats, rows: Derivatives, weights: Floats) -> Floats:
+    linear = (matrix @ (rows.score * weights[..., None, :]).mT).reshape(len(matrix), -1)
+    if rows.own_score is None:
+        return linear
+    return np.concatenate([times(rows.own_score, weights), linear], axis=1)
+
+
+def value_and_gradient(family: Family, columns: Ints, point: Floats, block: Block) -> Floats:
+    """(1 + k,): the log likelihood of one subset at one point, then its gradient."""
+    matrix = block.matrix[columns][None]
+    rows = family.derivatives(block.outcome, *predictors(family, point[None], matrix))
+    value, weights = _mixed(block, rows.value)
+    return np.append(value, _gradient(matrix, rows, weights))
+
+
+def _information(family: Family, matrix: Floats, rows: Derivatives, weights: Floats) -> Floats:
+    own, width = family.own_count, family.predictors
+    size = own + matrix.shape[1] * width
+    information = np.zeros((len(matrix), size, size))
+    for first in range(width):
+        these = slice(own + first, None, width)
+        root = np.sqrt(np.abs(rows.curvature[:, first, first]) * weights)
+        scaled = matrix * root[:, None]
+        information[:, these, these] = scaled @ scaled.mT
+        for second in range(first):
+            those = slice(own + second, None, width)
+            cross = (matrix * (rows.curvature[:, first, second] * weights)[:, None]) @ matrix.mT
+            information[:, these, those] = information[:, those, these] = cross
+        if rows.cross_curvature is not None:
+            cross = (rows.cross_curvature[:, :, first] * weights[..., None, :]) @ matrix.mT
+            information[:, :own, these], information[:, these, :own] = cross, cross.mT
+    if rows.own_curvature is not None:
+        information[:, :own, :own] = rows.own_curvature(weights)
+    return information
+
+
+def _lost_information(matrix: Floats, rows: Derivatives, weights: Floats, block: Block) -> Floats:
+    """What the gaps cost: the variance of the score over completions (Louis 1982)."""
+    batch, length, people = len(matrix), matrix.shape[2], len(block.weights)
+    scores = (matrix[:, :, None] * rows.score[:, None]).reshape(batch, -1, length)
+    if rows.own_score is not None:
+        scores = np.concatenate([rows.own_score, scores], axis=1)
+    by_completion = scores.reshape(*scores.shape[:2], -1, people)
+    shares = weights.reshape(batch, -1, people) / block.weights
+    by_completion -= np.einsum("bkcr,bcr->bkr", by_completion, shares)[:, :, None]
+    scores *= np.sqrt(weights)[:, None]
+    return scores @ scores.mT
+
+
+def expansions(family: Family, columns: Ints, points: Floats, block: Block) -> Quadratic:
+    """Second-order expansions of the log likelihood: subset `columns[i]` around `points[i]`."""
+    result = Quadratic.zeros(*points.shape)
+    padding, own = len(block.matrix) - 1, family.own_count
+    widths = (columns != padding).sum(axis=1)
+    step = max(1, _CACHED_VALUES // ((columns.shape[1] + 3 * own) * len(block.outcome)))
+    for first in range(0, len(points), step):
+        part = slice(first, first + step)
+        width = widths[part].max()
+        size = own + width * family.predictors
+        whole = step == 1 and width == padding
+        matrix = block.matrix[None, :padding] if whole else block.matrix[columns[part, :width]]
+        at = points[part, :size]
+        rows = family.derivatives(block.outcome, *predictors(family, at, matrix))
+        value, weights = _mixed(block, rows.value)
+        information = _information(family, matrix, rows, weights)
+        if block.log_shares is not None:
+            information -= _lost_information(matrix, rows, weights, block)
+        found = Quadratic.around(at, value, _gradient(matrix, rows, weights), information)
+        result.constant[part], result.linear[part, :size] = found.constant, found.linear
+        result.information[part, :size, :size] = found.information
+    return result

@@ -1,0 +1,175 @@
+"""A table's model matrix in blocks of rows. Every likelihood is a sum over these blocks."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Protocol, cast
+
+import numpy as np
+
+from trialfuse import progress
+from trialfuse.arrays import Floats
+from trialfuse.missing.model import GapModel
+from trialfuse.models.basis import Basis
+from trialfuse.tables.table import Parts, Sum, Table
+
+Purpose = Literal["observational", "trial"]
+
+_BLOCK_ROWS = 8192
+
+
+@dataclass(frozen=True)
+class Block:
+    """Complete rows, or rows with gaps. Each of those stands once per completion, and its
+    likelihood is the weighted sum over them."""
+
+    matrix: Floats  # (columns + 1, completions * rows)
+    outcome: Floats  # (completions * rows,)
+    weights: Floats  # (rows,)
+    log_shares: Floats | None = None  # (completions, rows); None for complete rows
+
+
+class Rows(Protocol):
+    @property
+    def count(self) -> float:
+        """The number of people: the sum of the weights."""
+
+    @property
+    def has_gaps(self) -> bool: ...
+
+    def total(self, function: Callable[[Block], Sum]) -> Sum:
+        """The sum of `function` over all blocks."""
+
+
+@dataclass(frozen=True)
+class MemoryRows:
+    blocks: tuple[Block, ...]
+
+    @functools.cached_property
+    def count(self) -> float:
+        return float(sum(block.weights.sum() for block in self.blocks))
+
+    @property
+    def has_gaps(self) -> bool:
+        return any(block.log_shares is not None for block in self.blocks)
+
+    def total(self, function: Callable[[Block], Sum]) -> Sum:
+        return functools.reduce(operator.add, map(function, self.blocks))
+
+
+@dataclass(frozen=True)
+class StackedRows:
+    first: Rows
+    second: Rows
+
+    @property
+    def count(self) -> float:
+        return self.first.count + self.second.count
+
+    @property
+    def has_gaps(self) -> bool:
+        return self.first.has_gaps or self.second.has_gaps
+
+    def total(self, function: Callable[[Block], Sum]) -> Sum:
+        return operator.add(self.first.total(function), self.second.total(function))
+
+
+def _collapsed(table: Table) -> Table:
+    """Equal rows as one, with their weights summed, where a sample shows that it pays."""
+
+    def stacked(part: Table) -> Floats:
+        return np.nan_to_num(np.vstack([part.outcome, part.arm, part.values]), nan=np.inf)
+
+    if len(table) < 4096:
+        return table
+    sample = table.take(slice(None, None, len(table) // 1024))
+    if len(np.unique(sample.values[:4].sum(axis=0))) > 0.8 * len(sample):
+        return table
+    if np.unique(stacked(sample), axis=1).shape[1] > 0.8 * len(sample):
+        return table
+    cells = stacked(table)
+    order = np.lexsort(cells)
+    cells = cells[:, order]
+    firsts = np.flatnonzero(np.append(True, (cells[:, 1:] != cells[:, :-1]).any(axis=0)))
+    kept = table.take(order[firsts])
+    return Table(kept.outcome, kept.arm, kept.values, np.add.reduceat(table.weights[order], firsts))
+
+
+def _even_slices(count: int, most: int) -> Iterator[slice]:
+    parts = -(-count // most)
+    return (slice(count * part // parts, count * (part + 1) // parts) for part in range(parts))
+
+
+def encode(
+    table: Table, basis: Basis, gaps: Callable[[], GapModel], purpose: Purpose
+) -> Iterator[Block]:
+    """The blocks of a table. `gaps` is only called if there are any."""
+    observational = purpose == "observational"
+    table = _collapsed(table)
+    lacking = np.isnan(table.values.sum(axis=1))
+    lacking[basis.trial_only] &= not observational
+    if lacking.any():
+        filled = gaps().complete(table, purpose)
+        incomplete, copies = table.take(filled.rows), filled.values.shape[2]
+        for part in _even_slices(len(incomplete), max(1, _BLOCK_ROWS // copies)):
+            values = filled.values[:, part].transpose(0, 2, 1).reshape(len(table.values), -1)
+            yield Block(
+                basis.matrix(values, np.tile(incomplete.arm[part], copies), observational),
+                np.tile(incomplete.outcome[part], copies),
+                incomplete.weights[part],
+                np.ascontiguousarray(filled.log_weights[part].T),
+            )
+        table = table.take(np.delete(np.arange(len(table)), filled.rows))
+    if len(basis.trial_only):
+        table = replace(table, values=np.nan_to_num(table.values))
+    for part in _even_slices(len(table), _BLOCK_ROWS):
+        rows = table.take(part)
+        yield Block(basis.matrix(rows.values, rows.arm, observational), rows.outcome, rows.weights)
+
+
+@dataclass(frozen=True)
+class SlicedTable:
+    """A table in memory, as `Parts`."""
+
+    table: Table
+
+    def fold(
+        self, function: Callable[[Table], Sum], combine: Callable[[Sum, Sum], Sum], task: str
+    ) -> Sum:
+        def results() -> Iterator[Sum]:
+            for part in _even_slices(len(self.table), 8 * _BLOCK_ROWS):
+                yield function(self.table.take(part))
+                progress.advance(task, part.stop, len(self.table))
+
+        return functools.reduce(combine, results())
+
+
+@dataclass(frozen=True)
+class StreamedRows:
+    """Observational rows whose blocks are built anew in each pass, and never held."""
+
+    parts: Parts
+    basis: Basis
+    gaps: GapModel | None  # None if no row has any
+    count: float
+
+    @property
+    def has_gaps(self) -> bool:
+        return self.gaps is not None
+
+    def total(self, function: Callable[[Block], Sum]) -> Sum:
+        on_part = functools.partial(_total_of_part, self.basis, self.gaps, np.geterr(), function)
+        return self.parts.fold(on_part, operator.add, "Passing over the rows")
+
+
+def _total_of_part(
+    basis: Basis,
+    gaps: GapModel | None,
+    errors: Any,
+    function: Callable[[Block], Sum],
+    part: Table,
+) -> Sum:
+    with np.errstate(**errors):  # the caller's settings do not reach another thread
+        blocks = encode(part, basis, lambda: cast(GapModel, gaps), "observational")
+        return functools.reduce(operator.add, map(function, blocks))

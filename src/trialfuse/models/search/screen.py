@@ -1,0 +1,149 @@
+"""One quadratic approximation of the likelihood, which scores any subset without the rows."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from trialfuse.arrays import Floats, Ints, Mask, logsumexp
+from trialfuse.engines.newton import Quadratic, cholesky, plus_diagonal, times, whitened
+from trialfuse.models.model import Fits, Model, live_scales
+from trialfuse.models.regression import Regression
+from trialfuse.models.search.space import Space
+
+_SCALE_WINDOW = 6.0
+
+
+@dataclass(frozen=True)
+class Screen:
+    model: Model
+    space: Space
+    # Over all coordinates, and zero at the padding column's. A batch of one, or of one for each
+    # of `scales` once some terms have been integrated out.
+    whole: Quadratic
+    scales: slice
+    tilt: Floats | None = None  # by coordinate: a learned correction of the log evidence
+
+    def _by_layer(self, coordinates: Ints) -> Quadratic:
+        """(layers of `whole`, subsets, ...)."""
+        cells = coordinates[:, :, None] * self.model.size + coordinates[:, None]
+        return Quadratic(
+            self.whole.constant[:, None].repeat(len(coordinates), axis=1),
+            self.whole.linear.take(coordinates, axis=1),
+            self.whole.information.reshape(len(self.whole.constant), -1).take(cells, axis=1),
+        )
+
+    def restricted(self, coordinates: Ints) -> Quadratic:
+        found = self._by_layer(coordinates)
+        return Quadratic(found.constant[0], found.linear[0], found.information[0])
+
+    def fit(self, columns: Ints) -> Fits:
+        coordinates = self.model.coordinates(columns)
+        return self.model.posterior(self.restricted(coordinates), coordinates, self.scales)
+
+    def by_scale(self, states: Mask) -> Floats:
+        coordinates = self.model.coordinates(self.space.columns(states))
+        found = self.model.evidence_by_scale(self._by_layer(coordinates), coordinates, self.scales)
+        return found + np.reshape(self._tilt_of(coordinates), (-1, 1))
+
+    def _tilt_of(self, coordinates: Ints) -> Floats | float:
+        return 0.0 if self.tilt is None else self.tilt[coordinates].sum(axis=-1)
+
+    def tilted(self, by_term: Floats) -> "Screen":
+        tilt = np.zeros(self.model.size) if self.tilt is None else self.tilt.copy()
+        firsts = np.array([columns[:1] for columns in self.space.columns_of_terms])
+        tilt[self.model.coefficients_of(firsts)[:, 0]] += by_term
+        return replace(self, tilt=tilt)
+
+    def log_posterior(self, states: Mask) -> Floats:
+        return logsumexp(self.by_scale(states)) + self.space.log_prior(states)
+
+    def near(self, state: Mask) -> "Screen":
+        """The screen without the prior scales that subsets like this one rule out."""
+        by_scale = replace(self, scales=slice(0, None)).by_scale(state[None])
+        return replace(self, scales=live_scales(by_scale, _SCALE_WINDOW))
+
+    def given(self, certain: Mask) -> "Screen":
+        """The screen over the other terms, with the `certain` main effects integrated out once
+        and for all. That spares every later factorization their columns."""
+        columns = self.space.columns_added_by(certain)
+        inside, prior = self.model.coefficients_of(columns), self.model.prior
+        coupling, linear = self.whole.information[0, inside], self.whole.linear[0, inside]
+        ridge = prior.precisions[self.scales][:, inside]
+        factor = cholesky(plus_diagonal(coupling[None, :, inside].repeat(len(ridge), 0), ridge))
+        solved = np.linalg.inv(factor) @ np.column_stack([coupling, linear])
+        moved, pull = solved[:, :, :-1], solved[:, :, -1]
+        occam = 0.5 * np.log(ridge) - np.log(np.einsum("gii->gi", factor))
+        gain = Quadratic(
+            (0.5 * pull**2 + occam).sum(axis=1), -times(moved.mT, pull), -(moved.mT @ moved)
+        )
+        gain.constant[:] += self._tilt_of(inside)
+        return replace(self, space=self.space.given(certain), whole=self.whole + gain)
+
+    @cached_property
+    def _by_width(self) -> list[tuple[Ints, Ints, Floats]]:
+        """For each width of term: the terms, their coordinates, and their information."""
+        columns = self.space.columns_of_terms
+        widths = np.array([len(these) for these in columns])
+        groups: list[tuple[Ints, Ints, Floats]] = []
+        for width in np.unique(widths):
+            terms = np.flatnonzero(widths == width)
+            coordinates = self.model.coefficients_of(np.array([columns[t] for t in terms]))
+            groups.append((terms, coordinates, self._by_layer(coordinates).information))
+        return groups
+
+    def log_odds(self, states: Mask, scale: Ints | None = None) -> Floats:
+        """(subsets, terms): the posterior log odds of each term given the other terms and the
+        prior scale (an index into `scales`; by default each subset's likeliest). One matrix product
+        scores every neighbour."""
+        if scale is None:
+            scale = self.by_scale(states).argmax(axis=1)
+        prior, every = self.model.prior, np.arange(len(states))[:, None]
+        layer = np.minimum(scale, len(self.whole.constant) - 1)
+        coordinates = self.model.coordinates(self.space.columns(states))
+        precision = prior.precisions[self.scales][scale]
+        log_precision = prior.log_precisions[self.scales][scale]
+        coupling = self.whole.information[layer[:, None], coordinates]  # (subsets, k, all)
+        linear = self.whole.linear[layer]
+        inside = np.take_along_axis(coupling, coordinates[:, None], axis=2)
+        ridge = precision[every, coordinates] + 1e-12 * np.einsum("bii->bi", inside)
+        covariance = np.linalg.inv(plus_diagonal(inside, ridge))
+        mean = times(covariance, linear[every, coordinates])
+        explained = covariance @ coupling
+        residual = linear - (mean[:, None] @ coupling)[:, 0]
+        place = np.zeros(linear.shape, dtype=np.intp)
+        place[every, coordinates] = np.arange(coordinates.shape[1])
+
+        odds = self.space.prior_log_odds(states)
+        for terms, where, information in self._by_width:
+            # A term that is out is scored by its Schur complement, one that is in by its
+            # posterior density at zero.
+            if where.shape[1] == 1:
+                shared = np.einsum("bkc,bkc->bc", coupling, explained)[:, where, None]
+            else:
+                shared = coupling.mT[:, where] @ explained.mT[:, where].mT
+            matrices, vectors = information[layer] - shared, residual.take(where, axis=1)
+            included = states[:, terms]
+            subset, term = np.nonzero(included)
+            owner, spot = subset[:, None], place[subset[:, None], where[term]]
+            matrices[subset, term] = covariance[owner[:, None], spot[..., None], spot[:, None]]
+            vectors[subset, term] = mean[owner, spot]
+            added = precision.take(where, axis=1) * ~included[:, :, None]
+            gain, size = whitened(matrices, vectors, added)
+            narrowness = 0.5 * log_precision.take(where, axis=1).sum(axis=2)
+            odds[:, terms] += (
+                gain + np.where(included, size, -size) + narrowness + self._tilt_of(where)
+            )
+        return odds
+
+
+def whole_point(model: Model, fits: Fits, index: int = 0) -> Floats:
+    """(1, all coordinates): one fit's mean, and zero for the columns that it leaves out."""
+    point = np.zeros((1, model.size))
+    point[0, fits.coordinates[index]] = fits.means[index]
+    return point
+
+
+def screen_at(regression: Regression, space: Space, point: Floats) -> Screen:
+    every = np.arange(regression.model.width + 1)[None]
+    return Screen(regression.model, space, regression.expand(every, point), slice(0, None))

@@ -1,0 +1,71 @@
+"""Multinomial logistic regression, with one linear predictor fewer than there are levels."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from trialfuse.arrays import Floats, contrasts, logsumexp, softmax
+from trialfuse.column import Label
+from trialfuse.outcomes.family import Derivatives, Family
+from trialfuse.outcomes.measures import Measure
+from trialfuse.outcomes.outcome import Levelled
+
+
+class Multinomial(Family):
+    @property
+    def predictors(self) -> int:
+        return self.level_count - 1
+
+    @property
+    def _coding(self) -> Floats:
+        """(levels, predictors): the levels' logits are `coding @ eta`."""
+        if self.normal_scale:
+            return np.eye(self.level_count)[:, 1:]
+        return contrasts(self.level_count) / np.sqrt(2.0)
+
+    def log_likelihood(self, outcome: Floats, eta: Floats, own: Floats) -> Floats:
+        logits = self._coding @ eta
+        chosen = logits[:, outcome.astype(np.intp), np.arange(len(outcome))]
+        return chosen - logsumexp(logits, axis=1)
+
+    def derivatives(self, outcome: Floats, eta: Floats, own: Floats) -> Derivatives:
+        coding, probability = self._coding, self.response(eta, own)
+        mean = coding.T @ probability
+        products = (coding[:, :, None] * coding[:, None]).reshape(self.level_count, -1)
+        second = (products.T @ probability).reshape(*mean.shape[:2], *mean.shape[1:])
+        return Derivatives(
+            value=self.log_likelihood(outcome, eta, own),
+            score=coding.T.take(outcome.astype(np.intp), axis=1) - mean,
+            curvature=second - mean[:, :, None] * mean[:, None],
+        )
+
+    def response(self, eta: Floats, own: Floats) -> Floats:
+        return softmax(self._coding @ eta, axis=1)
+
+    def start(self, outcome: Floats, weights: Floats) -> Floats:
+        logits, coding = np.log(self.level_shares(outcome, weights)), self._coding
+        return np.linalg.solve(coding[1:] - coding[0], logits[1:] - logits[0])
+
+    def coefficients(
+        self, terms: Sequence[str], levels: Sequence[str], linear: Floats, own: Floats
+    ) -> dict[str, Floats]:
+        logits = linear @ (self._coding - self._coding[0]).T
+        return {
+            f"{term}: {levels[level]} vs {levels[0]}": logits[:, index, level]
+            for level in range(1, self.level_count)
+            for index, term in enumerate(terms)
+        }
+
+
+class Categorical(Levelled):
+    kind, likelihood = "categorical", Multinomial
+
+    @property
+    def scores(self) -> None:
+        return None
+
+    def measures(self, better: str | None = None) -> list[Measure]:
+        return self.by_level()
+
+    def difference(self, level: Label | None = None) -> Measure:
+        return next(measure for measure in self.by_level() if measure.level == level)

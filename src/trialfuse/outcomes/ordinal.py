@@ -1,0 +1,196 @@
+"""Proportional odds: logit P(Y <= j) = cut_j - eta.
+
+The cuts are held centred, as the logs of their gaps, and the intercept carries their mean. So a
+shift of all cuts is a shift of the intercept, as in every other family. A row's probability
+factors into sigmoid(upper - eta) * sigmoid(eta - lower) * (1 - exp(-gap)), which has no
+cancellation in either tail.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from trialfuse.arrays import LOG_TWO_PI, Floats, sigmoid
+from trialfuse.outcomes.family import Derivatives, Family, logistic_loss, logistic_loss_derivatives
+from trialfuse.outcomes.measures import Measure, logit
+from trialfuse.outcomes.outcome import Levelled
+
+# Equally likely spreads of the cuts: an everyday one, and one for a nearly determined outcome.
+_CUT_SCALES = (2.5, 10.0)
+
+
+def _gaps(own: Floats) -> Floats:
+    return np.exp(np.clip(own, -200.0, 200.0))
+
+
+def _with_ends(inner: Floats, first: float = 0.0, last: float = 0.0) -> Floats:
+    padded = np.empty((*inner.shape[:-1], inner.shape[-1] + 2))
+    padded[..., 0], padded[..., 1:-1], padded[..., -1] = first, inner, last
+    return padded
+
+
+class ProportionalOdds(Family):
+    @property
+    def own_count(self) -> int:
+        return self.level_count - 2
+
+    @property
+    def cut_scales(self) -> Floats:
+        return np.array([self.normal_scale] if self.normal_scale else _CUT_SCALES, dtype=float)
+
+    @property
+    def intercept_scale(self) -> float:
+        return float(self.cut_scales[-1]) / math.sqrt(self.level_count - 1)
+
+    @property
+    def _spacing(self) -> Floats:
+        """(gaps, cuts): the centred cuts are `gaps @ spacing`."""
+        above = np.arange(self.level_count - 1) > np.arange(self.own_count)[:, None]
+        return above - above.mean(axis=1, keepdims=True)
+
+    def _margins(self, outcome: Floats, eta: Floats, gaps: Floats) -> tuple[Floats, Floats, Floats]:
+        level = outcome.astype(np.intp)
+        edges = _with_ends(gaps @ self._spacing, -np.inf, np.inf)
+        width = _with_ends(np.log(-np.expm1(-gaps)))
+        return (
+            eta[:, 0] - edges[:, 1:].take(level, axis=1),
+            edges.take(level, axis=1) - eta[:, 0],
+            width.take(level, axis=1),
+        )
+
+    def log_likelihood(self, outcome: Floats, eta: Floats, own: Floats) -> Floats:
+        over, under, width = self._margins(outcome, eta, _gaps(own))
+        return width - logistic_loss(over)[0] - logistic_loss(under)[0]
+
+    def derivatives(self, outcome: Floats, eta: Floats, own: Floats) -> Derivatives:
+        gaps = _gaps(own)
+        over, under, width = self._margins(outcome, eta, gaps)
+        over_loss, over_slope, over_bend = logistic_loss_derivatives(over)
+        under_loss, under_slope, under_bend = logistic_loss_derivatives(under)
+
+        # (batch, own, levels): how each level's upper cut, lower cut and width move.
+        moves = _with_ends(gaps[:, :, None] * self._spacing)
+        upper, lower = moves[..., 1:], moves[..., :-1]
+        ratio = gaps / -np.expm1(-gaps)
+        own_level = _with_ends(np.eye(self.own_count))
+        width_slope = (ratio * np.exp(-gaps))[:, :, None] * own_level
+        member = self.observed(outcome)
+
+        def by_row(*pairs: tuple[Floats, Floats]) -> Floats:
+            tables = np.concatenate([table for table, _ in pairs], axis=2)
+            return tables @ np.concatenate([member * row[:, None] for _, row in pairs], axis=1)
+
+        def own_curvature(weights: Floats) -> Floats:
+            def total(values: Floats) -> Floats:
+                return (values @ member.T)[..., None, :]
+
+            return (
+                (upper * total(weights * over_bend)) @ upper.mT
+                + (lower * total(weights * under_bend)) @ lower.mT
+                + (width_slope * ratio[:, :, None] * total(weights)) @ own_level.T
+            )
+
+        return Derivatives(
+            value=width - over_loss - under_loss,
+            score=(under_slope - over_slope)[:, None],
+            curvature=(over_bend + under_bend)[:, None, None],
+            own_score=by_row((upper, over_slope), (-lower, under_slope)) + width_slope @ member,
+            cross_curvature=by_row((-upper, over_bend), (-lower, under_bend))[:, :, None],
+            own_curvature=own_curvature,
+        )
+
+    def response(self, eta: Floats, own: Floats) -> Floats:
+        # One exp serves all cuts. Levels lie outermost in memory, so each step is contiguous.
+        cuts = np.exp(-np.clip(_gaps(own) @ self._spacing, -300.0, 300.0))
+        odds = np.exp(np.clip(eta[:, 0], -300.0, 300.0))
+        probability, before = np.empty((self.level_count, *odds.shape)), np.zeros(1)
+        for cut, level in zip(cuts.T, probability, strict=False):
+            above = odds * cut[:, None]
+            below = np.reciprocal(above + 1.0)
+            np.subtract(below, before, out=level)
+            before = below
+        np.multiply(above, before, out=probability[-1])
+        return probability.transpose(1, 0, 2)
+
+    def start(self, outcome: Floats, weights: Floats) -> Floats:
+        below = np.cumsum(self.level_shares(outcome, weights))[:-1]
+        cuts = np.log(below / (1.0 - below))
+        return np.append(np.log(np.diff(cuts)), -cuts.mean())
+
+    def own_prior(self, own: Floats, jacobian: bool = True) -> tuple[Floats, Floats, Floats]:
+        """Sorted independent normal cuts, less their mean, which is the intercept's prior."""
+        gaps, scales, count = _gaps(own), self.cut_scales, self.own_count
+        cuts, moves = gaps @ self._spacing, gaps[:, :, None] * self._spacing
+        by_scale = -0.5 * (cuts**2).sum(axis=1)[:, None] / scales**2 - count * np.log(scales)
+        mixed = np.logaddexp.reduce(by_scale, axis=1)
+        precision = np.exp(by_scale - mixed[:, None]) @ scales[:, None] ** -2.0
+        constant = math.lgamma(count + 2) - 0.5 * (math.log(count + 1) + count * LOG_TWO_PI)
+        value = constant + mixed - math.log(len(scales)) + jacobian * own.sum(axis=1)
+        gradient = jacobian - precision * (moves @ cuts[:, :, None])[:, :, 0]
+        # The identity is what the curvature of exp adds, over likelihood and prior, at the mode.
+        return value, gradient, precision[:, :, None] * (moves @ moves.mT) + np.eye(count)
+
+    def coefficients(
+        self, terms: Sequence[str], levels: Sequence[str], linear: Floats, own: Floats
+    ) -> dict[str, Floats]:
+        cuts = _gaps(own) @ self._spacing - linear[:, 0]
+        named = super().coefficients(terms[1:], levels, linear[:, 1:], own)
+        return named | {
+            f"cut {levels[j]}|{levels[j + 1]}": cuts[:, j] for j in range(self.level_count - 1)
+        }
+
+
+def _net_higher(means: Floats) -> Floats:
+    """P(higher) - P(lower), for a treated person against an independent control."""
+    order = np.arange(means.shape[-1])
+    return np.vecdot(means[..., 1, :] @ np.sign(order[:, None] - order), means[..., 0, :])
+
+
+def _common_log_odds(means: Floats) -> Floats:
+    """The proportional-odds fit to the two arms' distributions, by Fisher scoring."""
+    occurring = means.reshape(-1, means.shape[-1]).max(axis=0) > 1e-5
+    if occurring.sum() < 2:
+        return np.full(means.shape[:-2], np.nan)
+    shares = np.maximum(means[..., occurring], 0.0) + 1e-7
+    shares /= shares.sum(axis=-1, keepdims=True)
+    cuts = shares.shape[-1] - 1
+    design = np.stack(
+        [np.column_stack([np.eye(cuts), np.full(cuts, sign)]) for sign in (0.5, -0.5)]
+    )
+    pooled = logit(np.cumsum(shares.mean(axis=-2), axis=-1)[..., :-1])
+    point = np.concatenate([pooled, np.zeros((*pooled.shape[:-1], 1))], axis=-1)
+    difference = np.eye(cuts + 1, cuts) - np.eye(cuts + 1, cuts, -1)
+    for _ in range(25):
+        below = sigmoid((design @ point[..., None, :, None])[..., 0])
+        fitted = np.maximum(np.diff(below, prepend=0.0, append=1.0), 1e-12)
+        slopes = difference @ (design * (below * (1 - below))[..., None])
+        weighted = (slopes / fitted[..., None]).mT
+        information = (weighted @ slopes).sum(axis=-3) + 1e-12 * np.eye(cuts + 1)
+        step = np.linalg.solve(information, (weighted @ shares[..., None]).sum(axis=-3))[..., 0]
+        point = point + step / np.maximum(np.abs(step).max(axis=-1, keepdims=True), 1.0)
+        if np.abs(step[..., -1]).max() < 1e-3:
+            break
+    return point[..., -1]
+
+
+class Ordinal(Levelled):
+    kind, likelihood = "ordinal", ProportionalOdds
+
+    @property
+    def scores(self) -> Floats:
+        """Levels count as their own numbers if those rise, and as 1, 2, 3, ... otherwise."""
+        numeric = all(isinstance(level, int | float) for level in self.levels)
+        if numeric and np.all(np.diff(np.array(self.levels, dtype=float)) > 0):
+            return np.array(self.levels, dtype=float)
+        return np.arange(1.0, len(self.levels) + 1)
+
+    def measures(self, better: str | None = None) -> list[Measure]:
+        sign = -1.0 if better == "lower" else 1.0
+        net = "better_minus_worse" if better else "higher_minus_lower"
+        return [
+            Measure("common_odds_ratio", _common_log_odds, True),
+            Measure(net, lambda means: sign * _net_higher(means)),
+            self.difference(),
+            *self.by_level(),
+        ]

@@ -1,0 +1,58 @@
+"""A table as it was read, before its columns have types."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from trialfuse.arrays import Ints, Mask
+from trialfuse.column import Label
+from trialfuse.errors import InputError
+from trialfuse.tables.spelling import quoted
+from trialfuse.tables.table import Finding
+
+TWICE = -1  # the place of a name that several columns have
+
+
+@dataclass(frozen=True)
+class RawTable:
+    """Cells, and what the file says about them. A file's index holds its row numbers."""
+
+    frame: pd.DataFrame
+    names: list[str]
+    title: str = "the table"
+    places: Mapping[str, int] = field(default_factory=dict)  # by name, after renaming
+    rules: Mapping[str, Mapping[Any, Any]] = field(default_factory=dict)  # new value, None if gap
+    labels: Mapping[int, Mapping[Label, str]] = field(default_factory=dict)  # by place
+    nominal: frozenset[int] = frozenset()  # places whose labels are declared to have no order
+    decimal: str = ""  # the mark that the first rows of a text file show
+    semicolons: bool = False  # then 1.234 may well be a thousand
+    from_grid: bool = False  # a text file or a sheet, which may end in notes
+    findings: tuple[Finding, ...] = ()
+    # Where these rows are the digest of a larger table: its usable rows, and by place the number
+    # of its cells that each row's cell stands for.
+    stands_for: int = 0
+    frequencies: Mapping[int, Ints] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def take(self, rows: Mask) -> "RawTable":
+        if rows.all():
+            return self
+        frequencies = {place: counts[rows] for place, counts in self.frequencies.items()}
+        return replace(self, frame=self.frame.iloc[np.flatnonzero(rows)], frequencies=frequencies)
+
+    def column(self, name: str) -> "pd.Series[Any]":
+        if self.places[name] == TWICE:
+            raise InputError(
+                f"Several columns of {self.title} are named {name!r}. Rename or remove all but one."
+            )
+        return self.frame.iloc[:, self.places[name]]
+
+    def cell(self, name: str, row: int) -> str:
+        """The start of a sentence about one cell."""
+        value, number = quoted(self.column(name).iloc[row]), quoted(self.frame.index[row])
+        return f"Column {name!r} of {self.title} holds {value} in row {number}"

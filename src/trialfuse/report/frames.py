@@ -1,0 +1,70 @@
+"""A fit's results as named frames, for a spreadsheet or for further work."""
+
+from dataclasses import asdict
+
+import pandas as pd
+
+from trialfuse.analyses.subgroups.curves import Curve
+from trialfuse.analyses.validation.record import ValidationRecord
+from trialfuse.report.summaries import Summaries
+from trialfuse.results.boundary import BoundaryRecord
+from trialfuse.results.description import Description
+
+
+def data_tables(description: Description) -> dict[str, pd.DataFrame]:
+    counts = [{"table": table, **asdict(count)} for table, count in description.counts.items()]
+    findings = [(each.severity, each.message) for each in description.findings]
+    return {
+        "row_counts": pd.DataFrame(counts),
+        "findings": pd.DataFrame(findings, columns=["severity", "message"]),
+    }
+
+
+def boundary_tables(record: BoundaryRecord) -> dict[str, pd.DataFrame]:
+    return {"covariates": record.terms.reset_index(), "subsets": record.models.copy()}
+
+
+def _curve_table(curves: tuple[Curve, ...], description: Description, change: bool) -> pd.DataFrame:
+    schema = description.schema
+    assert schema.treatment is not None
+    rows = [
+        (curve.covariate, value, label, *limits)
+        for curve in curves
+        for arm, label in enumerate(schema.treatment.levels)
+        if not (change and arm == schema.control)
+        for value, limits in zip(
+            curve.values, (curve.effects if change else curve.means)[arm].tolist(), strict=True
+        )
+    ]
+    return pd.DataFrame(rows, columns=["covariate", "value", "arm", "estimate", "lower", "upper"])
+
+
+def _validation_tables(found: ValidationRecord) -> dict[str, pd.DataFrame]:
+    frames = {
+        "validation": found.losses,
+        "calibration": found.calibration,
+        "policies": found.policies,
+    }
+    return {name: frame.copy() for name, frame in frames.items() if frame is not None}
+
+
+def fit_tables(found: Summaries) -> dict[str, pd.DataFrame]:
+    record, populations, checked = found.record, found.record.populations, found.validation
+    splits = {split.covariate or "(prognosis)": split.effects for split in found.subgroups}
+    subgroups = pd.concat(splits, names=["by"]).reset_index("by") if splits else pd.DataFrame()
+    return {
+        "effects": record.effects.copy(),
+        "arm_means": record.arm_means.copy(),
+        "bias": pd.DataFrame(map(asdict, record.verdict.comparisons)),
+        "hypotheses": record.hypotheses.copy(),
+        "adjustment_sets": found.adjustment_sets.copy(),
+        **boundary_tables(record.boundary),
+        "curves": _curve_table(found.curves, record.description, change=False),
+        "modifiers": _curve_table(found.modifiers, record.description, change=True),
+        "subgroups": subgroups.reset_index(drop=True),
+        "sensitivity": found.sensitivity.table.copy(),
+        **({} if isinstance(checked, str) else _validation_tables(checked)),
+        "populations": pd.DataFrame(
+            {"covariate": populations.covariates, "difference": populations.differences}
+        ),
+    }

@@ -1,1 +1,0 @@
-"""The evidence of covariate subsets, and the search over them."""

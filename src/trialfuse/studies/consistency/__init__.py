@@ -1,0 +1,1 @@
+"""Whether the published tests settle on the truth as the trial grows."""

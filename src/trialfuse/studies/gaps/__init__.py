@@ -1,0 +1,1 @@
+"""What gaps in covariates cost."""

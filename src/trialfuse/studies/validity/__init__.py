@@ -1,0 +1,1 @@
+"""Coverage and error over many settings, beside rival methods."""

@@ -1,0 +1,192 @@
+"""The typed tables that every later layer works on."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal, Protocol, TypeVar
+
+import numpy as np
+
+from trialfuse.arrays import Floats, Ints, Mask
+from trialfuse.column import Column
+from trialfuse.outcomes.outcome import Outcome
+from trialfuse.tables.margins import (
+    Margins,
+    Moments,
+    margins,
+    marked_rows,
+    moments,
+    sample_marks,
+    sample_size,
+)
+from trialfuse.tables.roles import Roles
+
+GIGABYTE = 10**9
+Sum = TypeVar("Sum")
+OutcomeKind = Literal["binary", "ordinal", "categorical", "continuous"]
+
+
+@dataclass(frozen=True)
+class Schema:
+    """Names, types and level codes, fixed once for both tables and for prediction.
+
+    The arms' order never depends on which is the control, so neither does any prediction.
+    """
+
+    roles: Roles
+    outcome: Outcome
+    treatment: Column | None
+    control: int
+    covariates: tuple[Column, ...]
+    always: tuple[int, ...] = ()
+
+    @property
+    def kind(self) -> Any:
+        return self.outcome.kind
+
+    @property
+    def arm_count(self) -> int:
+        return len(self.treatment.levels) if self.treatment else 1
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows as arrays."""
+
+    outcome: Floats  # (rows,): the value, or the level's code
+    arm: Ints  # (rows,): zeros without a treatment
+    values: Floats  # (covariates, rows): the value or the level's code; NaN in a gap
+    weights: Floats  # (rows,): positive frequencies
+    # (rows,) each, by role: the design's "stratum" and "cluster" (codes from zero), "probability",
+    # "sampling_weight" and "received" (an arm's code), and the outcome's further columns.
+    extras: Mapping[str, Floats] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.outcome)
+
+    def take(self, rows: Ints | Mask | slice) -> "Table":
+        extras = {role: values[rows] for role, values in self.extras.items()}
+        return Table(
+            self.outcome[rows], self.arm[rows], self.values[:, rows], self.weights[rows], extras
+        )
+
+    def stack(self, *others: "Table") -> "Table":
+        """One table after another, with the extras that they all have."""
+        tables = (self, *others)
+        roles = [role for role in self.extras if all(role in other.extras for other in others)]
+        return Table(
+            np.concatenate([table.outcome for table in tables]),
+            np.concatenate([table.arm for table in tables]),
+            np.concatenate([table.values for table in tables], axis=1),
+            np.concatenate([table.weights for table in tables]),
+            {role: np.concatenate([table.extras[role] for table in tables]) for role in roles},
+        )
+
+    def rows_with_gaps(self, measured: Sequence[bool]) -> int:
+        partly = np.isnan(self.values.sum(axis=1)) & np.array(measured, dtype=bool)
+        return int(np.isnan(self.values[partly]).any(axis=0).sum())
+
+    def margins(self, schema: Schema) -> Margins:
+        sizes = [len(column.levels) for column in schema.covariates]
+        return margins(self.values, self.arm, self.weights, sizes, schema.arm_count)
+
+    def outcome_moments(self) -> Moments:
+        return moments(self.outcome[None], self.weights)
+
+    def as_sample(self, people: float) -> "Table":
+        """Rows that were drawn from `people` by their weights, as one person each."""
+        return replace(self, weights=np.full(len(self), min(1.0, people / len(self))))
+
+
+class Parts(Protocol):
+    """A table that is visited in parts."""
+
+    def fold(
+        self, function: Callable[[Table], Sum], combine: Callable[[Sum, Sum], Sum], task: str
+    ) -> Sum:
+        """The results of `function` on the parts, combined in a fixed order. Both functions may
+        be sent to other processes."""
+
+
+@dataclass(frozen=True)
+class Stream:
+    """An observational table that is not held in memory, and its sums over all rows."""
+
+    parts: Parts
+    margins: Margins
+    outcome: Moments
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something about the data that the user should know, and what was done about it."""
+
+    code: str
+    severity: Literal["note", "warning", "error"]
+    message: str
+    columns: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class RowCount:
+    """What became of a table's rows."""
+
+    read: int
+    used: int
+    used_by_arm: tuple[int, ...]
+    without_outcome_by_arm: tuple[int, ...]
+    without_treatment: int = 0
+    repeated_from_trial: int = 0
+    with_gaps: int = 0
+    without_weight: int = 0
+    in_arms_not_in_trial: int = 0
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """One or both tables under one schema. A lone table is held as the observational one.
+
+    With a `stream`, `observational` is only its `sample`. Likelihoods must read the stream.
+    """
+
+    schema: Schema
+    observational: Table
+    trial: Table | None
+    counts: dict[str, RowCount]  # by "observational" and "trial"
+    findings: tuple[Finding, ...] = ()
+    stream: Stream | None = None
+    dropouts: Table | None = None  # the trial's people who were randomized but have no outcome
+
+    @cached_property
+    def randomized(self) -> Table:
+        """The trial's rows, then its drop-outs, whose outcome is NaN."""
+        assert self.trial is not None
+        return self.trial if self.dropouts is None else self.trial.stack(self.dropouts)
+
+    @cached_property
+    def margins(self) -> Margins:
+        """Of all observational rows."""
+        return self.stream.margins if self.stream else self.observational.margins(self.schema)
+
+    @property
+    def outcome_moments(self) -> Moments:
+        return self.stream.outcome if self.stream else self.observational.outcome_moments()
+
+    @cached_property
+    def rows_with_gaps(self) -> int:
+        """Observational rows that lack a covariate which their table has."""
+        if self.stream:
+            return self.counts["observational"].with_gaps
+        return self.observational.rows_with_gaps(
+            [column.in_observational for column in self.schema.covariates]
+        )
+
+    @cached_property
+    def sample(self) -> Table:
+        """The observational table or, of a large one, the same people whether or not it is
+        streamed."""
+        table, size = self.observational, sample_size(len(self.schema.covariates))
+        if len(table) <= size:
+            return table
+        people = float(table.weights.sum())
+        return table.take(marked_rows(table.weights, sample_marks(people, size))).as_sample(people)

@@ -1,0 +1,19 @@
+"""One run of each experiment of the study of gaps, through the whole pipeline."""
+
+from trialfuse.studies.gaps import study as gaps
+
+
+def test_predictions_beat_those_from_complete_rows():
+    found = gaps.with_gaps(0, "continuous", 0.2)
+    assert found["prediction_squared_error"] < found["complete_rows_squared_error"]
+
+
+def test_predictions_beat_those_from_shared_columns():
+    found = gaps.with_absent_confounder(0, "continuous")
+    assert found["prediction_squared_error"] < found["shared_columns_squared_error"]
+
+
+def test_coefficients_stay_near_those_without_gaps():
+    found = gaps.coefficients(0, "continuous", "zero-inflated", 0.2)
+    assert abs(found["effect_shift"]) < 0.1
+    assert abs(found["slope_shift"]) < 0.1

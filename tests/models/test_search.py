@@ -1,0 +1,178 @@
+"""The fast search against fitting every subset."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from reference.subsets import (
+    LINEAR,
+    ROLES,
+    correlated_table,
+    every_subset,
+    inclusion,
+    total_variation,
+)
+
+import trialfuse as tf
+from trialfuse.models.search import enumeration
+
+
+@pytest.fixture
+def by_chains(monkeypatch):
+    monkeypatch.setattr(enumeration, "_MOST_TERMS", 0)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        {"rows": 1000, "count": 8},
+        {"rows": 1000, "count": 8, "correlation": 0.98},
+        {"rows": 100, "count": 4, "slopes": (9, -6)},
+        {"rows": 150, "count": 4, "slopes": (11,), "correlation": 0.97},
+        {"rows": 300, "count": 5, "kind": "ordinal"},
+        {"rows": 400, "count": 4, "kind": "categorical"},
+        {"rows": 60, "count": 6, "kind": "continuous"},
+    ],
+    ids=["ordinary", "correlated", "separated", "both", "ordinal", "categorical", "continuous"],
+)
+def test_total_variation_from_every_subset_is_within_a_hundredth(case):
+    data = correlated_table(seed=11, **case)
+    options = ROLES | LINEAR | {"family": case.get("kind", "binary")}
+    exact = every_subset(data, integrate=len(data) < 400, **options)
+    assert total_variation(tf.markov_boundary(data, **options), exact) < 0.01
+
+
+@settings(max_examples=12, derandomize=True, deadline=None)
+@given(
+    seed=st.integers(0, 10_000),
+    rows=st.integers(300, 3000),
+    correlation=st.floats(-0.95, 0.95),
+    always=st.sampled_from([[], ["z1"]]),
+)
+def test_curves_and_interactions_are_summed_over(seed, rows, correlation, always):
+    data = correlated_table(rows, 3, seed, correlation, slopes=(0.5, 0.2))
+    options = ROLES | {"engine": "laplace", "always": always}
+    assert (
+        total_variation(tf.markov_boundary(data, **options), every_subset(data, **options)) < 0.01
+    )
+
+
+@pytest.mark.usefixtures("by_chains")
+@pytest.mark.parametrize(
+    "case, options",
+    [
+        ({"rows": 600, "count": 9}, LINEAR),
+        ({"rows": 1500, "count": 9, "correlation": 0.97}, LINEAR),
+        ({"rows": 500, "count": 4}, {}),
+        ({"rows": 500, "count": 6, "kind": "categorical"}, LINEAR | {"family": "categorical"}),
+    ],
+)
+def test_chains_match_every_subset(case, options):
+    data, options = correlated_table(seed=5, **case), ROLES | options | {"engine": "laplace"}
+    found, exact = tf.markov_boundary(data, **options), every_subset(data, **options)
+    assert found.converged and found.diagnostics.inclusion_error > 0
+    assert found.inclusion.to_numpy() == pytest.approx(
+        inclusion(exact, found.inclusion.index), abs=0.025
+    )
+
+
+@pytest.mark.usefixtures("by_chains")
+def test_chains_with_certain_terms_integrated_out_match_every_subset():
+    data = correlated_table(3000, 7, 2, slopes=(0.8, 0.1, 0.12))
+    data["site"] = np.random.default_rng(0).choice(list("abcdefghijklmn"), len(data))
+    data.loc[data["site"].isin(list("abc")) & (data.index % 2 == 0), "y"] = 1
+    options = ROLES | LINEAR | {"engine": "laplace"}
+    found, exact = tf.markov_boundary(data, **options), every_subset(data, **options)
+    assert found.inclusion["site"] == 1
+    assert found.inclusion.to_numpy() == pytest.approx(
+        inclusion(exact, found.inclusion.index), abs=0.02
+    )
+    best = found.models.iloc[0]
+    direct = tf.regress(data, **ROLES | {"covariates": best["covariates"], "engine": "laplace"})
+    assert best["log_evidence"] == pytest.approx(direct.log_evidence, abs=0.02)
+
+
+def test_probability_is_split_among_near_duplicates():
+    data, rng = correlated_table(2000, 60, 3, slopes=(0.8, -0.6)), np.random.default_rng(1)
+    for name in ("z0", "z59"):
+        for copy in "abc":
+            data[name + copy] = data[name] + 1e-3 * rng.standard_normal(len(data))
+    found = tf.markov_boundary(data, **ROLES, **LINEAR).inclusion
+    for name in ("z0", "z59"):
+        group = found[[name, *(name + copy for copy in "abc")]]
+        assert group.sum() > 0.99 and np.ptp(group) < 0.05
+
+
+@pytest.mark.usefixtures("by_chains")
+def test_a_sum_and_its_parts_share_the_posterior():
+    data = correlated_table(20_000, 6, 4, correlation=0.0, slopes=(0.6, 0.66))
+    data["total"] = data["z0"] + data["z5"]
+    options = ROLES | LINEAR | {"engine": "laplace"}
+    found, exact = tf.markov_boundary(data, **options), every_subset(data, **options)
+    assert found.inclusion.to_numpy() == pytest.approx(
+        inclusion(exact, found.inclusion.index), abs=0.03
+    )
+
+
+def test_more_covariates_than_rows():
+    data = correlated_table(300, 500, 6, slopes=(1.5, -1.5, 1.2), kind="continuous")
+    found = tf.markov_boundary(data, **ROLES, **LINEAR)
+    assert found.covariates == ("z0", "z249", "z499") and found.converged
+
+
+def test_a_curve_without_any_linear_trend_is_found():
+    rng = np.random.default_rng(7)
+    data = pd.DataFrame(rng.standard_normal((3000, 12)), columns=list("abcdefghijkl"))
+    data["x"] = rng.integers(2, size=3000)
+    eta = 0.6 * (data["c"] ** 2 - 1) + (2 * data["x"] - 1) * 0.5 * data["f"]
+    data["y"] = (eta + rng.logistic(size=3000) > 0) * 1
+    found = tf.markov_boundary(data, **ROLES)
+    assert (found.covariates, found.curved, found.modifiers) == (("c", "f"), ("c",), ("f",))
+
+
+def test_a_factor_enters_whole_and_exclude_works():
+    data = correlated_table(2000, 3, 8, slopes=(0.0,))
+    data["ward"] = np.where((data["y"] == 1) & (data.index % 3 == 0), "a", "b")
+    data.loc[data.index % 4 == 0, "ward"] = "c"
+    found = tf.markov_boundary(data, **ROLES, exclude=["z1"])
+    assert list(found.inclusion.index) == ["z0", "z2", "ward"]
+    assert found.covariates == ("ward",)
+    assert {"ward[b]", "ward[c]"} <= set(found.posterior(draws=100).summary().index)
+
+
+def test_weights_equal_repeated_rows():
+    data = correlated_table(300, 4, 9).assign(n=np.random.default_rng(0).integers(1, 4, 300))
+    options = ROLES | {"covariates": ["z0", "z1", "z2", "z3"], "engine": "laplace"}
+    weighted = tf.markov_boundary(data, **options, weights="n")
+    repeated = tf.markov_boundary(data.loc[data.index.repeat(data["n"])], **options)
+    pd.testing.assert_frame_equal(weighted.terms, repeated.terms, atol=1e-6)
+
+
+def test_verify_agrees_with_the_search():
+    found = tf.markov_boundary(correlated_table(120, 3, 10), **ROLES).verify(3)
+    assert len(found) == 3 and found["difference"].abs().max() < 0.1
+
+
+@pytest.mark.usefixtures("by_chains")
+@pytest.mark.parametrize("seed", [0, 1, 2])
+def test_chains_match_every_subset_where_the_screen_is_poor(seed):
+    data = correlated_table(70, 10, seed, slopes=(2.5, -2.0, 2.0, -1.5, 1.5))
+    options = ROLES | LINEAR | {"engine": "laplace"}
+    found, exact = tf.markov_boundary(data, **options), every_subset(data, **options)
+    assert found.converged and found.diagnostics.refitted > 40
+    assert found.inclusion.to_numpy() == pytest.approx(
+        inclusion(exact, found.inclusion.index), abs=0.03
+    )
+
+
+def test_a_tilted_screen_scores_neighbours_as_it_scores_subsets():
+    searched = tf.markov_boundary(correlated_table(500, 4, 0), **ROLES, **LINEAR).searched
+    plain = searched.search.screen
+    screen = plain.tilted(np.array([0.5, -1.0, 2.0, 0.0]))
+    states = np.array([[1, 0, 0, 1], [1, 0, 1, 1]], dtype=bool)
+    assert screen.log_posterior(states) - plain.log_posterior(states) == pytest.approx([0.5, 2.5])
+    joint = screen.by_scale(states)[:, 1] + screen.space.log_prior(states)
+    assert screen.log_odds(states, np.ones(2, int))[:, 2] == pytest.approx(joint[1] - joint[0])
+    given = screen.given(np.array([True, False, False, False]))
+    assert given.log_posterior(states[:, 1:]) == pytest.approx(screen.log_posterior(states))
