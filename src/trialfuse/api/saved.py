@@ -16,7 +16,7 @@ from trialfuse.options import Options
 from trialfuse.results.fit import FitRecord
 from trialfuse.saving.archive import check_model_path, read_model, write_model
 from trialfuse.saving.layout import SUMMARIES
-from trialfuse.saving.privacy import disclosure, unquoted, without_cells
+from trialfuse.saving.privacy import disclosure, without_cells
 
 
 class SavedFit(Fit):
@@ -35,7 +35,7 @@ def write_fit(fit: Fit, path: str | os.PathLike[str], validate: bool) -> str | N
     if not validate:
         validation = "The model was saved without cross-validation. Fit it again to get one."
     found = {"curves": (), "validation": validation} | fit.summaries
-    found["boundary_findings"] = unquoted(fit.boundary.findings)
+    found["boundary_findings"] = fit.boundary.description.anonymous().findings
     options = plain_roles(fit.record.options)
     assert isinstance(options, Options)
     record = without_cells(replace(fit.record, options=options))

@@ -9,8 +9,8 @@ import numpy as np
 from trialfuse.arrays import Floats, Mask, sigmoid
 from trialfuse.checks.suspects import indicators
 from trialfuse.column import Column
-from trialfuse.tables.findings import Findings
-from trialfuse.tables.table import Dataset, Finding, Table
+from trialfuse.tables.findings import Finding, Findings, catalogue
+from trialfuse.tables.table import Dataset, Table
 
 _BINS = 20
 _MOST_ROWS = 20_000
@@ -19,6 +19,27 @@ _SCORE_TERMS = 40
 _DIFFERS = 0.25  # standard deviations
 _OTHER_UNITS = 5.0
 _POOR_AUC = 0.9
+
+catalogue(
+    {
+        "poor_overlap": (
+            "The tables hardly overlap: the covariates tell a trial row from an observational one"
+            " in {auc:.0%} of pairs. What is borrowed rests on few similar people and on the "
+            "model's form. Consider keeping only observational rows that were eligible for the "
+            "trial."
+        ),
+        "populations_differ": (
+            "The trial's people differ from the observational table's in {sizes:each=%r (%+.2f)},"
+            " in standard deviations. An average effect in one need not be that in the other."
+        ),
+        "populations_differ.many": (
+            "The trial's people differ from the observational table's in {sizes:each=%r (%+.2f)} "
+            "and {more:,} more, in standard deviations. An average effect in one need not be that"
+            " in the other."
+        ),
+        "other_units": "The values of {column!r} in the two tables hardly meet. Check its units.",
+    }
+)
 
 
 @dataclass(frozen=True)
@@ -61,13 +82,7 @@ def compare_populations(dataset: Dataset) -> Populations:
     # Under no difference the AUC has about this standard error (Mann and Whitney).
     noise = np.sqrt((1 / first.weights.sum() + 1 / second.weights.sum()) / 12)
     if auc > max(_POOR_AUC, 0.5 + 4 * noise):
-        findings.warn(
-            "poor_overlap",
-            f"The tables hardly overlap: the covariates tell a trial row from an observational one "
-            f"in {auc:.0%} of pairs. What is borrowed rests on few similar people and on the "
-            "model's form. Consider keeping only observational rows that were eligible for the "
-            "trial.",
-        )
+        findings.warn("poor_overlap", auc=auc)
     edges = np.linspace(0, 1, _BINS + 1)
     counts = []
     totals = dataset.outcome_moments.totals[0], dataset.trial.weights.sum()
@@ -151,15 +166,9 @@ def _report_differences(
     if not places:
         return
     names = [columns[place].name for place in places]
-    sizes = ", ".join(f"{columns[i].name!r} ({differences[i]:+.2f})" for i in places[:6])
-    rest = f" and {len(places) - 6:,} more" if len(places) > 6 else ""
-    findings.note(
-        "populations_differ",
-        f"The trial's people differ from the observational table's in {sizes}{rest}, in standard "
-        "deviations. An average effect in one need not be that in the other.",
-        *names,
-    )
+    sizes = [(columns[place].name, differences[place]) for place in places[:6]]
+    key = "populations_differ.many" if len(places) > 6 else "populations_differ"
+    findings.note(key, *names, sizes=sizes, more=len(places) - len(sizes))
     for place, name in zip(places, names, strict=True):
         if not columns[place].is_factor and abs(differences[place]) > _OTHER_UNITS:
-            message = f"The values of {name!r} in the two tables hardly meet. Check its units."
-            findings.warn("other_units", message, name)
+            findings.warn("other_units", name)

@@ -13,13 +13,39 @@ from trialfuse.columns.factors import code_mismatch
 from trialfuse.columns.names import named_covariates
 from trialfuse.columns.numeric import LARGEST, refuse_infinite
 from trialfuse.reading.raw import RawTable
-from trialfuse.tables.findings import Findings
+from trialfuse.tables.findings import Findings, Severity, catalogue
 from trialfuse.tables.roles import Roles
-from trialfuse.tables.spelling import listed, tidy
+from trialfuse.tables.spelling import tidy
 from trialfuse.tables.table import Schema, Table
 
 # Chances that a sound trial shows such an imbalance in any covariate.
 _IMBALANCE_WARNS, _IMBALANCE_STOPS = 0.01, 1e-9
+
+catalogue(
+    {
+        "constant": "Column {column!r} never varies, so it is set aside.",
+        "constant.blank": "Column {column!r} is blank in every row, so it is set aside.",
+        "constant.by_table": "Column {column!r} only tells the tables apart, so it is set aside.",
+        "one_table": "Not measured in {table}: {columns:list}.",
+        "outlier": (
+            "Column {column!r} of {table} holds <<{value:g},|a value>> far beyond its other "
+            "values. Mend it or, if it marks a gap, declare it in `missing`. If it is sound, pass"
+            " trusted=[{column!r}]."
+        ),
+        "missing_code": (
+            "Column {column!r} of {table} holds {codes:list}, unlike its other values. If that "
+            "marks a gap, pass missing={{{column!r}: [{codes:list}]}}."
+        ),
+    }
+)
+_TRUST = "If it is sound, pass trusted=[{column!r}]."
+for _code in ("id", "copy_of_outcome", "copy_of_treatment", "post_treatment"):
+    catalogue(
+        {
+            f"{_code}.set_aside": "Column {column!r} {what}, so it is set aside. " + _TRUST,
+            f"{_code}.kept": "Column {column!r} {what}. Leave it out or `exclude` it. " + _TRUST,
+        }
+    )
 
 
 def extremes(values: Sequence[Floats]) -> tuple[Floats, Floats]:
@@ -48,8 +74,7 @@ def vet_values(
     for place in np.flatnonzero(constant):
         unusable.add(int(place))
         name, found = columns[place].name, set(low[~absent[:, place], place])
-        what = ("is blank in every row", "never varies", "only tells the tables apart")[len(found)]
-        findings.note("constant", f"Column {name!r} {what}, so it is set aside.", name)
+        findings.note(("constant.blank", "constant", "constant.by_table")[len(found)], name)
     for table, raw in enumerate(raws):
         lacking = np.flatnonzero(absent[table] & ~constant)
         for place in lacking:
@@ -57,7 +82,7 @@ def vet_values(
                 columns[place], in_observational=table != 0, in_trial=table != 1
             )
         if names := [columns[place].name for place in lacking]:
-            findings.note("one_table", f"Not measured in {raw.title}: {listed(names)}.", *names)
+            findings.note("one_table", *names, table=raw.title)
     numeric = np.array([not column.is_factor for column in columns], dtype=bool)
     if len(raws) == 2:
         for place in np.flatnonzero(numeric & (high == low + 1).all(axis=0) & (low[0] != low[1])):
@@ -73,22 +98,13 @@ def vet_values(
             warn_of_codes(columns[place].name, codes, raw.title, findings)
         for place, value, ratio in find_outliers(values[table], low[table], tops):
             if place not in unusable and (name := columns[place].name) not in roles.trusted:
-                say = findings.refuse if ratio > IMPOSSIBLY_FAR else findings.warn
-                message = (
-                    f"Column {name!r} of {raw.title} holds {value:g}, far beyond its other values."
-                    f" Mend it or, if it marks a gap, declare it in `missing`. {_trust(name)}"
-                )
-                say("outlier", message, name)
+                severity: Severity = "error" if ratio > IMPOSSIBLY_FAR else "warning"
+                findings.add(severity, "outlier", name, table=raw.title, value=value)
     return columns, unusable
 
 
 def warn_of_codes(name: str, codes: list[int], title: str, findings: Findings) -> None:
-    findings.warn(
-        "missing_code",
-        f"Column {name!r} of {title} holds {listed(codes)}, unlike its other values. If that marks "
-        f"a gap, pass missing={{{name!r}: {codes}}}.",
-        name,
-    )
+    findings.warn("missing_code", name, table=title, codes=codes)
 
 
 def _trust(name: str) -> str:
@@ -114,10 +130,9 @@ def vet_roles(
         name = columns[place].name
         if name not in named and code != "post_treatment":
             aside.add(place)
-            findings.warn(code, f"Column {name!r} {what}, so it is set aside. {_trust(name)}", name)
+            findings.warn(f"{code}.set_aside", name, what=what)
         else:
-            say = findings.refuse if fatal else findings.warn
-            say(code, f"Column {name!r} {what}. Leave it out or `exclude` it. {_trust(name)}", name)
+            findings.add("error" if fatal else "warning", f"{code}.kept", name, what=what)
 
     paired = len(tables) == 2
     # The first table judges each column, and the second those that the first lacks.

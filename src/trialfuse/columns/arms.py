@@ -27,14 +27,36 @@ from trialfuse.columns.numeric import (
 )
 from trialfuse.errors import InputError
 from trialfuse.reading.raw import RawTable
-from trialfuse.tables.findings import Findings
+from trialfuse.tables.findings import Findings, catalogue
 from trialfuse.tables.limits import MAX_ARMS
 from trialfuse.tables.roles import Roles
-from trialfuse.tables.spelling import counted, listed, value_key
+from trialfuse.tables.spelling import listed, value_key
 
 OBSERVATIONAL, TRIAL = "the observational table", "the trial"
 OTHER_ARM = -1  # the code of a treatment that the trial did not test
 _TRIAL_WORDS = {"trial", "rct", "randomized", "randomised", "experiment", "experimental"}
+
+catalogue(
+    {
+        "arm_not_in_trial": (
+            "Left out {rows:#row} of the observational table with <<{column!r} = {arms:list}, "
+            "which|a value of {column!r} that>> the trial did not test. If that is another name "
+            "for one of its arms, use `recode`."
+        ),
+        "tiny_arm": (
+            "The arm {column!r} = {arm!r} has only {rows:#row} in {table}. If it is a typo or a "
+            "gap, use `recode` or `missing`."
+        ),
+        "control": "The control is {column!r} = {arm!r}. To change that, set `control`.",
+        "control.first": (
+            "The control is {column!r} = {arm!r} only because it comes first. Set `control`."
+        ),
+        "fractional_weights": (
+            "The weights {column!r} in {table} are not whole numbers. They are read as counts of "
+            "people, so sampling or propensity weights give intervals of the wrong width."
+        ),
+    }
+)
 
 
 def type_arms(tables: Sequence[RawTable], name: str, roles: Roles, findings: Findings) -> Typed:
@@ -70,13 +92,7 @@ def type_arms(tables: Sequence[RawTable], name: str, roles: Roles, findings: Fin
     untested, lost = parts[0].spread(is_other.tolist()) == 1, parts[0].counts[is_other].sum()
     ignored = tuple(dict.fromkeys(label for label in shown if value_key(label) in others))
     if others:
-        findings.warn(
-            "arm_not_in_trial",
-            f"Left out {counted(lost, 'row')} of {OBSERVATIONAL} with {name!r} = "
-            f"{listed(ignored)}, which {TRIAL} did not test. If that is another name for one of "
-            "its arms, use `recode`.",
-            name,
-        )
+        findings.warn("arm_not_in_trial", name, rows=lost, arms=ignored)
         pairs = zip(parts[0].values, shown, strict=True)
         parts[0] = parts[0].with_values([None if value_key(s) in others else v for v, s in pairs])
     column = replace(build_factor(parts, findings), ignored=ignored)
@@ -85,13 +101,8 @@ def type_arms(tables: Sequence[RawTable], name: str, roles: Roles, findings: Fin
     places = [match_level(column, label) for label in parts[-1].shown()]
     sizes = np.bincount(places, parts[-1].counts).astype(int)
     if sizes.min() < 3 and sizes.max() >= 20 and not roles.weights:
-        findings.warn(
-            "tiny_arm",
-            f"The arm {name!r} = {column.levels[sizes.argmin()]!r} has only "
-            f"{counted(sizes.min(), 'row')} in {parts[-1].table.title}. If it is a typo or a "
-            "gap, use `recode` or `missing`.",
-            name,
-        )
+        arm, title = column.levels[sizes.argmin()], parts[-1].table.title
+        findings.warn("tiny_arm", name, arm=arm, rows=sizes.min(), table=title)
     return column, codes
 
 
@@ -107,13 +118,10 @@ def choose_control(arms: Column, roles: Roles, findings: Findings) -> int:
     if roles.control is not None:
         return match_level(arms, roles.control)
     place = control_place(arms.levels)
-    message = f"The control is {arms.name!r} = {arms.levels[place or 0]!r}"
     if place is None:
-        findings.warn(
-            "control", f"{message} only because it comes first. Set `control`.", arms.name
-        )
+        findings.warn("control.first", arms.name, arm=arms.levels[0])
     elif arms.levels[place] != 0:
-        findings.note("control", f"{message}. To change that, set `control`.", arms.name)
+        findings.note("control", arms.name, arm=arms.levels[place])
     return place or 0
 
 
@@ -139,12 +147,7 @@ def read_weights(table: RawTable, roles: Roles, findings: Findings) -> Floats | 
             "people. Give counts, or leave out `weights`."
         )
     if (weights % 1).any():
-        findings.warn(
-            "fractional_weights",
-            f"The weights {name!r} in {table.title} are not whole numbers. They are read as counts "
-            "of people, so sampling or propensity weights give intervals of the wrong width.",
-            name,
-        )
+        findings.warn("fractional_weights", name, table=table.title)
     return weights
 
 

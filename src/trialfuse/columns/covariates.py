@@ -30,13 +30,23 @@ from trialfuse.columns.numeric import (
 from trialfuse.errors import InputError
 from trialfuse.reading.number_text import readings
 from trialfuse.reading.raw import RawTable
-from trialfuse.tables.findings import Findings
+from trialfuse.tables.findings import Findings, catalogue
 from trialfuse.tables.limits import MAX_FACTOR_LEVELS
 from trialfuse.tables.roles import Roles
-from trialfuse.tables.spelling import listed, tidy, value_key
+from trialfuse.tables.spelling import tidy, value_key
 
 # A column, and its values in each table that has it.
 Typed = tuple[Column, list[Floats]]
+
+catalogue(
+    {
+        "id.text": "{what} It is set aside; name it in `factors` to use it.",
+        "labelled_numbers": (
+            "Column {column!r} is read as numbers, with its labelled values<< {values:list}|>>. "
+            "Declare any that mean a gap in `missing`."
+        ),
+    }
+)
 
 
 class _NamesRows(InputError):
@@ -77,7 +87,7 @@ def _type_or_report(
         if name in named_covariates(roles):
             findings.refuse("id", f"{error} Leave it out, or name it in `factors`.", name)
         else:
-            findings.warn("id", f"{error} It is set aside; name it in `factors` to use it.", name)
+            findings.warn("id.text", name, what=str(error))
     except InputError as error:
         findings.refuse("unreadable_column", str(error), name)
     return None
@@ -141,12 +151,7 @@ def type_numbers(parts: Sequence[Cells], roles: Roles, findings: Findings) -> Ty
         if value_key(value) in cells.labels
     }
     if labelled:
-        findings.warn(
-            "labelled_numbers",
-            f"Column {name!r} is read as numbers, with its labelled values {listed(labelled)}. "
-            "Declare any that mean a gap in `missing`.",
-            name,
-        )
+        findings.warn("labelled_numbers", name, values=list(labelled))
     if len({(style.decimal, style.grouped) for style in styles}) == 1 and styles[0].decimal != "?":
         return styles[0], values
     learned = {style.decimal for style in styles} - {"", "?"}

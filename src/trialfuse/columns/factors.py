@@ -11,7 +11,7 @@ from trialfuse.arrays import Floats
 from trialfuse.column import Column, Label
 from trialfuse.columns.cells import Cells
 from trialfuse.errors import InputError
-from trialfuse.tables.findings import Findings
+from trialfuse.tables.findings import Findings, catalogue
 from trialfuse.tables.spelling import (
     DASHES,
     GAPS_AMONG_NUMBERS,
@@ -19,6 +19,21 @@ from trialfuse.tables.spelling import (
     natural_order,
     quoted,
     value_key,
+)
+
+catalogue(
+    {
+        "merged_spellings": (
+            "In {column!r}, <<spellings such as {spellings:list}|spellings that differ in case or"
+            " spacing>> are read as one level. If they differ, give them distinct names with "
+            "`recode`."
+        ),
+        "levels_differ": (
+            "In {column!r}, <<only {tables[0]} has {only[0]:list5}, and only {tables[1]} has "
+            "{only[1]:list5}|each table has levels that the other lacks>>. If some mean the same,"
+            " use `recode`."
+        ),
+    }
 )
 
 
@@ -75,12 +90,7 @@ def build_factor(parts: Sequence[Cells], findings: Findings) -> Column:
     keys = list(dict.fromkeys([*max(declared, key=len, default=[]), *keys]))
     levels = [min(spellings[k], key=lambda v: (-spellings[k][v], str(v))) for k in keys]
     if merged := [sorted(spellings[key], key=str) for key in keys if len(spellings[key]) > 1]:
-        findings.note(
-            "merged_spellings",
-            f"In {name!r}, spellings such as {listed(merged[0])} are read as one level. "
-            "If they differ, give them distinct names with `recode`.",
-            name,
-        )
+        findings.note("merged_spellings", name, spellings=merged[0])
     return with_levels(parts, levels)
 
 
@@ -122,13 +132,9 @@ def warn_of_unshared_levels(parts: Sequence[Cells], findings: Findings) -> None:
     """A small table may lack levels; if each has its own, some may be two names for one."""
     first, second = (set(level_keys(cells)) for cells in (parts[0], parts[-1]))
     if first - second and second - first:
-        only = [listed(sorted(keys, key=str), 5) for keys in (first - second, second - first)]
-        findings.warn(
-            "levels_differ",
-            f"In {parts[0].name!r}, only {parts[0].table.title} has {only[0]}, and only "
-            f"{parts[1].table.title} has {only[1]}. If some mean the same, use `recode`.",
-            parts[0].name,
-        )
+        only = [sorted(keys, key=str) for keys in (first - second, second - first)]
+        tables = [cells.table.title for cells in parts]
+        findings.warn("levels_differ", parts[0].name, tables=tables, only=only)
 
 
 def encode_factor(cells: Cells, column: Column, mend: str = "") -> Floats:

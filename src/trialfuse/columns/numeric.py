@@ -14,13 +14,22 @@ from trialfuse.columns.cells import Cells
 from trialfuse.errors import InputError
 from trialfuse.reading.number_text import OTHER_MARK, proven_decimal, readings
 from trialfuse.reading.raw import TWICE, RawTable
-from trialfuse.tables.findings import Findings
+from trialfuse.tables.findings import Findings, catalogue
 from trialfuse.tables.roles import Roles
-from trialfuse.tables.spelling import GAPS_AMONG_NUMBERS, counted, listed, value_key
+from trialfuse.tables.spelling import GAPS_AMONG_NUMBERS, value_key
 
 FEW_VALUES = 10
 LARGEST = 1e100  # squares and their sums must stay finite
 _SAMPLE = 2000
+
+catalogue(
+    {
+        "gap_spelling": (
+            "Read {words:list} as missing in {cells:#cell} of {column!r}. Use `recode` if it "
+            "means a number."
+        ),
+    }
+)
 
 
 def plain_places(table: RawTable, names: Sequence[str]) -> list[int]:
@@ -76,9 +85,8 @@ def without_number_gaps(parts: Sequence[Cells], findings: Findings) -> list[Cell
     kept = [cells.without(lambda v: isinstance(v, str) and value_key(v) in gaps) for cells in parts]
     if lost := sum(int(a.counts.sum() - b.counts.sum()) for a, b in zip(parts, kept, strict=True)):
         seen = {value_key(value) for cells in parts for value in cells.values}
-        name, spellings = parts[0].name, listed(sorted(seen & gaps, key=str))
-        message = f"Read {spellings} as missing in {counted(lost, 'cell')} of {name!r}."
-        findings.note("gap_spelling", f"{message} Use `recode` if it means a number.", name)
+        words_read = sorted(seen & gaps, key=str)
+        findings.note("gap_spelling", parts[0].name, words=words_read, cells=lost)
     return kept
 
 

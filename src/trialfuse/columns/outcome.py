@@ -29,11 +29,26 @@ from trialfuse.columns.numeric import (
 )
 from trialfuse.errors import InputError
 from trialfuse.reading.raw import RawTable
-from trialfuse.tables.findings import Findings
+from trialfuse.tables.findings import Findings, catalogue
 from trialfuse.tables.limits import MAX_OUTCOME_LEVELS
 from trialfuse.tables.roles import Roles
 from trialfuse.tables.spelling import is_gap, listed, tidy, value_key
 from trialfuse.tables.table import OutcomeKind
+
+catalogue(
+    {
+        "unordered_outcome": (
+            "The outcome {column!r} has the levels {levels:list} and no order to go by. It is "
+            "read as unordered categories; if it has an order, list the levels from low to high "
+            "in `levels`."
+        ),
+        "event": "The event is {column!r} = {level!r}. To change that, put it last in `levels`.",
+        "order": (
+            "The outcome {column!r} is read as ordered, from low to high: {levels:list}. To "
+            "change that, give `levels` or `family`."
+        ),
+    }
+)
 
 
 def type_outcome(
@@ -199,18 +214,11 @@ def _kind(
         message = f"The outcome {name!r} has the levels {listed(levels)} and no order to go by."
         if family == "ordinal":
             raise InputError(f"{message} List them from low to high in `levels`.")
-        findings.warn(
-            "unordered_outcome",
-            f"{message} It is read as unordered categories; if it has an order, list the levels "
-            "from low to high in `levels`.",
-            name,
-        )
+        findings.warn("unordered_outcome", name, levels=levels)
         return "categorical"
     kind = family or ("binary" if len(levels) == 2 else "ordinal")
     if roles.levels is None and kind == "binary" and tuple(levels) != (0, 1):
-        message = f"The event is {name!r} = {levels[1]!r}. To change that, put it last in `levels`."
-        findings.note("event", message, name)
+        findings.note("event", name, level=levels[1])
     elif roles.levels is None and kind == "ordinal" and family is None:
-        message = f"The outcome {name!r} is read as ordered, from low to high: {listed(levels)}."
-        findings.note("order", f"{message} To change that, give `levels` or `family`.", name)
+        findings.note("order", name, levels=levels)
     return kind

@@ -7,9 +7,24 @@ import numpy as np
 
 from trialfuse.arrays import Floats, Mask
 from trialfuse.columns.arms import OBSERVATIONAL, OTHER_ARM, TRIAL
-from trialfuse.tables.findings import Findings
-from trialfuse.tables.spelling import counted, listed
+from trialfuse.tables.findings import Findings, catalogue
 from trialfuse.tables.table import RowCount, Schema, Table
+
+catalogue(
+    {
+        "repeated_rows": (
+            "Left out {rows:#row} of the observational table that the trial also has, so that "
+            "nobody counts twice."
+        ),
+        "no_outcome": "Left out {rows:#row} of {table} without {column!r}.",
+        "no_outcome.by_arm": (
+            "Left out {rows:#row} of {table} without {column!r} ({arms:each=%d in arm %r})."
+        ),
+        "no_treatment": "Left out {rows:#row} of {table} without {column!r}.",
+        "no_weight": "Left out {rows:#row} of {table} with a weight of zero.",
+        "gaps": "Kept {rows:#row} of {table} with gaps in covariates.",
+    }
+)
 
 
 class KeyRows:
@@ -47,26 +62,20 @@ def report_repeats(count: int, rows: int, findings: Findings) -> None:
         message = f"Every row of {OBSERVATIONAL} is also in {TRIAL}. Pass two different tables."
         findings.refuse("repeated_rows", message)
     else:
-        findings.warn(
-            "repeated_rows",
-            f"Left out {counted(count, 'row')} of {OBSERVATIONAL} that {TRIAL} also has, "
-            "so that nobody counts twice.",
-        )
+        findings.warn("repeated_rows", rows=count)
 
 
 def report_rows(title: str, count: RowCount, schema: Schema, findings: Findings) -> None:
     if lost := sum(count.without_outcome_by_arm):
-        message = f"Left out {counted(lost, 'row')} of {title} without {schema.outcome.name!r}"
+        name = schema.outcome.name
         if schema.treatment:
-            pairs = zip(schema.treatment.levels, count.without_outcome_by_arm, strict=True)
-            message += f" ({', '.join(f'{n:,} in arm {listed([arm])}' for arm, n in pairs)})"
-        findings.warn("no_outcome", f"{message}.", schema.outcome.name)
-    if count.without_treatment and schema.treatment:
-        rows, name = counted(count.without_treatment, "row"), schema.treatment.name
-        findings.warn("no_treatment", f"Left out {rows} of {title} without {name!r}.", name)
+            arms = list(zip(count.without_outcome_by_arm, schema.treatment.levels, strict=True))
+            findings.warn("no_outcome.by_arm", name, rows=lost, table=title, arms=arms)
+        else:
+            findings.warn("no_outcome", name, rows=lost, table=title)
+    if (rows := count.without_treatment) and schema.treatment:
+        findings.warn("no_treatment", schema.treatment.name, rows=rows, table=title)
     if count.without_weight:
-        rows = counted(count.without_weight, "row")
-        findings.note("no_weight", f"Left out {rows} of {title} with a weight of zero.")
+        findings.note("no_weight", rows=count.without_weight, table=title)
     if count.with_gaps:
-        rows = counted(count.with_gaps, "row")
-        findings.note("gaps", f"Kept {rows} of {title} with gaps in covariates.")
+        findings.note("gaps", rows=count.with_gaps, table=title)

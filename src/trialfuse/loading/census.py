@@ -15,12 +15,20 @@ from trialfuse.loading.coder import Code, CodedParts, Coder, fingerprints
 from trialfuse.loading.digest import stacked
 from trialfuse.loading.inspection import TypedTables
 from trialfuse.reading.batches import Batches
-from trialfuse.tables.findings import Findings
+from trialfuse.tables.findings import Findings, catalogue
 from trialfuse.tables.margins import Margins, Moments, marked_rows, sample_marks, sample_size
-from trialfuse.tables.spelling import counted
 from trialfuse.tables.table import Dataset, RowCount, Schema, Stream, Table
 
 Sizes = dict[int, tuple[int, float]]  # by a batch's first row: its used rows, and their weight
+
+catalogue(
+    {
+        "streamed": (
+            "The {rows:#row} of {table} are read in parts. The fit uses them all; checks of the "
+            "model and the ranges of plots use {sample:,} of them."
+        ),
+    }
+)
 
 
 @dataclass(frozen=True)
@@ -67,11 +75,7 @@ def take_census(
     sample = Table.stack(*census.sample)
     if census.count.used > len(sample):
         sample = sample.as_sample(float(census.outcome.totals[0]))
-    findings.note(
-        "streamed",
-        f"The {counted(census.count.used, 'row')} of {raw.title} are read in parts. The fit uses "
-        f"them all; checks of the model and the ranges of plots use {len(sample):,} of them.",
-    )
+    findings.note("streamed", rows=census.count.used, table=raw.title, sample=len(sample))
     counts = {"observational": census.count} | ({"trial": typed.count(1, trial)} if trial else {})
     stream = Stream(CodedParts(batches, coder), census.margins, census.outcome)
     return Dataset(schema, sample, trial, counts, stream=stream)

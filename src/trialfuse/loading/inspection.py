@@ -28,11 +28,21 @@ from trialfuse.outcomes.registry import OUTCOMES
 from trialfuse.reading.grid import without_notes
 from trialfuse.reading.raw import RawTable
 from trialfuse.reading.read import expected_keys, read_table
-from trialfuse.tables.findings import Findings
+from trialfuse.tables.findings import Findings, Severity, catalogue
 from trialfuse.tables.limits import refuse_too_many_parameters
 from trialfuse.tables.roles import Roles
 from trialfuse.tables.spelling import tidy
 from trialfuse.tables.table import Dataset, OutcomeKind, RowCount, Schema, Table
+
+catalogue(
+    {
+        "weights": "With no {column!r}, each row of {table} counts once.",
+        "constant_outcome": (
+            "The outcome {column!r} is {value!r} in every row of {table}. Check how it is coded "
+            "there."
+        ),
+    }
+)
 
 
 @dataclass(frozen=True)
@@ -221,9 +231,7 @@ def _read_weights(
         raise InputError(f"The weights {name!r} are blank. Fill them in, or leave out `weights`.")
     for raw, weights in zip(raws, found, strict=True):
         if weights is None:
-            findings.note(
-                "weights", f"With no {name!r}, each row of {raw.title} counts once.", name
-            )
+            findings.note("weights", name, table=raw.title)
     return [np.ones(len(raw)) if w is None else w for raw, w in zip(raws, found, strict=True)]
 
 
@@ -252,10 +260,9 @@ def _refuse_uninformative(
         raise InputError(never_varies(outcome.name, shown[0]))
     for place, (raw, is_fixed, value) in enumerate(zip(raws, fixed, shown, strict=True)):
         if is_fixed:  # a small trial of a rare event may see none, but only by a fair chance
-            message = f"The outcome {outcome.name!r} is {value!r} in every row of {raw.title}."
             chance = np.mean(tables[-1 - place].outcome == first[place]) ** len(tables[place])
-            say = findings.warn if outcome.levels and chance > 1e-6 else findings.refuse
-            say("constant_outcome", f"{message} Check how it is coded there.", outcome.name)
+            severity: Severity = "warning" if outcome.levels and chance > 1e-6 else "error"
+            findings.add(severity, "constant_outcome", outcome.name, value=value, table=raw.title)
 
 
 def _refuse_too_large(schema: Schema, aside: set[int]) -> None:

@@ -78,7 +78,7 @@ def _decoded(data: bytes, roles: Roles, title: str, findings: Findings) -> str:
     if encoding is None:
         raise InputError(f"The file of {title} is not text. Give it its format's usual ending.")
     if not roles.encoding and not encoding.lower().startswith(("ascii", "utf")):
-        findings.note("encoding", f"Read {title} as {encoding}. {mend}, if letters look wrong.")
+        findings.note("encoding", table=title, encoding=encoding)
     try:
         return data.decode(encoding).removeprefix("\ufeff")
     except (UnicodeError, LookupError) as error:

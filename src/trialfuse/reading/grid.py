@@ -10,13 +10,27 @@ import numpy as np
 import pandas as pd
 
 from trialfuse.reading.raw import RawTable
-from trialfuse.tables.findings import Findings
-from trialfuse.tables.spelling import counted, fold, listed, name_key
+from trialfuse.tables.findings import Findings, catalogue
+from trialfuse.tables.spelling import fold, name_key
 
 HEAD_ROWS = 100
 _MOST_NOTES = 30
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|mean|average):?")
 _BLANK = r"\s*|[-=_]{3,}|```\w*"
+
+catalogue(
+    {
+        "encoding": (
+            'Read {table} as {encoding}. Name its encoding, as in encoding="cp1252", if letters '
+            "look wrong."
+        ),
+        "title": "The header of {table} is in row {row}.",
+        "footer": (
+            "Left out {rows:#row} of notes or totals at the end of {table}<<, from row {row}: "
+            "{cells:list3}|>>."
+        ),
+    }
+)
 
 
 def is_blank(cell: Any) -> bool:
@@ -57,7 +71,7 @@ def trimmed(table: RawTable, header: int) -> RawTable:
     """The table without its blank rows and columns. `header` is the number of rows above it."""
     frame, findings = table.frame, Findings(table.findings)
     if header:
-        findings.note("title", f"The header of {table.title} is in row {header + 1}.")
+        findings.note("title", table=table.title, row=header + 1)
     blank = np.arange(len(frame))
     for _, cells in frame.items():
         blank = blank[_blanks(cells.iloc[blank] if len(blank) < len(cells) else cells)]
@@ -77,11 +91,8 @@ def without_notes(table: RawTable) -> RawTable:
     if not table.from_grid:
         return table
     if notes := _count_notes(frame):
-        findings.note(
-            "footer",
-            f"Left out {counted(notes, 'row')} of notes or totals at the end of {table.title}, "
-            f"from row {frame.index[-notes]}: {listed(filled(frame.iloc[-notes].tolist()), 3)}.",
-        )
+        row, cells = frame.index[-notes], filled(frame.iloc[-notes].tolist())
+        findings.note("footer", rows=notes, table=table.title, row=row, cells=cells)
         frame = frame.iloc[:-notes]
     return replace(table, frame=frame, findings=tuple(findings))
 

@@ -37,7 +37,8 @@ def _illustrated(panels: Sequence[Panel], words: Sequence[Text]) -> list[Block]:
 def answer_blocks(record: FitRecord) -> list[Block]:
     """The answer in plain words beside its forest plot."""
     lead = [Text(text, "lead") for text in answer.effect_paragraphs(record)]
-    lead += [Text(text, "warning") for text in warning_sentences(record)]
+    shared = replace(record, description=record.description.anonymous())
+    lead += [Text(text, "warning") for text in warning_sentences(shared)]
     words = [Text(text) for text in answer.context_paragraphs(record)]
     forests = effect_plots.effect_panels(record)
     key = Items([f"{ESTIMATOR_TITLES[name]}: {text}." for name, text in ESTIMATORS.items()], "note")
@@ -192,7 +193,9 @@ def fit_page(found: Summaries) -> Page:
             [Beside(effect_plots.level_panels(record))] if levels else [],
         ),
         Section("validation", "Validation and sensitivity", _validation(found)),
-        Section("data", "Data checks and row counts", [Items(data_sentences(description))]),
+        Section(
+            "data", "Data checks and row counts", [Items(data_sentences(description.anonymous()))]
+        ),
         Section("diagnostics", "Numerical diagnostics", _diagnostics(record)),
         Section("methods", "Methods", _methods(record)),
     ]

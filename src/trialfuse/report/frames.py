@@ -13,7 +13,7 @@ from trialfuse.results.description import Description
 
 def data_tables(description: Description) -> dict[str, pd.DataFrame]:
     counts = [{"table": table, **asdict(count)} for table, count in description.counts.items()]
-    findings = [(each.severity, each.message) for each in description.findings]
+    findings = [(each.severity, each.message) for each in description.anonymous().findings]
     return {
         "row_counts": pd.DataFrame(counts),
         "findings": pd.DataFrame(findings, columns=["severity", "message"]),

@@ -12,7 +12,7 @@ from trialfuse.results.posterior import PosteriorRecord
 
 
 def _with_data(blocks: list[Block], description: Description) -> str:
-    return fragment_html([*blocks, Items(text.data_sentences(description), "note")])
+    return fragment_html([*blocks, Items(text.data_sentences(description.anonymous()), "note")])
 
 
 def fit_html(record: FitRecord) -> str:

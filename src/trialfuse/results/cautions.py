@@ -3,37 +3,38 @@
 from trialfuse.fusion.analysis import Analysis
 from trialfuse.inference.adjustable import lopsided_gaps
 from trialfuse.prior_choice import NormalPrior
-from trialfuse.tables.findings import Findings
-from trialfuse.tables.spelling import listed
+from trialfuse.tables.findings import Findings, catalogue
 
 NOT_PROPORTIONAL = "not_proportional"
+
+catalogue(
+    {
+        "lopsided_gaps": (
+            "Gaps in {columns:list} differ between the trial's arms, so they may follow from the "
+            "treatment. The anchored estimate does not adjust for these covariates."
+        ),
+        "not_proportional": (
+            "The treatment does not move all levels of {column!r} in one way, so one odds ratio "
+            "hides some of its effect: read the effect on each level. Predictions take each "
+            "level's share from the trial. Consider family='categorical'."
+        ),
+        "narrow_prior": (
+            "The prior's scale, {scale:g}, is small beside the values of {column!r}, so it may "
+            "cause a conflict by itself. Widen it, or leave out `prior`."
+        ),
+    }
+)
 
 
 def cautions(analysis: Analysis) -> Findings:
     findings, dataset, prior = Findings(), analysis.dataset, analysis.options.prior
     schema, outcome = dataset.schema, dataset.schema.outcome.name
     if names := [schema.covariates[i].name for i in lopsided_gaps(analysis.anchored.trial)]:
-        findings.warn(
-            "lopsided_gaps",
-            f"Gaps in {listed(names)} differ between the trial's arms, so they may follow from the"
-            " treatment. The anchored estimate does not adjust for these covariates.",
-            *names,
-        )
+        findings.warn("lopsided_gaps", *names)
     if analysis.recalibration:
-        findings.warn(
-            NOT_PROPORTIONAL,
-            f"The treatment does not move all levels of {outcome!r} in one way, so one odds ratio"
-            " hides some of its effect: read the effect on each level. Predictions take each"
-            " level's share from the trial. Consider family='categorical'.",
-            outcome,
-        )
+        findings.warn(NOT_PROPORTIONAL, outcome)
     moments = dataset.outcome_moments
     size = max(abs(moments.centres[0]), moments.spreads[0])
     if isinstance(prior, NormalPrior) and schema.kind == "continuous" and size > 3 * prior.scale:
-        findings.warn(
-            "narrow_prior",
-            f"The prior's scale, {prior.scale:g}, is small beside the values of {outcome!r}, so it"
-            " may cause a conflict by itself. Widen it, or leave out `prior`.",
-            outcome,
-        )
+        findings.warn("narrow_prior", outcome, scale=prior.scale)
     return findings

@@ -1,6 +1,6 @@
 """What every result says about the data that it came from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from trialfuse.tables.table import Dataset, Finding, RowCount, Schema
 
@@ -14,6 +14,10 @@ class Description:
     @staticmethod
     def of(dataset: Dataset) -> "Description":
         return Description(dataset.schema, dataset.counts, dataset.findings)
+
+    def anonymous(self) -> "Description":
+        """For saved models, reports and exports: no finding quotes anyone's own cells."""
+        return replace(self, findings=tuple(finding.anonymous() for finding in self.findings))
 
     @property
     def family(self) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from trialfuse.results.description import Description
+from trialfuse.tables.findings import Finding
 
 
 def plain_data(value: Any) -> Any:
@@ -17,6 +18,9 @@ def plain_data(value: Any) -> Any:
         return plain_data(value.to_dict("records"))
     if isinstance(value, Mapping | pd.Series):
         return {str(key): plain_data(item) for key, item in value.items()}
+    if isinstance(value, Finding):
+        shown = ("code", "severity", "message", "columns")
+        return {name: plain_data(getattr(value, name)) for name in shown}
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {f.name: plain_data(getattr(value, f.name)) for f in dataclasses.fields(value)}
     if isinstance(value, list | tuple | np.ndarray):
@@ -39,5 +43,5 @@ def data_summary(description: Description) -> dict[str, Any]:
         "control": schema.treatment and schema.treatment.levels[schema.control],
         "rows": {table: count.used for table, count in description.counts.items()},
         "row_counts": description.counts,
-        "findings": description.findings,
+        "findings": description.anonymous().findings,
     }

@@ -109,6 +109,8 @@ class Decoder:
         if name == "schema" and "kind" in fields:
             column = fields.pop("outcome")
             fields["outcome"] = {"record": [f"{fields.pop('kind')} outcome", {"column": column}]}
+        if name == "finding" and "message" in fields:  # format 1 held the words
+            fields |= {"text": fields.pop("message"), "variant": "", "facts": {"dict": []}}
         if set(fields) != set(field_names(kind)):
             raise ValueError(f"the fields of {name} differ")
         return kind(**{field: self.decode(fields[field]) for field in fields})

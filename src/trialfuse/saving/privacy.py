@@ -1,6 +1,5 @@
 """What is taken out of a fit before it is saved, and what is said of the rest."""
 
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -12,22 +11,6 @@ from trialfuse.missing.coding import KNOTS
 from trialfuse.missing.model import GapModel
 from trialfuse.results.fit import FitRecord
 from trialfuse.tables.spelling import listed
-from trialfuse.tables.table import Finding
-
-
-def _unquoted(finding: Finding) -> Finding:
-    """The notes on a table's last rows and on a far cell quote values, which are someone's."""
-    if finding.code == "outlier":
-        return replace(
-            finding, message=re.sub(r"holds \S+, far", "holds a value far", finding.message)
-        )
-    if finding.code != "footer":
-        return finding
-    return replace(finding, message=finding.message.partition(": ")[0] + ".")
-
-
-def unquoted(findings: tuple[Finding, ...]) -> tuple[Finding, ...]:
-    return tuple(map(_unquoted, findings))
 
 
 def _without_outcomes(gaps: GapModel) -> GapModel:
@@ -47,7 +30,7 @@ def without_cells(record: FitRecord) -> FitRecord:
     description, predictor = record.description, record.predictor
     return replace(
         record,
-        description=replace(description, findings=unquoted(description.findings)),
+        description=description.anonymous(),
         predictor=replace(
             predictor,
             fused=_for_prediction(predictor.fused),

@@ -10,6 +10,7 @@ import numpy as np
 from trialfuse.arrays import Floats, Ints, Mask
 from trialfuse.column import Column
 from trialfuse.outcomes.outcome import Outcome
+from trialfuse.tables.findings import Finding as Finding
 from trialfuse.tables.margins import (
     Margins,
     Moments,
@@ -115,16 +116,6 @@ class Stream:
     parts: Parts
     margins: Margins
     outcome: Moments
-
-
-@dataclass(frozen=True)
-class Finding:
-    """Something about the data that the user should know, and what was done about it."""
-
-    code: str
-    severity: Literal["note", "warning", "error"]
-    message: str
-    columns: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
