@@ -8,14 +8,13 @@ from reference.saved_models import FIXTURES, new_rows, simulated
 
 import trialfuse as tf
 from trialfuse.cli.main import main
-from trialfuse.saving.layout import FORMAT
 
 LIMITS = ["estimate", "lower", "upper"]
 IDS = ["007", "=1+1", "@a", "1-2", "a,b", "\x1b[31m", "", "名"]
 
 
 def model_file(family):
-    return FIXTURES / f"format-{FORMAT}" / f"{family}.tfz"
+    return FIXTURES / "format-1" / f"{family}.tfz"
 
 
 @pytest.fixture

@@ -13,11 +13,10 @@ import numpy as np
 import pandas as pd
 
 import trialfuse as tf
-from trialfuse.saving.codec import field_names
-from trialfuse.saving.layout import FORMAT, RECORDS, SUMMARIES
+from trialfuse.saving.schema import FORMAT
 
 FIXTURES = Path(__file__).parents[1] / "saving" / "fixtures"
-# The simulation's settings and the fit's options. Between them they use every kind of record.
+# The simulation's settings and the fit's options.
 CASES = {
     "binary": ({"modification": 1.5, "missing": 0.1}, {"better": "lower"}),
     "ordinal": ({"family": "ordinal", "factors": 1, "nonproportional": 2, "trial_rows": 900}, {}),
@@ -53,17 +52,12 @@ def new_rows(family, count=8):
 def predictions(fit, rows):
     """Every kind of prediction, side by side."""
     schema = fit.description.schema
-    level = schema.outcome.levels[0] if schema.kind == "categorical" else None
+    level = schema.outcome.levels[0] if schema.outcome.scores is None else None
     arms = schema.treatment.levels
     parts = [fit.predict(rows, arm, level) for arm in arms]
     parts += [fit.benefit(rows, arm, level) for arm in arms if arm != arms[schema.control]]
     parts += [fit.predict_proba(rows, arm) for arm in arms if schema.outcome.levels]
     return np.hstack(parts)
-
-
-def layout():
-    records = {name: sorted(field_names(record)) for name, record in RECORDS.items()}
-    return records | {"(summaries)": sorted(SUMMARIES)}
 
 
 def quietly_saved(fit, path, **options):
@@ -79,7 +73,6 @@ def _write_json(entries, path):
 def write_fixtures():
     folder = FIXTURES / f"format-{FORMAT}"
     folder.mkdir(parents=True, exist_ok=True)
-    _write_json(layout(), folder / "layout.json")
     for family in CASES:
         fit, rows = fitted(family), new_rows(family).to_dict("list")
         quietly_saved(fit, folder / f"{family}.tfz")

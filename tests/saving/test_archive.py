@@ -11,9 +11,9 @@ from reference.saved_models import FIXTURES, fitted
 
 import trialfuse as tf
 from trialfuse.saving import archive
-from trialfuse.saving.layout import FORMAT
+from trialfuse.saving.schema import FORMAT
 
-WHOLE = FIXTURES / f"format-{FORMAT}" / "table.tfz"
+WHOLE = FIXTURES / "format-1" / "table.tfz"
 
 
 def changed(folder, name, change):
@@ -40,7 +40,8 @@ def test_a_truncated_file(tmp_path, kept):
 
 def test_a_flipped_bit_is_refused_or_changes_nothing(tmp_path):
     whole, path, rng = WHOLE.read_bytes(), tmp_path / "m.tfz", np.random.default_rng(0)
-    refused = 0
+    archive.write_model(*archive.read_model(WHOLE), path)
+    refused, intact = 0, path.read_bytes()
     for place in rng.integers(len(whole), size=120):
         damaged = bytearray(whole)
         damaged[place] ^= 1 << rng.integers(8)
@@ -51,9 +52,7 @@ def test_a_flipped_bit_is_refused_or_changes_nothing(tmp_path):
             refused += 1
         else:
             archive.write_model(*found, path)
-            with zipfile.ZipFile(path) as new, zipfile.ZipFile(WHOLE) as old:
-                assert new.read("model.json") == old.read("model.json")
-                assert [i.CRC for i in new.infolist()[1:]] == [i.CRC for i in old.infolist()[1:]]
+            assert path.read_bytes() == intact
     assert refused > 60
 
 
@@ -78,6 +77,13 @@ def test_a_newer_format(tmp_path):
         tf.load(changed(tmp_path, "trialfuse.json", lambda _: header))
 
 
+def test_a_field_that_a_later_release_added(tmp_path, monkeypatch):
+    path = changed(tmp_path, "model.json", lambda text: text.replace(b'"margin"', b'"brim"'))
+    monkeypatch.setattr(archive, "__version__", "0.0.1")
+    with pytest.raises(tf.InputError, match=r"holds brim.*Upgrade"):
+        tf.load(path)
+
+
 @pytest.mark.parametrize(
     ("name", "change"),
     [
@@ -87,7 +93,7 @@ def test_a_newer_format(tmp_path):
         ("model.json", lambda _: b'{"record": 1, "summaries": 2}'),
         ("model.json", lambda text: text.replace(b'["verdict"', b'["pathlib.Path"')),
         ("model.json", lambda text: text.replace(b'"borrowed"', b'"lent"')),
-        ("model.json", lambda text: text.replace(b'"seed":0,', b"", 1)),
+        ("model.json", lambda text: text.replace(b'"outputs":2', b'"fused":2')),
         ("model.json", lambda text: text.replace(b'["benefits"', b'["gains"')),
         ("0.npy", lambda _: None),
         ("0.npy", lambda data: data[:-1]),
@@ -95,7 +101,8 @@ def test_a_newer_format(tmp_path):
         ("0.npy", lambda _: npy(np.array(["a", "b"]))),
     ],
 )
-def test_contents_that_no_release_wrote(tmp_path, name, change):
+def test_contents_that_no_release_wrote(tmp_path, monkeypatch, name, change):
+    monkeypatch.setattr(archive, "__version__", "0.1.0")  # which wrote the file
     with pytest.raises(tf.InputError, match="damaged"):
         tf.load(changed(tmp_path, name, change))
 

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 
 from trialfuse.saving.codec import Decoder, Encoder
+from trialfuse.saving.schema import NotInSchemaError, Record
 
 
 @dataclass(frozen=True)
@@ -17,10 +18,13 @@ class Pair:
     second: object = None
 
 
-def again(value):
-    encoder = Encoder({"pair": Pair})
+PAIRS = {"pair": Record.of(Pair, "first second")}
+
+
+def again(value, written=PAIRS, read=PAIRS):
+    encoder = Encoder(written)
     text = json.dumps(encoder.encode(value), allow_nan=False)
-    return Decoder({"pair": Pair}, encoder.arrays.__getitem__).decode(json.loads(text))
+    return Decoder(read, encoder.arrays.__getitem__).decode(json.loads(text))
 
 
 LEAVES = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5)
@@ -74,7 +78,7 @@ def test_frames_keep_their_types_and_labels(rows):
 
 
 def test_an_array_that_two_records_share_is_stored_once():
-    encoder, array = Encoder({"pair": Pair}), np.arange(3)
+    encoder, array = Encoder(PAIRS), np.arange(3)
     encoder.encode(Pair(array, Pair(array)))
     assert len(encoder.arrays) == 1
 
@@ -83,3 +87,22 @@ def test_an_array_that_two_records_share_is_stored_once():
 def test_nothing_off_the_list_is_encoded(value):
     with pytest.raises(TypeError, match="cannot hold"):
         Encoder({}).encode(value)
+
+
+@dataclass(frozen=True)
+class Later:
+    head: object
+    third: int = 3
+
+
+def test_a_field_may_be_added_renamed_or_dropped_within_a_format():
+    later = {"pair": Record.of(Later, "first=head -second third")}
+    assert again(Pair(1, 2), read=later) == Later(1, 3)
+    assert again(Later(1, 4), later, later) == Later(1, 4)
+    with pytest.raises(NotInSchemaError, match="third"):
+        again(Later(1, 4), written=later)
+
+
+def test_a_field_that_the_schema_lacks_is_never_lost_in_silence():
+    with pytest.raises(TypeError, match="second"):
+        again(Pair(1, 2), {"pair": Record.of(Pair, "first")})

@@ -1,56 +1,58 @@
 """The promise: a model that any release saved opens whole in this one."""
 
+import dataclasses
 import json
-import re
-import zipfile
+from typing import get_args
 
 import numpy as np
 import pandas as pd
 import pytest
-from reference.saved_models import CASES, FIXTURES, layout, predictions
+from reference.saved_models import FIXTURES, predictions, quietly_saved
 
 import trialfuse as tf
-from trialfuse.outcomes.registry import OUTCOMES
 from trialfuse.report.fit_page import fit_page
-from trialfuse.saving.layout import FORMAT, RECORDS
-
-CURRENT = FIXTURES / f"format-{FORMAT}"
+from trialfuse.saving.schema import FORMAT, RECORDS
 
 
-def test_no_saved_field_changes_within_a_format():
-    assert layout() == json.loads(
-        (CURRENT / "layout.json").read_text().replace('"design", ', '"basis", ')
-    ), (
-        "What a model holds has changed. Raise FORMAT, migrate older files, and add fixtures with"
-        " `python tests/reference/saved_models.py`."
-    )
+def classes_in(annotation):
+    if isinstance(annotation, type) and dataclasses.is_dataclass(annotation):
+        yield annotation
+    for part in get_args(annotation):
+        yield from classes_in(part)
 
 
-def test_the_fixtures_hold_every_family_and_every_kind_of_record():
-    assert set(CASES) == {*OUTCOMES, "table"}
-    held = set()
-    for family in CASES:
-        with zipfile.ZipFile(CURRENT / f"{family}.tfz") as archive:
-            held.update(re.findall(r'"record":\["([^"]+)"', archive.read("model.json").decode()))
-    assert held == set(RECORDS)
+@pytest.mark.parametrize("name", RECORDS)
+def test_all_that_a_fit_holds_is_in_the_schema(name):
+    record = RECORDS[name]
+    assert record.unlisted() == [], "Add these fields to saving/schema.toml."
+    annotations = {field.name: field.type for field in dataclasses.fields(record.kind)}
+    for attribute in record.attributes.values():
+        for held in classes_in(annotations[attribute]):
+            assert any(issubclass(other.kind, held) for other in RECORDS.values()), (
+                f"Add {held.__name__} to saving/schema.toml."
+            )
 
 
-def test_every_format_keeps_its_fixtures():
-    assert all(len(list(FIXTURES.glob(f"format-{n}/*.tfz"))) >= 5 for n in range(1, FORMAT + 1))
+def test_every_earlier_format_keeps_its_fixtures():
+    assert all(len(list(FIXTURES.glob(f"format-{n}/*.tfz"))) >= 5 for n in range(1, FORMAT))
 
 
 @pytest.mark.parametrize(
     "path", sorted(FIXTURES.glob("*/*.tfz")), ids=lambda path: f"{path.parent.name}-{path.stem}"
 )
-def test_a_kept_model_opens_whole(path):
+def test_a_kept_model_opens_whole(path, tmp_path):
     model, expected = tf.load(path), json.loads(path.with_suffix(".json").read_text())
-    assert model.family == path.stem
+    assert model.family == path.stem.split("-")[0]
     # Another processor may sum in another order.
     found = predictions(model, pd.DataFrame(expected["rows"]))
     np.testing.assert_allclose(found, expected["predictions"], rtol=1e-9, atol=1e-12)
     np.testing.assert_array_equal(model.effects()["estimate"], expected["effects"])
     assert json.loads(model.to_json())["verdict"]["label"] == expected["verdict"]
     assert expected["tables"].items() <= {n: len(t) for n, t in model.tables().items()}.items()
-    for result in (model, model.boundary, model.validate(), model.sensitivity()):
+    for result in (model, model.boundary, model.sensitivity()):
         assert model.description.schema.outcome.name in str(result)
+    if "validation" in expected["tables"]:
+        assert model.description.schema.outcome.name in str(model.validate())
     assert fit_page(model.complete_summaries()).sections
+    again = tf.load(quietly_saved(model, tmp_path / "again.tfz"))
+    assert predictions(again, pd.DataFrame(expected["rows"])).tobytes() == found.tobytes()

@@ -15,8 +15,8 @@ from trialfuse.fusion.analysis import Analysis
 from trialfuse.options import Options
 from trialfuse.results.fit import FitRecord
 from trialfuse.saving.archive import check_model_path, read_model, write_model
-from trialfuse.saving.layout import SUMMARIES
 from trialfuse.saving.privacy import disclosure, without_cells
+from trialfuse.saving.schema import SUMMARIES
 
 
 class SavedFit(Fit):

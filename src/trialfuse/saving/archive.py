@@ -18,7 +18,8 @@ from trialfuse.errors import InputError
 from trialfuse.files import check_target, replacing
 from trialfuse.results.fit import FitRecord
 from trialfuse.saving.codec import Decoder, Encoder
-from trialfuse.saving.layout import FORMAT, RECORDS, SUMMARIES
+from trialfuse.saving.migration import from_format_1
+from trialfuse.saving.schema import FORMAT, RECORDS, SUMMARIES, NotInSchemaError
 
 MOST_BYTES = 2**31  # unpacked
 MOST_JSON_BYTES = 2**27  # which takes many times its size once it is read
@@ -97,8 +98,15 @@ def read_model(path: str | os.PathLike[str]) -> tuple[FitRecord, dict[str, Any]]
             raise _foreign(source)
         if _too_large([(info.filename, info.file_size) for info in archive.infolist()]):
             raise InputError(f"{source} would unpack to more than {_limits()}. It was not opened.")
-        _check_format(json.loads(_member(archive, _HEADER)), source)
-        return _decoded(archive, json.loads(_member(archive, _CONTENTS)))
+        header = json.loads(_member(archive, _HEADER))
+        if header["format"] > FORMAT:
+            raise _newer(source, header, f"is in format {header['format']}")
+        try:
+            return _decoded(archive, header["format"])
+        except NotInSchemaError as error:
+            if header["written_by"] == __version__:
+                raise
+            raise _newer(source, header, f"holds {error!s:.40}") from error
 
 
 def _foreign(source: Path) -> InputError:
@@ -122,15 +130,11 @@ def _as_damage(source: Path) -> Iterator[None]:
         ) from error
 
 
-def _check_format(header: Any, source: Path) -> None:
-    if header["format"] > FORMAT:
-        raise InputError(
-            f"{source} was saved by trialfuse {header['written_by']!r:.40} in format"
-            f" {header['format']}, and this release ({__version__}) reads formats up to {FORMAT}."
-            " Upgrade trialfuse."
-        )
-    if header["format"] != FORMAT:  # there is no older one yet
-        raise ValueError("unknown format")
+def _newer(source: Path, header: Any, what: str) -> InputError:
+    return InputError(
+        f"{source} was saved by trialfuse {header['written_by']!r:.40} and {what}, which this"
+        f" release ({__version__}) does not know. Upgrade trialfuse."
+    )
 
 
 def _member(archive: zipfile.ZipFile, name: str) -> bytes:
@@ -142,15 +146,16 @@ def _member(archive: zipfile.ZipFile, name: str) -> bytes:
         return member.read(info.file_size)
 
 
-def _decoded(archive: zipfile.ZipFile, contents: Any) -> tuple[FitRecord, dict[str, Any]]:
+def _decoded(archive: zipfile.ZipFile, number: int) -> tuple[FitRecord, dict[str, Any]]:
     def array(place: int) -> np.ndarray:
         packed = io.BytesIO(_member(archive, f"{place:d}.npy"))
         return np.lib.format.read_array(packed, allow_pickle=False)
 
-    decoder = Decoder(RECORDS, array)
+    contents = json.loads(_member(archive, _CONTENTS))
+    decoder = Decoder(RECORDS, array, {1: from_format_1, FORMAT: None}[number])
     record, summaries = decoder.decode(contents["record"]), decoder.decode(contents["summaries"])
-    if not (isinstance(record, FitRecord) and isinstance(summaries, dict)) or set(summaries) != set(
-        SUMMARIES
-    ):
+    if not (isinstance(record, FitRecord) and isinstance(summaries, dict)):
         raise TypeError("not a fit")
+    if unknown := sorted(summaries.keys() - set(SUMMARIES)):
+        raise NotInSchemaError(unknown[0])
     return record, summaries

@@ -3,7 +3,6 @@
 A JSON array is a tuple. A JSON object has one key, which names the kind of value that it holds.
 """
 
-import dataclasses
 import math
 from collections.abc import Callable, Mapping
 from numbers import Real
@@ -12,6 +11,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from trialfuse.saving.schema import NotInSchemaError, Record
+
+# A record's name and fields in an older format, to those in today's.
+Migration = Callable[[str, dict[str, Any]], tuple[str, dict[str, Any]]]
+
 _NUMBER_KINDS = "biuf"
 _PLAIN = (str, int, bool, type(None))
 
@@ -19,9 +23,9 @@ _PLAIN = (str, int, bool, type(None))
 class Encoder:
     """Encodes values whose record types are among `records`, and gathers their `arrays`."""
 
-    def __init__(self, records: Mapping[str, type]) -> None:
+    def __init__(self, records: Mapping[str, Record]) -> None:
         self.arrays: list[np.ndarray] = []
-        self._names = {kind: name for name, kind in records.items()}
+        self._records = {record.kind: (name, record) for name, record in records.items()}
         self._seen: dict[int, tuple[np.ndarray, Any]] = {}  # holds each array, so ids stay unique
 
     def encode(self, value: Any) -> Any:
@@ -34,9 +38,10 @@ class Encoder:
             return [self.encode(item) for item in value]
         if kind is list:
             return {"list": self.encode(tuple(value))}
-        if kind in self._names:
-            fields = {name: self.encode(getattr(value, name)) for name in field_names(kind)}
-            return {"record": [self._names[kind], fields]}
+        if kind in self._records:
+            name, record = self._records[kind]
+            fields = {field: self.encode(item) for field, item in record.fields(value).items()}
+            return {"record": [name, fields]}
         if isinstance(value, np.ndarray) and value.dtype.kind in _NUMBER_KINDS:
             return self._array(value)
         if isinstance(value, np.generic) and value.dtype.kind in _NUMBER_KINDS:
@@ -48,7 +53,7 @@ class Encoder:
             return {"dict": self.encode(tuple(value.items()))}
         if isinstance(value, str | Real):  # an option of the user's own type, such as a fraction
             return self.encode(str(value) if isinstance(value, str) else float(value))
-        raise TypeError(f"A saved model cannot hold a {kind.__name__}.")
+        raise TypeError(f"A saved model cannot hold a {kind.__name__}; see saving/schema.toml.")
 
     def _array(self, array: np.ndarray) -> Any:
         if id(array) not in self._seen:
@@ -76,8 +81,13 @@ class Decoder:
     """Builds nothing but plain values, frames and `records`. Anything malformed raises
     ValueError, TypeError or LookupError."""
 
-    def __init__(self, records: Mapping[str, type], array: Callable[[int], np.ndarray]) -> None:
-        self._records, self._stored = records, array
+    def __init__(
+        self,
+        records: Mapping[str, Record],
+        array: Callable[[int], np.ndarray],
+        migration: Migration | None = None,
+    ) -> None:
+        self._records, self._stored, self._migration = records, array, migration
         self._arrays: dict[int, np.ndarray] = {}
         self._kinds: dict[str, Callable[[Any], Any]] = {
             "float": float,
@@ -104,16 +114,12 @@ class Decoder:
         return self._arrays[place]
 
     def _record(self, name: str, fields: dict[str, Any]) -> Any:
-        kind = self._records[name]
-        fields = {{"design": "basis"}.get(field, field): value for field, value in fields.items()}
-        if name == "schema" and "kind" in fields:
-            column = fields.pop("outcome")
-            fields["outcome"] = {"record": [f"{fields.pop('kind')} outcome", {"column": column}]}
-        if name == "finding" and "message" in fields:  # format 1 held the words
-            fields |= {"text": fields.pop("message"), "variant": "", "facts": {"dict": []}}
-        if set(fields) != set(field_names(kind)):
-            raise ValueError(f"the fields of {name} differ")
-        return kind(**{field: self.decode(fields[field]) for field in fields})
+        fields = {field: self.decode(value) for field, value in dict(fields).items()}
+        if self._migration:
+            name, fields = self._migration(name, fields)
+        if name not in self._records:
+            raise NotInSchemaError(name)
+        return self._records[name].build(fields)
 
     def _column(self, kind: str, content: Any) -> "pd.Series[Any]":
         dtype = {"text": str, "objects": object, "numbers": None}[kind]
@@ -129,10 +135,6 @@ class Decoder:
     def _frame(self, index: Any, names: Any, columns: list[Any]) -> pd.DataFrame:
         frame = pd.DataFrame({place: self._column(*each) for place, each in enumerate(columns)})
         return frame.set_axis(self._index(*index)).set_axis(self._index(*names), axis=1)
-
-
-def field_names(record: type) -> list[str]:
-    return [field.name for field in dataclasses.fields(record)]
 
 
 def _numeric(dtype: np.dtype) -> np.dtype:
