@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -87,16 +84,3 @@ def test_it_agrees_with_markov_boundary_on_text_gaps_and_a_treatment(data):
 def test_bad_options(data, options):
     with pytest.raises(tf.InputError, match=r"threshold|name or position"):
         MarkovBoundarySelector(**options).fit(*data)
-
-
-def test_nothing_else_needs_scikit_learn():
-    script = (
-        "import sys; sys.modules['sklearn'] = None\n"
-        "from trialfuse import *\n"
-        "import trialfuse as tf\n"
-        "print(len([getattr(tf, name) for name in dir(tf)]) > 9)\n"
-        "tf.MarkovBoundarySelector"
-    )
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert done.stdout == "True\n"
-    assert "pip install 'trialfuse[sklearn]'" in done.stderr.splitlines()[-1]

@@ -48,8 +48,7 @@ _HOMES: dict[str, str] = {
     "MarkovBoundarySelector": "sklearn",
 }
 
-__all__ = ["InputError", "NotIdentifiable"]
-__all__ += [name for name, home in _HOMES.items() if home != "sklearn"]  # which is optional
+__all__ = ["InputError", "NotIdentifiable", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:

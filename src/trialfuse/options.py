@@ -1,4 +1,8 @@
-"""The settings of an analysis, as one record. Light to import, for the command line."""
+"""The options of an analysis: a record for each subject, and the sets that the verbs take.
+
+An option is a field with a docstring. Its keyword, flag, setting and help all come from that.
+Light to import, for the command line.
+"""
 
 import dataclasses
 import difflib
@@ -6,7 +10,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Integral, Real
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from trialfuse.errors import InputError
 from trialfuse.prior_choice import AdaptivePrior, NormalPrior
@@ -17,15 +21,30 @@ Borrowing = Literal["adaptive", "anchored", "pooled", "none", "findimb"]
 Direction = Literal["higher", "lower"]
 
 
-def _require_choice(name: str, value: object, choices: Any) -> None:
-    if value not in get_args(choices):
-        allowed = ", ".join(map(repr, get_args(choices)))
-        raise InputError(f"`{name}` must be one of {allowed}, not {value!r}.")
+def choices(hint: Any) -> tuple[Any, ...]:
+    """The values of a `Literal`, which may be optional."""
+    literals = [part for part in (hint, *get_args(hint)) if get_origin(part) is Literal]
+    return tuple(value for literal in literals for value in get_args(literal))
 
 
 @dataclass(frozen=True, kw_only=True)
-class ModelOptions(Roles):
-    """The roles, and how one regression is fitted."""
+class Checked:
+    def validate(self) -> None:
+        """Refuse a value that its type does not list. The roles are checked with the tables."""
+        for entry in dataclasses.fields(self):
+            value, allowed = getattr(self, entry.name), choices(entry.type)
+            if entry.name in Roles.__dataclass_fields__ or value is None:
+                continue
+            if allowed and value not in allowed:
+                named = ", ".join(map(repr, allowed))
+                raise InputError(f"`{entry.name}` must be one of {named}, not {value!r}.")
+            if entry.type is bool and value not in (True, False):
+                raise InputError(f"`{entry.name}` must be True or False, not {value!r}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Estimation(Checked):
+    """The prior and the computation"""
 
     prior: AdaptivePrior | NormalPrior = field(default_factory=AdaptivePrior)
     """The prior on coefficients. The default adapts its scale."""
@@ -35,7 +54,7 @@ class ModelOptions(Roles):
     """The same seed gives the same answer."""
 
     def validate(self) -> None:
-        _require_choice("engine", self.engine, EngineName)
+        super().validate()
         if not isinstance(self.prior, AdaptivePrior | NormalPrior):
             raise InputError(
                 f"`prior` must be NormalPrior(scale) or AdaptivePrior(scale), not {self.prior!r}."
@@ -45,8 +64,8 @@ class ModelOptions(Roles):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SearchOptions(ModelOptions):
-    """Those, and the candidates of the search."""
+class Candidates(Checked):
+    """The model's terms"""
 
     interactions: bool = True
     """Let a covariate modify the treatment's effect."""
@@ -55,11 +74,17 @@ class SearchOptions(ModelOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options(SearchOptions):
-    """Those, and how the two tables are combined."""
+class Judgement(Checked):
+    """Judging the effect"""
 
     better: Direction | None = None
     """The good direction of the outcome. It is never guessed."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Combination(Checked):
+    """Borrowing"""
+
     margin: float | None = None
     """The bias that matters, in the outcome's units. Default: a tenth of its standard deviation."""
     borrowing: Borrowing = "adaptive"
@@ -69,9 +94,6 @@ class Options(SearchOptions):
 
     def validate(self) -> None:
         super().validate()
-        _require_choice("borrowing", self.borrowing, Borrowing)
-        if self.better is not None:
-            _require_choice("better", self.better, Direction)
         if self.margin is not None and not (
             isinstance(self.margin, Real) and 0 < self.margin < math.inf
         ):
@@ -80,12 +102,27 @@ class Options(SearchOptions):
             raise InputError("`hypothesis_weights` needs borrowing='adaptive'; leave one out.")
 
 
+@dataclass(frozen=True, kw_only=True)
+class ModelOptions(Estimation, Roles):
+    """What one regression takes."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchOptions(Candidates, ModelOptions):
+    """What a search over subsets takes."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(Combination, Judgement, SearchOptions):
+    """What a fit takes."""
+
+
 AnyOptions = TypeVar("AnyOptions", bound=ModelOptions)
 
 
-def gather_options(record: type[AnyOptions], **given: Any) -> AnyOptions:
-    """Keyword arguments as a checked record. None stands for the default."""
-    known = [entry.name for entry in dataclasses.fields(record)]
+def gather_options(record: type[AnyOptions], /, *tables: Any, **given: Any) -> AnyOptions:
+    """Keyword arguments as a checked record. None stands for an option's default."""
+    known = {entry.name: entry for entry in dataclasses.fields(record)}
     for name in given:
         if name not in known:
             near = difflib.get_close_matches(name, known, n=1)
@@ -93,6 +130,15 @@ def gather_options(record: type[AnyOptions], **given: Any) -> AnyOptions:
             raise InputError(f"There is no option `{name}` here. {mend}")
     if given.get("outcome") is None:
         raise InputError("Name the outcome column with `outcome`.")
-    options = record(**{name: value for name, value in given.items() if value is not None})
+    stated = {name: v for name, v in given.items() if v is not None or not known[name].kw_only}
+    options = record(*tables, **stated)
     options.validate()
     return options
+
+
+Part = TypeVar("Part")
+
+
+def narrowed(options: object, record: type[Part]) -> Part:
+    """The part of `options` that `record` declares."""
+    return record(**{name: getattr(options, name) for name in vars(record)["__dataclass_fields__"]})

@@ -1,4 +1,4 @@
-"""The Markov boundary as a feature selector for scikit-learn, which nothing else needs."""
+"""The Markov boundary as a feature selector for scikit-learn."""
 
 import warnings
 from collections.abc import Sequence
@@ -7,6 +7,14 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils.validation import (
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+    validate_data,
+)
 
 from trialfuse.api.boundary import markov_boundary
 from trialfuse.arrays import Mask
@@ -15,20 +23,6 @@ from trialfuse.errors import InputError
 from trialfuse.prior_choice import AdaptivePrior, NormalPrior
 from trialfuse.tables.roles import FamilyName
 from trialfuse.tables.spelling import listed
-
-try:
-    from sklearn.base import BaseEstimator
-    from sklearn.feature_selection import SelectorMixin
-    from sklearn.utils.validation import (
-        check_consistent_length,
-        check_is_fitted,
-        column_or_1d,
-        validate_data,
-    )
-except ImportError as error:
-    raise ImportError(
-        "MarkovBoundarySelector needs scikit-learn 1.6 or later: pip install 'trialfuse[sklearn]'."
-    ) from error
 
 Feature = str | int
 
@@ -102,7 +96,7 @@ class MarkovBoundarySelector(SelectorMixin, BaseEstimator):
             trusted=names,  # a feature that gives the target away is the best one here
             splines=self.splines,
             interactions=self.interactions,
-            prior=self.prior,
+            prior=self.prior or AdaptivePrior(),
             seed=self.seed,
             **self._reading(target),
         )

@@ -14,11 +14,12 @@ from trialfuse.api.regress import DRAWS, Posterior, posterior_of
 from trialfuse.api.result import Result
 from trialfuse.arrays import Ints, Mask
 from trialfuse.errors import InputError
+from trialfuse.keywords import takes
 from trialfuse.loading.streaming import open_dataset
 from trialfuse.models.evidence import true_evidence
 from trialfuse.models.problem import Problem, build_problem
 from trialfuse.models.search.posterior import Search, has_converged, search_subsets
-from trialfuse.options import EngineName, SearchOptions, gather_options
+from trialfuse.options import EngineName, SearchOptions, narrowed
 from trialfuse.report.text import boundary_text
 from trialfuse.results.boundary import (
     BoundaryRecord,
@@ -182,10 +183,22 @@ def boundary_for(dataset: Dataset, options: SearchOptions) -> Boundary:
     return boundary_of(build_problem(dataset, options))
 
 
-def markov_boundary(data: Any, *, outcome: str, **options: Any) -> Boundary:
+@dataclass(frozen=True)
+class BoundaryArguments(SearchOptions):
+    data: Any
+    """The table, as a path or a data frame."""
+
+
+@takes(BoundaryArguments)
+def markov_boundary(given: BoundaryArguments) -> Boundary:
     """The posterior over subsets of the `covariates` for predicting `outcome`.
 
-    `data` is a path or a data frame. The options are the fields of `SearchOptions`.
+    Examples
+    --------
+    >>> import trialfuse as tf
+    >>> sim = tf.simulate("sepsis", observational_rows=2000, trial_rows=300)
+    >>> boundary = tf.markov_boundary(sim.observational, outcome="died", covariates="all")
+    >>> chances = boundary.inclusion
     """
-    chosen = gather_options(SearchOptions, outcome=outcome, **options)
-    return boundary_for(open_dataset(data, None, chosen), chosen)
+    options = narrowed(given, SearchOptions)
+    return boundary_for(open_dataset(given.data, None, options), options)

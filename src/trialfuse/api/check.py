@@ -8,10 +8,11 @@ import pandas as pd
 
 from trialfuse.checks.populations import Populations, compare_populations
 from trialfuse.columns.names import KEYS
+from trialfuse.keywords import takes
 from trialfuse.loading.inspection import Inspection
 from trialfuse.loading.readings import Reading, readings
 from trialfuse.loading.streaming import inspect_or_stream
-from trialfuse.options import Options, gather_options
+from trialfuse.options import Options, narrowed
 from trialfuse.report import layout
 from trialfuse.results.export import plain_data
 from trialfuse.tables.spelling import counted
@@ -98,13 +99,29 @@ class Check:
         return json.dumps(self.to_dict(), indent=2, allow_nan=False)
 
 
-def check(observational: Any, trial: Any = None, *, outcome: str, **options: Any) -> Check:
+@dataclasses.dataclass(frozen=True)
+class CheckArguments(Options):
+    observational: Any
+    """The observational table, a stacked table or a lone table, as a path or a data frame."""
+    trial: Any = None
+    """The randomized trial."""
+
+
+@takes(CheckArguments)
+def check(given: CheckArguments) -> Check:
     """Read the tables as `fit` would, and report every fault instead of stopping at the first.
 
-    It takes the arguments of `fit`. Without `covariates`, every column is checked.
+    Without `covariates`, every column is checked.
+
+    Examples
+    --------
+    >>> import trialfuse as tf
+    >>> sim = tf.simulate("sepsis", observational_rows=2000, trial_rows=300)
+    >>> tf.check(sim.observational, sim.trial, treatment="steroids", outcome="died").ok
+    True
     """
-    chosen = gather_options(Options, outcome=outcome, **options)
-    if chosen.covariates is not None:
-        return Check(inspect_or_stream(observational, trial, chosen))
-    everything = dataclasses.replace(chosen, covariates="all")
-    return Check(inspect_or_stream(observational, trial, everything), (_ALL_CHECKED,))
+    options, tables = narrowed(given, Options), (given.observational, given.trial)
+    if options.covariates is not None:
+        return Check(inspect_or_stream(*tables, options))
+    everything = dataclasses.replace(options, covariates="all")
+    return Check(inspect_or_stream(*tables, everything), (_ALL_CHECKED,))

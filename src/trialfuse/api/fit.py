@@ -19,10 +19,11 @@ from trialfuse.fusion.analysis import Analysis
 from trialfuse.fusion.hypotheses import prior_weights
 from trialfuse.fusion.regressions import RegressionBackend
 from trialfuse.fusion.verdict import Verdict
+from trialfuse.keywords import takes
 from trialfuse.loading.load import load_rows, match_level
 from trialfuse.loading.streaming import open_dataset
 from trialfuse.models.problem import build_problem
-from trialfuse.options import Options, gather_options
+from trialfuse.options import Options, narrowed
 from trialfuse.report.answer import answer
 from trialfuse.report.fit_text import boundary_test, fit_text
 from trialfuse.results.description import Description
@@ -280,19 +281,34 @@ def fit_dataset(dataset: Dataset, options: Options) -> Fit:
     return Fit(record, boundary, analysis)
 
 
-def fit(observational: Any, trial: Any = None, **options: Any) -> Fit:
+@dataclass(frozen=True)
+class FitArguments(Options):
+    observational: Any
+    """The observational table, as a path or a data frame; or both tables stacked, with `source`."""
+    trial: Any = None
+    """The randomized trial, as a path or a data frame."""
+
+
+@takes(FitArguments)
+def fit(given: FitArguments) -> Fit:
     """Analyse an observational table together with a randomized trial of the same treatment.
 
-    Each table is a path or a data frame. `treatment`, `outcome` and `covariates` name the columns;
-    all the options are the fields of `Options`. One stacked table needs `source` and no `trial`.
+    Examples
+    --------
+    >>> import trialfuse as tf
+    >>> sim = tf.simulate("sepsis", observational_rows=2000, trial_rows=300)
+    >>> fit = tf.fit(
+    ...     sim.observational, sim.trial, treatment="steroids", outcome="died", covariates="all"
+    ... )
+    >>> effects = fit.effects()
     """
-    chosen = gather_options(Options, **options)
-    if chosen.treatment is None:
+    options = narrowed(given, Options)
+    if options.treatment is None:
         raise InputError("Name the treatment column with `treatment`.")
-    if trial is None and chosen.source is None:
+    if given.trial is None and options.source is None:
         raise InputError(
             "Give the trial as a second table, or name with `source` the column that tells its"
             " rows from the observational ones."
         )
-    prior_weights(chosen)
-    return fit_dataset(open_dataset(observational, trial, chosen), chosen)
+    prior_weights(options)
+    return fit_dataset(open_dataset(given.observational, given.trial, options), options)

@@ -1,7 +1,7 @@
 """What a prior implies, and how much the answer depends on it."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,8 +25,9 @@ from trialfuse.api.fit import fit_dataset
 from trialfuse.api.plots import figure_of
 from trialfuse.api.result import Result
 from trialfuse.errors import InputError
+from trialfuse.keywords import takes
 from trialfuse.loading.streaming import open_dataset
-from trialfuse.options import Options, gather_options
+from trialfuse.options import Options, narrowed
 from trialfuse.prior_choice import AdaptivePrior, NormalPrior
 from trialfuse.report.check_text import chance_name, prior_text, sensitivity_text
 from trialfuse.report.layout import page
@@ -157,29 +158,39 @@ def prior_sensitivity(dataset: Dataset, options: Options, priors: Priors) -> Pri
     return PriorSensitivity(record, Description.of(dataset))
 
 
-def prior_check(
-    data: Any,
-    trial: Any = None,
-    *,
-    outcome: str,
-    priors: Priors = None,
-    sensitivity: bool | None = None,
-    **options: Any,
-) -> PriorCheck:
+@dataclass(frozen=True)
+class PriorCheckArguments(Options):
+    data: Any
+    """The observational table, or any one table, as a path or a data frame."""
+    trial: Any = None
+    """The randomized trial."""
+    _: KW_ONLY
+    priors: Priors = None
+    """More priors to compare."""
+    sensitivity: bool | None = None
+    """Refit under each prior, and under `prior` at several scales. On when there is a trial."""
+
+
+@takes(PriorCheckArguments)
+def prior_check(given: PriorCheckArguments) -> PriorCheck:
     """What priors imply on the probability scale, for the covariates in `data`.
 
-    The default prior stands beside NormalPrior(100), `prior` and any `priors`. `sensitivity`
-    repeats the analysis under each of them, and under `prior` at several scales; it is on when
-    there is a trial. The other options are those of `fit`.
+    The default prior stands beside NormalPrior(100), `prior` and any `priors`.
+
+    Examples
+    --------
+    >>> import trialfuse as tf
+    >>> sim = tf.simulate("sepsis", observational_rows=2000, trial_rows=300)
+    >>> shares = tf.prior_check(sim.observational, outcome="died", covariates="all").summary()
     """
-    chosen, others = gather_options(Options, outcome=outcome, **options), _listed(priors)
-    if chosen.treatment is None and (trial is not None or chosen.source is not None):
+    chosen, others = narrowed(given, Options), _listed(given.priors)
+    if chosen.treatment is None and (given.trial is not None or chosen.source is not None):
         raise InputError("Name the treatment column with `treatment`.")
-    dataset = open_dataset(data, trial, chosen)
+    dataset = open_dataset(given.data, given.trial, chosen)
     shown = list(_distinct([AdaptivePrior(), _THESIS_PRIOR, chosen.prior, *others]).values())
     implied = tuple(implied_by(prior, dataset, chosen) for prior in shown)
     refitted = None
-    if dataset.trial is not None if sensitivity is None else sensitivity:
+    if dataset.trial is not None if given.sensitivity is None else given.sensitivity:
         usable = [p for p in shown if chosen.family != "table" or isinstance(p, AdaptivePrior)]
         refitted = prior_sensitivity(dataset, chosen, _rescaled(chosen.prior) + usable)
     chance = chance_name(dataset.schema, median_outcome(dataset))

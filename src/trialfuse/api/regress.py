@@ -1,6 +1,6 @@
 """One Bayesian regression."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -11,11 +11,12 @@ from trialfuse.api.plots import PosteriorViews
 from trialfuse.api.result import Result
 from trialfuse.arrays import Floats, Ints
 from trialfuse.errors import InputError
+from trialfuse.keywords import takes
 from trialfuse.loading.streaming import open_dataset
 from trialfuse.models.evidence import true_evidence
 from trialfuse.models.problem import Problem, build_problem
 from trialfuse.models.regression import SubsetDensity
-from trialfuse.options import ModelOptions, gather_options
+from trialfuse.options import ModelOptions, narrowed
 from trialfuse.report.text import posterior_text
 from trialfuse.results.description import Description
 from trialfuse.results.posterior import PosteriorRecord, describe_posterior
@@ -113,16 +114,31 @@ def posterior_of(problem: Problem, columns: Ints, options: ModelOptions, draws: 
     return Posterior(record, Description.of(problem.dataset), problem, columns, points)
 
 
-def regress(data: Any, *, outcome: str, draws: int = DRAWS, **options: Any) -> Posterior:
+@dataclass(frozen=True)
+class RegressArguments(ModelOptions):
+    data: Any
+    """The table, as a path or a data frame."""
+    _: KW_ONLY
+    draws: int = DRAWS
+    """How many posterior draws the summary rests on."""
+
+
+@takes(RegressArguments)
+def regress(given: RegressArguments) -> Posterior:
     """Regress `outcome` on all the `covariates`, and on the `treatment` if there is one.
 
-    `data` is a path or a data frame. The options are the fields of `ModelOptions`.
+    Examples
+    --------
+    >>> import trialfuse as tf
+    >>> sim = tf.simulate("sepsis", observational_rows=2000, trial_rows=300)
+    >>> posterior = tf.regress(sim.trial, outcome="died", treatment="steroids", covariates="all")
+    >>> terms = posterior.summary()
     """
-    chosen = gather_options(ModelOptions, outcome=outcome, **options)
-    if chosen.family == "table":
+    options = narrowed(given, ModelOptions)
+    if options.family == "table":
         raise InputError(
             "A table of counts has no coefficients to report. Leave out `family`, or use"
             " family='table' with `markov_boundary` or `fit`."
         )
-    problem = build_problem(open_dataset(data, None, chosen), chosen)
-    return posterior_of(problem, np.arange(problem.basis.width), chosen, draws)
+    problem = build_problem(open_dataset(given.data, None, options), options)
+    return posterior_of(problem, np.arange(problem.basis.width), options, given.draws)

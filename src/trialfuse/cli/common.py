@@ -1,8 +1,7 @@
 """Command-line options made from the library's option records, so that the two cannot differ."""
 
 import dataclasses
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, get_args, get_origin
 
@@ -11,6 +10,7 @@ from cyclopts import Group, Parameter
 from trialfuse.cli.flags import with_flags
 from trialfuse.errors import InputError
 from trialfuse.files import read_toml
+from trialfuse.keywords import declaring, described
 from trialfuse.options import ModelOptions, Options, SearchOptions
 from trialfuse.prior_choice import AdaptivePrior, NormalPrior
 from trialfuse.tables.roles import Roles
@@ -75,12 +75,14 @@ def read_prior(texts: list[str]) -> AdaptivePrior | NormalPrior:
     return (NormalPrior if kind == "normal" else AdaptivePrior)(read_number(scale or "1", "prior"))
 
 
+def _is_list(hint: Any) -> bool:
+    return Sequence in map(get_origin, (hint, *get_args(hint)))
+
+
 # The options that are more than one word: how to read each, and how it is written.
 _FORMS: dict[str, tuple[Callable[[list[str]], Any], str]] = {
+    **{f.name: (_list, "Write a,b,c.") for f in dataclasses.fields(Options) if _is_list(f.type)},
     "covariates": (_covariates, "Write a,b,c."),
-    **dict.fromkeys(
-        ["exclude", "always", "levels", "factors", "numeric", "trusted"], (_list, "Write a,b,c.")
-    ),
     "rename": (_rename, "Write old=new,old=new."),
     "recode": (_recode, "Write column:old=new,old=new, once per column."),
     "missing": (_missing, "Write column=code,code, once per column."),
@@ -96,36 +98,25 @@ def _plain_type(hint: Any) -> Any:
     return str
 
 
-def _descriptions(record: type) -> dict[str, str]:
-    """Fields' docstrings. They are read from the source, so only when help is asked for."""
-    if not {"--help", "-h"} & set(sys.argv):
-        return {}
-    from docstring_parser import parse_from_object
-
-    return {
-        field.arg_name: field.description or ""
-        for base in record.__mro__[:-1]
-        for field in parse_from_object(base).params
-    }
-
-
 def _arguments(record: type) -> Any:
-    descriptions = _descriptions(record)
-    columns, model = Group("Columns and files", sort_key=1), Group("Model", sort_key=2)
+    groups: dict[type, Group] = {}
     fields: list[tuple[str, Any, Any]] = []
     for field in dataclasses.fields(record):
-        text, kind = descriptions.get(field.name, ""), _plain_type(field.type)
+        if field.metadata.get("python_only"):
+            continue
+        text, kind = described(record, field.name), _plain_type(field.type)
         if field.name in _FORMS:
             text, kind = f"{text} {_FORMS[field.name][1]}", list[str]
+        owner = declaring(record, field.name)
         parameter = Parameter(
             help=text,
-            group=columns if field.name in Roles.__dataclass_fields__ else model,
+            group=groups.setdefault(owner, Group(owner.__doc__ or "", sort_key=len(groups))),
             negative_iterable=(),
             allow_leading_hyphen=kind is not bool,
             json_list=False,
         )
         fields.append((field.name, Annotated[kind | None, parameter], None))
-    config = Parameter(help="A TOML file of these options. The command line wins.", group=columns)
+    config = Parameter(help="A TOML file of the options below. The command line wins.")
     fields.append(("config", Annotated[Path | None, config], None))
     holder = dataclasses.make_dataclass(f"{record.__name__}Arguments", fields, frozen=True)
     holder.__doc__, holder.__module__ = " ", __name__

@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from difflib import SequenceMatcher, get_close_matches
 from numbers import Real
 from typing import Any, get_args
@@ -17,8 +17,12 @@ from trialfuse.tables.roles import FamilyName, Roles
 from trialfuse.tables.spelling import listed, name_key, tidy
 
 KEYS = ("observational", "trial")
-_LISTS = ("exclude", "always", "factors", "numeric", "trusted")
-_SINGLES = ("outcome", "treatment", "weights", "source", "sheet", "trial_sheet", "catalog")
+_LISTS = [entry.name for entry in fields(Roles) if entry.type == Sequence[str]]
+_SINGLES = [
+    entry.name
+    for entry in fields(Roles)
+    if entry.type in (str, str | None) and entry.name != "separator"  # which may be a space
+]
 _MOST_COMPARED = 50
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,8 +18,9 @@ from trialfuse.arrays import Floats
 from trialfuse.column import Column, Label
 from trialfuse.errors import InputError
 from trialfuse.fusion.hypotheses import prior_weights
+from trialfuse.keywords import takes
 from trialfuse.loading.load import load_dataset, match_level
-from trialfuse.options import Options, gather_options
+from trialfuse.options import Options, narrowed
 from trialfuse.report.layout import listing
 from trialfuse.report.plan_text import plan_paragraphs, plan_text
 from trialfuse.results.description import Description
@@ -53,10 +54,13 @@ class Planning:
     level: Any = None
     """The level of an unordered outcome whose chance is compared."""
     treated_share: float = 0.5
+    """The share of the trial that is treated."""
     runs: int = 100
     """Simulations of each scenario."""
     workers: int | None = None
+    """Processes on this machine. By default one for each core."""
     scheduler: Any = None
+    """A Dask client, or its scheduler's address, to run on."""
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -210,15 +214,26 @@ def _simulate(world: World, level: Label | None, planning: Planning) -> PlanReco
     )
 
 
-def plan(observational: Any, **options: Any) -> Plan:
+@dataclass(frozen=True)
+class PlanArguments(Planning, Options):
+    observational: Any
+    """The observational table, as a path or a data frame."""
+
+
+@takes(PlanArguments)
+def plan(given: PlanArguments) -> Plan:
     """Simulate two-arm trials among people like those of an observational table.
 
-    The options are the fields of `Planning`, and those of `fit`. Without `treatment`, everyone
-    in the table is taken to be untreated, and `effect` is needed.
+    Without `treatment`, everyone in the table is taken to be untreated, and `effect` is needed.
+
+    Examples
+    --------
+    >>> import trialfuse as tf
+    >>> registry = tf.simulate("sepsis", observational_rows=2000).observational
+    >>> roles = {"treatment": "steroids", "outcome": "died", "covariates": ["age", "lactate"]}
+    >>> power = tf.plan(registry, **roles, effect=-0.1, sizes=[200], runs=10, workers=1).table
     """
-    own = {field.name: options.pop(field.name, None) for field in fields(Planning)}
-    planning = _checked(Planning(**{name: v for name, v in own.items() if v is not None}))
-    chosen = gather_options(Options, **options)
+    planning, chosen = _checked(narrowed(given, Planning)), narrowed(given, Options)
     prior_weights(chosen)
     if chosen.source is not None:
         raise InputError("A plan reads the observational table alone. Leave out `source`.")
@@ -227,7 +242,7 @@ def plan(observational: Any, **options: Any) -> Plan:
             "Name the treatment column with `treatment`. If nobody in the table was treated, give"
             " the `effect` to detect instead."
         )
-    dataset = _two_arms(load_dataset(observational, None, chosen), planning.arm)
+    dataset = _two_arms(load_dataset(given.observational, None, chosen), planning.arm)
     level, scores = _followed(dataset.schema, planning.level)
     world = build_world(dataset, chosen, scores)
     return Plan(_simulate(world, level, planning), Description.of(dataset))

@@ -8,43 +8,67 @@ FamilyName = Literal["binary", "ordinal", "categorical", "continuous", "table"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Roles:
-    """The role of each column, and how to read it."""
+class OutcomeRoles:
+    """The outcome"""
 
     outcome: str
     """The outcome column."""
+    family: FamilyName | None = None
+    """The kind of outcome. By default it is read from the column."""
+    levels: Sequence[Any] | None = None
+    """The outcome's levels from low to high; for a binary outcome the event is last."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DesignRoles:
+    """The treatment and the design"""
+
     treatment: str | None = None
     """The treatment column."""
+    control: Any = None
+    """The reference arm."""
+    weights: str | None = None
+    """A column of frequency weights."""
+    source: str | None = None
+    """In one stacked table, the column that tells the trial's rows from the others."""
+    trial_value: Any = None
+    """The value of the source column in the trial's rows."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CovariateRoles:
+    """The covariates"""
+
     covariates: Sequence[str] | str | None = None
     """Columns measured before treatment; "all" states that every other column was."""
     exclude: Sequence[str] = ()
     """Columns left out of "all"."""
     always: Sequence[str] = ()
     """Covariates kept in every subset."""
-    family: FamilyName | None = None
-    """The kind of outcome. By default it is read from the column."""
-    levels: Sequence[Any] | None = None
-    """The outcome's levels from low to high; for a binary outcome the event is last."""
-    control: Any = None
-    """The reference arm."""
-    weights: str | None = None
-    """A column of frequency weights."""
-    rename: Mapping[str, str] = field(default_factory=dict)
-    """Old column name to new."""
-    recode: Mapping[str, Mapping[Any, Any]] = field(default_factory=dict)
-    """For each column, old value to new. trial.NAME or observational.NAME means one table's."""
-    missing: Mapping[str, Sequence[Any]] = field(default_factory=dict)
-    """For each column, the codes that mean a missing value."""
     factors: Sequence[str] = ()
     """Covariates whose values are categories, even if they look like numbers or dates."""
     numeric: Sequence[str] = ()
     """Covariates whose values are numbers, even if they carry labels."""
     trusted: Sequence[str] = ()
     """Covariates to use even if they look like ids, copies or consequences of the treatment."""
-    source: str | None = None
-    """In one stacked table, the column that tells the trial's rows from the others."""
-    trial_value: Any = None
-    """The value of the source column in the trial's rows."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recoding:
+    """Renaming and recoding"""
+
+    rename: Mapping[str, str] = field(default_factory=dict)
+    """Old column name to new."""
+    recode: Mapping[str, Mapping[Any, Any]] = field(default_factory=dict)
+    """For each column, old value to new. trial.NAME or observational.NAME means one table's."""
+    missing: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    """For each column, the codes that mean a missing value."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileReading:
+    """Reading files"""
+
     separator: str | None = None
     """The character between the cells of a text file. By default it is read from the header."""
     decimal: Literal[".", ","] | None = None
@@ -61,3 +85,8 @@ class Roles:
     """How dates are written, such as %d/%m/%Y. Needed only if day and month could be swapped."""
     memory: float = 2.0
     """Gigabytes. A Parquet table that would need more is read in parts, with the same answer."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Roles(FileReading, Recoding, CovariateRoles, DesignRoles, OutcomeRoles):
+    """All that loading the tables needs. Fields are listed from the last record to the first."""
