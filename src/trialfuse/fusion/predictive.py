@@ -10,6 +10,7 @@ import numpy as np
 from trialfuse.arrays import Floats, Ints, systematic_sample
 from trialfuse.engines.newton import cholesky
 from trialfuse.missing.model import GapModel
+from trialfuse.missing.noise import Noise, row_keys
 from trialfuse.models.basis import Basis
 from trialfuse.models.likelihood import predictors
 from trialfuse.models.model import Fits
@@ -77,11 +78,25 @@ class Draws:
         found = [predictors(self.family, points, part)[0] for part in by_arm]
         return found[0][None] if len(found) == 1 else np.stack(found)
 
+    def _level_error(self, factor: int, levels: Ints) -> Floats:
+        """(draws, predictors, rows): how far a wide factor's levels lie from their shrunken
+        effects. A draw is the same for all people at a level, whatever their arm or batch."""
+        owners, kinds = self.basis.owners[self.columns], self.basis.kinds[self.columns]
+        slopes = self.points[:, self.family.own_count :].reshape(len(self.points), len(owners), -1)
+        slopes = slopes[:, (owners == factor) & (kinds == 0)]
+        errors = self.basis.level_errors[factor][: slopes.shape[1], levels]
+        # Keyed by the level's effect, not its code, which changes when rare levels are dropped.
+        keys = row_keys(np.rint(2**20 * self.basis.codes[factor][:, levels]))
+        shocks = Noise(factor).normal(keys, (len(slopes) // 2, len(errors))).transpose(1, 2, 0)
+        return slopes.mT @ (np.stack([shocks, -shocks], 1).reshape(-1, *errors.shape) * errors)
+
     def responses(self, table: Table, arms: Sequence[int]) -> Floats:
         own = np.tile(self.points[:, : self.family.own_count], (len(arms), 1))
 
         def complete(values: Floats) -> Floats:
             eta = self._predictors(self.points, values, arms)
+            for factor in self.basis.level_errors.keys() & self.basis.owners[self.columns].tolist():
+                eta += self._level_error(factor, values[factor].astype(np.intp))
             response = self.family.response(eta.reshape(len(own), *eta.shape[2:]), own)
             return response.reshape(*eta.shape[:2], *response.shape[1:])
 

@@ -31,8 +31,8 @@ def with_trial(analysis: Analysis, trial: Table) -> Analysis:
         new = replace(old, search=search, trial=trial)
     else:
         assert isinstance(old, RegressionBackend)
-        problem = _inheriting(replace(old.problem, dataset=dataset), old.problem, *kept)
-        new = replace(old, problem=problem)
+        problem = replace(old.problem, dataset=dataset).with_trial_levels()
+        new = replace(old, problem=_inheriting(problem, old.problem, *kept))
     backend = _inheriting(new, old, "observational") if same_gaps else new
     return replace(analysis, dataset=dataset, backend=backend)
 

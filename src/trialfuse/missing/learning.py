@@ -1,5 +1,6 @@
 """Learning the covariates' joint distribution from a dataset: which rows, and how thoroughly."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -15,8 +16,9 @@ _CELLS = 2**21
 _LEAST_ROWS = 8192
 
 
-def learn_joint(dataset: Dataset, registered: Mask) -> Joint:
-    """`registered` marks the covariates that the observational table has."""
+def learn_joint(dataset: Dataset, registered: Mask, wide: Collection[int]) -> Joint:
+    """`registered` marks the covariates that the observational table has. A `wide` factor
+    is held as a constant, the code after its last level, since a feature for each is too many."""
     schema, trial = dataset.schema, dataset.trial
     has_gaps = dataset.rows_with_gaps > 0
     limit = _ROWS_IF_ONLY_FOR_PREDICTION
@@ -25,10 +27,11 @@ def learn_joint(dataset: Dataset, registered: Mask) -> Joint:
     table = _at_most(dataset.sample, limit)
     trial = table if trial is None or registered.all() else _at_most(trial, limit)
     sources = [table if known else trial for known in registered]
-    coding = fit_coding(
-        [len(column.levels) for column in schema.covariates],
-        [(source.values[index], source.weights) for index, source in enumerate(sources)],
-    )
+    levels = [len(column.levels) for column in schema.covariates]
+    margins = [(source.values[index], source.weights) for index, source in enumerate(sources)]
+    for index in wide:
+        levels[index], margins[index] = 0, (np.full(1, float(levels[index])), np.ones(1))
+    coding = fit_coding(levels, margins)
     fitter = JointFitter(table, schema, coding, registered)
     joint = fitter.joint(registered)
     if has_gaps and schema.kind == "continuous" and joint.guide.is_sharp:

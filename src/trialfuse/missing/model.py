@@ -1,6 +1,6 @@
 """Rows whose covariates have gaps, as small weighted mixtures of complete rows."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -52,7 +52,8 @@ class GapModel:
         return Completer(self.joint, counted, guided, count, self.seed).complete(table, rows)
 
 
-def fit_gap_model(dataset: Dataset, seed: int) -> GapModel:
+def fit_gap_model(dataset: Dataset, seed: int, wide: Collection[int] = ()) -> GapModel:
+    """A gap in one of the `wide` factors is filled with the unknown level, after the last."""
     covariates = dataset.schema.covariates
     in_observational = np.array([column.in_observational for column in covariates], bool)
-    return GapModel(learn_joint(dataset, in_observational), in_observational, seed)
+    return GapModel(learn_joint(dataset, in_observational, wide), in_observational, seed)

@@ -5,7 +5,7 @@ interactions, and last a column of zeros that pads subsets of unequal width.
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from trialfuse.arrays import Floats, Ints, Mask, contrasts
 from trialfuse.models import splines
+from trialfuse.tables.limits import wide_factors
 from trialfuse.tables.margins import Margins, moments
 from trialfuse.tables.table import Dataset, Table
 
@@ -32,6 +33,8 @@ class Basis:
     standardized: bool  # False keeps the columns' own units and dummy codes
     trial_only: Ints  # covariates that the observational table lacks
     expected: Floats  # their main columns, regressed on all main columns and the intercept
+    # By wide factor: the posterior deviations of its `codes`. Both end with the unknown level.
+    level_errors: dict[int, Floats] = field(default_factory=dict)
 
     @cached_property
     def _main_owners(self) -> Ints:
@@ -184,23 +187,33 @@ def _expected_from_shared(basis: Basis, trial: Table) -> Floats:
     return np.column_stack([centres[lone] - slopes @ centres, slopes])
 
 
+def with_expectations(basis: Basis, trial: Table | None) -> Basis:
+    """The basis with `expected` learned for its present codes."""
+    if not len(basis.trial_only) or trial is None:
+        return basis
+    return replace(basis, expected=_expected_from_shared(basis, trial))
+
+
 def build_basis(
     dataset: Dataset,
     *,
     curved: Collection[int] = (),
     modifying: Collection[int] = (),
     standardized: bool = True,
+    shrunk: bool = True,
 ) -> Basis:
     """A basis with splines for those of `curved` that can have one, and interactions for
-    `modifying`."""
+    `modifying`. If `shrunk`, a wide factor has a column of zeros, which `LevelEffects` fills."""
     schema, table = dataset.schema, dataset.sample
     columns, arms = schema.covariates, schema.arm_count
     centres, spreads = _numeric_scaling(dataset)
     arm_shares = _shares(dataset.margins.arms)
 
-    codes = {}
+    wide = wide_factors(schema) if shrunk else []
+    unlearned = {index: np.zeros((1, len(columns[index].levels) + 1)) for index in wide}
+    codes = dict(unlearned)
     for index, column in enumerate(columns):
-        if count := len(column.levels):
+        if (count := len(column.levels)) and index not in unlearned:
             shares = _shares(dataset.margins.levels[index])
             symmetric = _centred(contrasts(count).T * np.sqrt(count / max(count - 1, 1)), shares)
             codes[index] = symmetric if standardized else np.eye(count)[1:]
@@ -228,7 +241,6 @@ def build_basis(
         standardized=standardized,
         trial_only=np.flatnonzero([not column.in_observational for column in columns]),
         expected=np.zeros((0, 0)),
+        level_errors=unlearned,
     )
-    if len(basis.trial_only) and dataset.trial is not None:
-        basis = replace(basis, expected=_expected_from_shared(basis, dataset.trial))
-    return basis
+    return with_expectations(basis, dataset.trial)

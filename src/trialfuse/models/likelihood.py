@@ -8,7 +8,7 @@ import numpy as np
 from trialfuse.arrays import Floats, Ints, logsumexp
 from trialfuse.engines.newton import Quadratic, times
 from trialfuse.models.rows import Block
-from trialfuse.outcomes.family import Derivatives, Family
+from trialfuse.outcomes.family import Derivatives, Family, LevelCovariance
 
 _CACHED_VALUES = 1 << 17  # about what the processor's inner caches hold
 
@@ -61,6 +61,8 @@ def value_and_gradient(family: Family, columns: Ints, point: Floats, block: Bloc
 
 
 def _information(family: Family, matrix: Floats, rows: Derivatives, weights: Floats) -> Floats:
+    if isinstance(rows.curvature, LevelCovariance):
+        return rows.curvature.information(matrix, weights)
     own, width = family.own_count, family.predictors
     size = own + matrix.shape[1] * width
     information = np.zeros((len(matrix), size, size))
@@ -99,7 +101,8 @@ def expansions(family: Family, columns: Ints, points: Floats, block: Block) -> Q
     result = Quadratic.zeros(*points.shape)
     padding, own = len(block.matrix) - 1, family.own_count
     widths = (columns != padding).sum(axis=1)
-    step = max(1, _CACHED_VALUES // ((columns.shape[1] + 3 * own) * len(block.outcome)))
+    values_per_row = columns.shape[1] * family.predictors + 3 * own
+    step = max(1, _CACHED_VALUES // (values_per_row * len(block.outcome)))
     for first in range(0, len(points), step):
         part = slice(first, first + step)
         width = widths[part].max()
@@ -107,7 +110,10 @@ def expansions(family: Family, columns: Ints, points: Floats, block: Block) -> Q
         whole = step == 1 and width == padding
         matrix = block.matrix[None, :padding] if whole else block.matrix[columns[part, :width]]
         at = points[part, :size]
-        rows = family.derivatives(block.outcome, *predictors(family, at, matrix))
+        eta, own_values = predictors(family, at, matrix)
+        if block.offset is not None:
+            eta += block.offset
+        rows = family.derivatives(block.outcome, eta, own_values)
         value, weights = _mixed(block, rows.value)
         information = _information(family, matrix, rows, weights)
         if block.log_shares is not None:

@@ -1,18 +1,21 @@
 """Everything that is fixed before any subset is scored: basis, prior, and the tables' rows."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from trialfuse.arrays import systematic_sample
+from trialfuse.arrays import Ints, systematic_sample
 from trialfuse.missing.model import GapModel, fit_gap_model
-from trialfuse.models.basis import Basis, build_basis
+from trialfuse.models import splines
+from trialfuse.models.basis import Basis, build_basis, with_expectations
+from trialfuse.models.levels import LevelEffects, fit_level_effects
 from trialfuse.models.model import Model
 from trialfuse.models.priors import scale_mixture
 from trialfuse.models.regression import Regression
 from trialfuse.models.rows import (
+    LeftOut,
     MemoryRows,
     Purpose,
     SlicedTable,
@@ -27,10 +30,11 @@ from trialfuse.models.streamed import StreamedRegression
 from trialfuse.options import ModelOptions, SearchOptions
 from trialfuse.outcomes.family import Family
 from trialfuse.prior_choice import NormalPrior
-from trialfuse.tables.limits import refuse_too_many_parameters
-from trialfuse.tables.table import GIGABYTE, Dataset, Table
+from trialfuse.tables.limits import refuse_too_many_parameters, wide_factors
+from trialfuse.tables.table import GIGABYTE, Dataset, Parts, Schema, Table
 
-MOST_REFINED = 200
+# The screen is dense, so its cost grows with the square of the coefficients that are candidates.
+_MOST_REFINING_COEFFICIENTS = 800
 _PILOT_CELLS = 2**23
 
 
@@ -40,13 +44,27 @@ class Problem:
     options: ModelOptions
     basis: Basis
     model: Model
+    levels: Mapping[Purpose, LevelEffects] = field(default_factory=dict)  # by the table they fit
 
     @cached_property
     def gaps(self) -> GapModel:
-        return fit_gap_model(self.dataset, self.options.seed)
+        return fit_gap_model(self.dataset, self.options.seed, list(self.basis.level_errors))
+
+    def left_out(self, purpose: Purpose) -> LeftOut | None:
+        return self.levels[purpose].left_out if purpose in self.levels else None
+
+    def with_trial_levels(self) -> "Problem":
+        """With the wide factors that only the trial has learned from its present rows."""
+        basis, trial = self.basis, self.dataset.trial
+        own = [place for place in basis.level_errors if place in basis.trial_only]
+        if not own or trial is None:
+            return self
+        found = fit_level_effects(self.model.family, basis, own, trial)
+        return replace(self, basis=found.applied_to(basis), levels={**self.levels, "trial": found})
 
     def regression_on(self, table: Table, purpose: Purpose) -> Regression:
-        rows = MemoryRows(tuple(encode(table, self.basis, lambda: self.gaps, purpose)))
+        blocks = encode(table, self.basis, lambda: self.gaps, purpose, self.left_out(purpose))
+        rows = MemoryRows(tuple(blocks))
         return Regression(self.model, rows, self.model.family.start(table.outcome, table.weights))
 
     @cached_property
@@ -61,7 +79,8 @@ class Problem:
         sample = sample.take(systematic_sample(sample.weights, size))
         sample = replace(sample, weights=np.full(size, people / size))
         pilot = self.regression_on(sample, "observational")
-        rows = StreamedRows(parts, self.basis, self.gaps if gappy else None, people)
+        gaps = self.gaps if gappy else None
+        rows = StreamedRows(parts, self.basis, gaps, people, self.left_out("observational"))
         return StreamedRegression(self.model, rows, pilot.origin, pilot, size)
 
     @cached_property
@@ -75,7 +94,9 @@ class Problem:
         return Regression(self.model, rows, self.observational.origin)
 
     def space(self, unavailable: Collection[int] = ()) -> Space:
-        return search_space(self.basis, self.dataset.schema.always, unavailable)
+        always = self.dataset.schema.always
+        idle = {place for found in self.levels.values() for place in found.idle} - set(always)
+        return search_space(self.basis, always, {*unavailable, *idle})
 
 
 def outcome_family(dataset: Dataset, normal_scale: float | None = None) -> Family:
@@ -84,38 +105,79 @@ def outcome_family(dataset: Dataset, normal_scale: float | None = None) -> Famil
     return dataset.schema.outcome.family(float(centre), float(spread) or 1.0, normal_scale)
 
 
+def _level_effects(dataset: Dataset, basis: Basis, family: Family) -> dict[Purpose, LevelEffects]:
+    parts = dataset.stream.parts if dataset.stream else None
+    tables: dict[Purpose, tuple[Table | None, Parts | None]] = {
+        "observational": (dataset.observational, parts),
+        "trial": (dataset.trial, None),
+    }
+    found = {}
+    for purpose, (table, rest) in tables.items():
+        own = [c for c in basis.level_errors if (c in basis.trial_only) == (purpose == "trial")]
+        if own and table is not None:
+            found[purpose] = fit_level_effects(family, basis, own, table, rest)
+    return found
+
+
 def _problem(
-    dataset: Dataset, options: ModelOptions, curved: Collection[int], modifying: Collection[int]
+    dataset: Dataset,
+    options: ModelOptions,
+    curved: Collection[int],
+    modifying: Collection[int],
+    levels: Mapping[Purpose, LevelEffects] | None = None,
 ) -> Problem:
     normal_scale = options.prior.scale if isinstance(options.prior, NormalPrior) else None
-    basis = build_basis(dataset, curved=curved, modifying=modifying, standardized=not normal_scale)
+    basis = build_basis(
+        dataset,
+        curved=curved,
+        modifying=modifying,
+        standardized=not normal_scale,
+        shrunk=isinstance(options, SearchOptions),  # one regression reports every level
+    )
     family = outcome_family(dataset, normal_scale)
+    levels = _level_effects(dataset, basis, family) if levels is None else levels
+    for found in levels.values():
+        basis = with_expectations(found.applied_to(basis), dataset.trial)
     plainer = "Pass interactions=False or splines=False, or name fewer covariates."
     refuse_too_many_parameters(family.own_count + family.predictors * basis.width, plainer)
     model = Model(family, scale_mixture(options.prior, family, basis.kind_names))
-    return Problem(dataset, options, basis, model)
+    return Problem(dataset, options, basis, model, levels)
 
 
-def _most_promising(linear: Problem) -> list[int]:
+def _most_promising(linear: Problem) -> Ints:
+    """The covariates that are always kept, then the others as a linear search ranks them."""
     space = linear.space()
     screen, state = centred_screen(linear.observational, space)
-    states = climb(screen, state)[0][None]
-    odds = screen.log_odds(states)[0]
-    leading = space.covariates[np.argsort(-odds, kind="stable")[:MOST_REFINED]]
-    return sorted({*leading.tolist(), *linear.dataset.schema.always})
+    odds = screen.log_odds(climb(screen, state)[0][None])[0]
+    always = np.array(linear.dataset.schema.always, dtype=np.intp)
+    return np.append(always, space.covariates[np.argsort(-odds, kind="stable")])
+
+
+def _refining_coefficients(schema: Schema, options: SearchOptions) -> Ints:
+    """(covariates,): about how many each one's curve and interaction would take."""
+    levels = np.array([len(column.levels) for column in schema.covariates], dtype=np.intp)
+    widths = np.maximum(levels - 1, 1)
+    widths[wide_factors(schema)] = 1
+    columns = options.splines * splines.WIDTH * (levels == 0)
+    columns += options.interactions * (schema.arm_count - 1) * widths
+    return columns * schema.outcome.family().predictors
 
 
 def build_problem(dataset: Dataset, options: ModelOptions) -> Problem:
     """With search options, splines and interactions are candidates: for every covariate, or for
-    the MOST_REFINED that a linear search ranks highest."""
+    as many of the most promising as can be afforded."""
     if not isinstance(options, SearchOptions) or not (options.splines or options.interactions):
         return _problem(dataset, options, (), ())
-    refined = list(range(len(dataset.schema.covariates)))
-    if len(refined) > MOST_REFINED:
-        refined = _most_promising(_problem(dataset, options, (), ()))
+    costs, levels = _refining_coefficients(dataset.schema, options), None
+    refined = np.arange(len(costs))
+    if costs.sum() > _MOST_REFINING_COEFFICIENTS:
+        linear = _problem(dataset, options, (), ())
+        ranked, levels = _most_promising(linear), linear.levels
+        refined = ranked[np.cumsum(costs[ranked]) <= _MOST_REFINING_COEFFICIENTS]
     return _problem(
         dataset,
         options,
-        refined if options.splines else (),
-        refined if options.interactions else (),
+        refined.tolist() if options.splines else (),
+        refined.tolist() if options.interactions else (),
+        levels,
     )

@@ -16,6 +16,9 @@ from trialfuse.tables.table import Parts, Sum, Table
 
 Purpose = Literal["observational", "trial"]
 
+# Gives a table's rows the columns of wide factors that owe nothing to their own outcomes.
+LeftOut = Callable[[Basis, Table], tuple[Basis, Table]]
+
 _BLOCK_ROWS = 8192
 
 
@@ -28,6 +31,7 @@ class Block:
     outcome: Floats  # (completions * rows,)
     weights: Floats  # (rows,)
     log_shares: Floats | None = None  # (completions, rows); None for complete rows
+    offset: Floats | None = None  # (predictors, completions * rows), added in `expansions`
 
 
 class Rows(Protocol):
@@ -101,12 +105,22 @@ def _even_slices(count: int, most: int) -> Iterator[slice]:
     return (slice(count * part // parts, count * (part + 1) // parts) for part in range(parts))
 
 
+def in_slices(table: Table) -> Iterator[Table]:
+    return map(table.take, _even_slices(len(table), _BLOCK_ROWS))
+
+
 def encode(
-    table: Table, basis: Basis, gaps: Callable[[], GapModel], purpose: Purpose
+    table: Table,
+    basis: Basis,
+    gaps: Callable[[], GapModel],
+    purpose: Purpose,
+    left_out: LeftOut | None = None,
 ) -> Iterator[Block]:
     """The blocks of a table. `gaps` is only called if there are any."""
     observational = purpose == "observational"
     table = _collapsed(table)
+    if left_out:
+        basis, table = left_out(basis, table)
     lacking = np.isnan(table.values.sum(axis=1))
     lacking[basis.trial_only] &= not observational
     if lacking.any():
@@ -123,8 +137,7 @@ def encode(
         table = table.take(np.delete(np.arange(len(table)), filled.rows))
     if len(basis.trial_only):
         table = replace(table, values=np.nan_to_num(table.values))
-    for part in _even_slices(len(table), _BLOCK_ROWS):
-        rows = table.take(part)
+    for rows in in_slices(table):
         yield Block(basis.matrix(rows.values, rows.arm, observational), rows.outcome, rows.weights)
 
 
@@ -153,23 +166,27 @@ class StreamedRows:
     basis: Basis
     gaps: GapModel | None  # None if no row has any
     count: float
+    left_out: LeftOut | None = None
 
     @property
     def has_gaps(self) -> bool:
         return self.gaps is not None
 
     def total(self, function: Callable[[Block], Sum]) -> Sum:
-        on_part = functools.partial(_total_of_part, self.basis, self.gaps, np.geterr(), function)
+        on_part = functools.partial(
+            _total_of_part, self.basis, self.gaps, self.left_out, np.geterr(), function
+        )
         return self.parts.fold(on_part, operator.add, "Passing over the rows")
 
 
 def _total_of_part(
     basis: Basis,
     gaps: GapModel | None,
+    left_out: LeftOut | None,
     errors: Any,
     function: Callable[[Block], Sum],
     part: Table,
 ) -> Sum:
     with np.errstate(**errors):  # the caller's settings do not reach another thread
-        blocks = encode(part, basis, lambda: cast(GapModel, gaps), "observational")
+        blocks = encode(part, basis, lambda: cast(GapModel, gaps), "observational", left_out)
         return functools.reduce(operator.add, map(function, blocks))

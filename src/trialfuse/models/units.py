@@ -18,7 +18,8 @@ def natural_terms(basis: Basis, schema: Schema, columns: Ints) -> tuple[list[str
     """
     owners, kinds = basis.owners[columns], basis.kinds[columns]
     names, steps, changes = ["intercept"], [1.0], [(0, 0.0)]
-    for covariate in np.unique(owners[kinds == 0]).tolist():
+    shrunk = np.isin(owners, list(basis.level_errors))
+    for covariate in np.unique(owners[(kinds == 0) & ~shrunk]).tolist():
         column = schema.covariates[covariate]
         step = 1.0 if column.is_factor else float(basis.spreads[covariate])
         labels = [f"{column.name}[{level}]" for level in column.levels[1:]] or [column.name]
@@ -30,7 +31,7 @@ def natural_terms(basis: Basis, schema: Schema, columns: Ints) -> tuple[list[str
         values[covariate, person] = value
 
     def in_arm(arm: int) -> Floats:
-        rows = basis.matrix(values, np.full(len(names), arm))[columns].T * (kinds != 1)
+        rows = basis.matrix(values, np.full(len(names), arm))[columns].T * (kinds != 1) * ~shrunk
         rows[1:] -= rows[0]
         return rows / np.array(steps)[:, None]
 
@@ -50,6 +51,10 @@ def natural_terms(basis: Basis, schema: Schema, columns: Ints) -> tuple[list[str
             ]
     for count, place in enumerate(np.flatnonzero(kinds == 1).tolist()):
         name = f"{schema.covariates[owners[place]].name} (curve {count % splines.WIDTH + 1})"
+        terms.append((name, np.eye(1, len(columns), place)[0]))
+    for place in np.flatnonzero(shrunk & (kinds == 0)).tolist():
+        count = np.sum(owners[: place + 1] == owners[place])
+        name = f"{schema.covariates[owners[place]].name} (level effects {count})"
         terms.append((name, np.eye(1, len(columns), place)[0]))
     labels = [name for name, _ in terms]
     labels[1:] = [f"{name} (column)" if name in _RESERVED else name for name in labels[1:]]

@@ -6,7 +6,7 @@ import numpy as np
 
 from trialfuse.arrays import Floats, contrasts, logsumexp, softmax
 from trialfuse.column import Label
-from trialfuse.outcomes.family import Derivatives, Family
+from trialfuse.outcomes.family import Derivatives, Family, LevelCovariance
 from trialfuse.outcomes.measures import Measure
 from trialfuse.outcomes.outcome import Levelled
 
@@ -29,14 +29,16 @@ class Multinomial(Family):
         return chosen - logsumexp(logits, axis=1)
 
     def derivatives(self, outcome: Floats, eta: Floats, own: Floats) -> Derivatives:
-        coding, probability = self._coding, self.response(eta, own)
-        mean = coding.T @ probability
-        products = (coding[:, :, None] * coding[:, None]).reshape(self.level_count, -1)
-        second = (products.T @ probability).reshape(*mean.shape[:2], *mean.shape[1:])
+        coding, level = self._coding, outcome.astype(np.intp)
+        logits = coding @ eta
+        logits -= logits.max(axis=1, keepdims=True)
+        chances = np.exp(logits)
+        totals = chances.sum(axis=1)
+        chances /= totals[:, None]
         return Derivatives(
-            value=self.log_likelihood(outcome, eta, own),
-            score=coding.T.take(outcome.astype(np.intp), axis=1) - mean,
-            curvature=second - mean[:, :, None] * mean[:, None],
+            value=logits[:, level, np.arange(len(level))] - np.log(totals),
+            score=coding.T.take(level, axis=1) - coding.T @ chances,
+            curvature=LevelCovariance(coding, chances),
         )
 
     def response(self, eta: Floats, own: Floats) -> Floats:

@@ -12,6 +12,38 @@ import numpy as np
 
 from trialfuse.arrays import Floats
 
+_ROWS_AT_ONCE = 1024
+
+
+@dataclass(frozen=True)
+class LevelCovariance:
+    """A multinomial's curvature: the covariance of its levels' codes. Spelled out, it would take
+    a square matrix for each row."""
+
+    coding: Floats  # (levels, predictors)
+    chances: Floats  # (batch, levels, rows)
+
+    def diagonal(self) -> Floats:
+        return self.coding.T**2 @ self.chances - (self.coding.T @ self.chances) ** 2
+
+    def information(self, matrix: Floats, weights: Floats) -> Floats:
+        """Σ w (x x') ⊗ (E[c c'] - E[c] E[c]') over the rows x of `matrix` (batch, columns, rows)."""
+        (batch, columns, rows), (levels, width) = matrix.shape, self.coding.shape
+        rooted = matrix * np.sqrt(weights)[..., None, :]
+        by_level = np.zeros((batch, columns * levels, columns))
+        of_means = np.zeros((batch, columns * width, columns * width))
+        for first in range(0, rows, _ROWS_AT_ONCE):
+            part, chances = (a[..., first : first + _ROWS_AT_ONCE] for a in (rooted, self.chances))
+            weighted, means = (
+                (part[:, :, None] * each[:, None]).reshape(batch, -1, part.shape[2])
+                for each in (chances, self.coding.T @ chances)
+            )
+            by_level += weighted @ part.mT
+            of_means += means @ means.mT
+        by_pair = by_level.reshape(batch, columns, levels, columns).swapaxes(2, 3)
+        second = (by_pair[..., None, :] * self.coding.T) @ self.coding
+        return second.swapaxes(2, 3).reshape(of_means.shape) - of_means
+
 
 @dataclass(frozen=True)
 class Derivatives:
@@ -22,10 +54,16 @@ class Derivatives:
 
     value: Floats  # (batch, rows)
     score: Floats  # (batch, predictors, rows)
-    curvature: Floats  # (batch, predictors, predictors, rows)
+    curvature: Floats | LevelCovariance  # (batch, predictors, predictors, rows)
     own_score: Floats | None = None  # (batch, own, rows)
     cross_curvature: Floats | None = None  # (batch, own, predictors, rows)
     own_curvature: Callable[[Floats], Floats] | None = None  # row weights to (batch, own, own)
+
+    def curvature_diagonal(self) -> Floats:
+        """(batch, predictors, rows)."""
+        if isinstance(self.curvature, LevelCovariance):
+            return self.curvature.diagonal()
+        return np.einsum("bppr->bpr", self.curvature)
 
 
 @dataclass(frozen=True)

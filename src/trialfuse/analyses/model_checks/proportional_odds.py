@@ -24,6 +24,7 @@ from trialfuse.outcomes.binary import Logistic
 from trialfuse.outcomes.family import Family
 from trialfuse.outcomes.ordinal import ProportionalOdds
 from trialfuse.prior_choice import NormalPrior
+from trialfuse.tables.limits import wide_factors
 from trialfuse.tables.table import Dataset, Schema, Table
 
 MOST_SLOPES = 2000  # columns times cuts
@@ -159,7 +160,7 @@ def _check_table(
 ) -> tuple[pd.DataFrame, pd.DataFrame] | None:
     varying = [
         covariate
-        for covariate in sorted(terms.covariates)
+        for covariate in sorted(set(terms.covariates) - set(wide_factors(schema)))
         if np.fmax.reduce(whole.values[covariate]) > np.fmin.reduce(whole.values[covariate])
     ]
     dataset = _complete(schema, whole, varying)
