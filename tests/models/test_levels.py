@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import trialfuse as tf
+from trialfuse.fusion.retrial import with_trial
 from trialfuse.loading.streaming import open_dataset
 from trialfuse.models.problem import build_problem
 from trialfuse.options import SearchOptions
@@ -67,7 +68,7 @@ def test_intervals_hold_each_levels_own_error_and_are_saved(sites, tmp_path):
     found = fit.predict(new, do=1)
     assert 0.9 < new["mean"].between(found["lower"], found["upper"]).mean() < 0.995
     unknown = fit.predict(new.assign(site=None), do=1)
-    assert new["mean"].between(unknown["lower"], unknown["upper"]).mean() > 0.75
+    assert new["mean"].between(unknown["lower"], unknown["upper"]).mean() > 0.88
     common = new[new["site"].map(registry["site"].value_counts()) > 9]
     loaded = tf.load(fit.save(tmp_path / "model.tfz", validate=False))
     assert np.allclose(loaded.predict(common, do=1), found.loc[common.index], atol=0.02)
@@ -93,8 +94,6 @@ def test_a_factor_that_only_the_trial_has_is_learned_without_the_held_out():
     registry, trial = people(rng, effects, 1000).drop(columns="site"), people(rng, effects, 600)
     fit = tf.fit(registry, trial, **ROLES)
     assert fit.boundary.inclusion["site"] > 0.9
-    from trialfuse.fusion.retrial import with_trial
-
     analysis = fit.with_rows()
     rest = analysis.dataset.trial.take(analysis.dataset.trial.values[1] > 0)
     assert analysis.backend.problem.basis.codes[1][0, 0] != 0

@@ -177,6 +177,10 @@ class LevelEffects:
         for factor, axes, mixed in factors:
             codes[factor.covariate] = axes @ (mixed + factor.shrunken(factor.sums))
             variances = 1 / (factor.sums[1] + 1 / factor.variances)
+            # Of an unknown level, not even the mix of arms is known.
+            variances += np.outer(mixed**2 @ factor.counted, 1 - factor.counted) / max(
+                factor.counted.sum(), 1.0
+            )
             errors[factor.covariate] = np.sqrt(axes**2 @ variances)
         return replace(basis, codes=codes, level_errors=errors)
 

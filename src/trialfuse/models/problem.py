@@ -34,7 +34,8 @@ from trialfuse.tables.limits import refuse_too_many_parameters, wide_factors
 from trialfuse.tables.table import GIGABYTE, Dataset, Parts, Schema, Table
 
 # The screen is dense, so its cost grows with the square of the coefficients that are candidates.
-_MOST_REFINING_COEFFICIENTS = 800
+MOST_REFINED = 200
+_MOST_REFINING_COEFFICIENTS = 4 * MOST_REFINED
 _PILOT_CELLS = 2**23
 
 

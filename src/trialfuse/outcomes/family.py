@@ -27,7 +27,7 @@ class LevelCovariance:
         return self.coding.T**2 @ self.chances - (self.coding.T @ self.chances) ** 2
 
     def information(self, matrix: Floats, weights: Floats) -> Floats:
-        """Σ w (x x') ⊗ (E[c c'] - E[c] E[c]') over the rows x of `matrix` (batch, columns, rows)."""
+        """Σ w (x x') ⊗ (E[c c'] - E[c] E[c]') over rows x of `matrix` (batch, columns, rows)."""
         (batch, columns, rows), (levels, width) = matrix.shape, self.coding.shape
         rooted = matrix * np.sqrt(weights)[..., None, :]
         by_level = np.zeros((batch, columns * levels, columns))
