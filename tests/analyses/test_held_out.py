@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import trialfuse as tf
+from trialfuse.analyses.search import analyse
 from trialfuse.analyses.validation.held_out import deal, hold_out, part_of
-from trialfuse.api.fit import analyse
 from trialfuse.fusion.effects import mean_responses
 from trialfuse.fusion.retrial import with_borrowing, with_trial
 from trialfuse.tables.table import Table

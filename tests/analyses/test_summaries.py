@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import trialfuse as tf
+from trialfuse.saving.schema import SUMMARIES
 
 
 @pytest.fixture(scope="module")
@@ -95,4 +96,12 @@ def test_nothing_that_is_kept_is_as_long_as_the_trial(sim, fit):
                 yield from lengths(item)
 
     fit.complete_summaries()
-    assert 12 <= max(lengths(list(fit.summaries.values()))) < len(sim.trial) / 4
+    assert (
+        12
+        <= max(
+            lengths(
+                [getattr(fit.summaries, name) for name in SUMMARIES if name != "boundary_findings"]
+            )
+        )
+        < len(sim.trial) / 4
+    )

@@ -7,6 +7,7 @@ import pytest
 from reference.saved_models import CASES, fitted, new_rows, predictions, quietly_saved, simulated
 
 import trialfuse as tf
+from trialfuse.analyses.summaries import Summaries, Unavailable
 from trialfuse.report.methods import settings
 
 
@@ -50,7 +51,8 @@ def test_what_needs_rows_is_refused(tmp_path):
 
 
 def test_validation_is_left_out_on_request_unless_it_is_done(tmp_path):
-    fit = replace(fitted("binary"), summaries={})
+    fit = fitted("binary")
+    fit = replace(fit, summaries=Summaries(fit.record, fit.with_rows()))
     model = tf.load(fit.save(tmp_path / "m.tfz", validate=False))
     with pytest.raises(tf.InputError, match="saved without cross-validation"):
         model.validate()
@@ -65,7 +67,7 @@ def test_a_tiny_trial_without_covariates_keeps_why_it_has_no_validation(tmp_path
     trial = pd.concat([sim.trial[sim.trial[sim.treatment] == sim.arms[0]].head(9), trial])
     fit = tf.fit(sim.observational, trial, **sim.roles | {"covariates": []})
     model, reason = tf.load(fit.save(tmp_path / "m.tfz")), fit.complete_summaries().validation
-    assert isinstance(reason, str) and model.complete_summaries().validation == reason
+    assert isinstance(reason, Unavailable) and model.complete_summaries().validation == reason
     assert str(model) == str(fit)
 
 

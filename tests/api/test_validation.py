@@ -128,7 +128,7 @@ def test_counts_validate_like_the_people_they_count():
 def test_default_results_outlive_the_rows():
     fit = fitted()
     texts = str(fit.validate()), str(fit.sensitivity([0.0, 0.1]))
-    saved = tf.Fit(fit.record, fit.boundary, None, fit.summaries)
+    saved = tf.Fit(fit.record, fit.boundary, fit.summaries.given(analysis=None))
     assert (str(saved.validate()), str(saved.sensitivity([0.1, 0.0]))) == texts
     with pytest.raises(tf.InputError, match="no rows"):
         saved.validate(3)

@@ -10,6 +10,7 @@ import openpyxl
 import pytest
 
 import trialfuse as tf
+from trialfuse.analyses.summaries import Summaries
 from trialfuse.cli.main import main
 from trialfuse.report.answer import answer
 
@@ -73,7 +74,9 @@ def test_a_failed_report_leaves_the_old_file(fit_of, tmp_path):
     path = tmp_path / "r.html"
     path.write_text("old")
     with pytest.raises(tf.InputError, match="holds no rows"):
-        dataclasses.replace(fit_of("binary"), analysis=None, summaries={}).report(path)
+        dataclasses.replace(fit_of("binary"), summaries=Summaries(fit_of("binary").record)).report(
+            path
+        )
     assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
 
 

@@ -8,39 +8,23 @@ import numpy as np
 import pandas as pd
 
 from trialfuse import progress
+from trialfuse.analyses.search import Searched, find_boundary
 from trialfuse.api.naming import known_covariates
 from trialfuse.api.plots import BoundaryViews
 from trialfuse.api.regress import DRAWS, Posterior, posterior_of
 from trialfuse.api.result import Result
-from trialfuse.arrays import Ints, Mask
 from trialfuse.errors import InputError
 from trialfuse.keywords import takes
 from trialfuse.loading.streaming import open_dataset
 from trialfuse.models.evidence import true_evidence
-from trialfuse.models.problem import Problem, build_problem
-from trialfuse.models.search.posterior import Search, has_converged, search_subsets
 from trialfuse.options import EngineName, SearchOptions, narrowed
 from trialfuse.report.text import boundary_text
 from trialfuse.results.boundary import (
     BoundaryRecord,
     SearchDiagnostics,
-    describe_boundary,
     distinct_rows,
 )
 from trialfuse.results.description import Description
-from trialfuse.tables.table import Dataset
-
-
-@dataclass(frozen=True)
-class Searched:
-    """A search with the rows behind it. A saved model does not hold one."""
-
-    problem: Problem
-    search: Search
-    leaders: Mask  # the best subset of terms for each row of `models`
-
-    def columns(self, rank: int = 0) -> Ints:
-        return self.search.space.columns(self.leaders[rank][None])[0]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -159,30 +143,6 @@ def boundary_contents(record: BoundaryRecord) -> dict[str, Any]:
     }
 
 
-def boundary_of(problem: Problem) -> Boundary:
-    space = problem.space(unavailable=problem.basis.trial_only.tolist())
-    search = search_subsets(problem.observational, space, problem.options)
-    diagnostics = SearchDiagnostics(
-        converged=search.reliable and has_converged(search.sample),
-        inclusion_error=search.sample.error,
-        scored=len(search.sample.states),
-        refitted=search.refitted,
-        screen_error=search.screen_error,
-        engines=search.engines,
-    )
-    schema = problem.dataset.schema
-    record, leaders = describe_boundary(schema, search.space, search.sample, diagnostics)
-    return Boundary(record, Description.of(problem.dataset), Searched(problem, search, leaders))
-
-
-def boundary_for(dataset: Dataset, options: SearchOptions) -> Boundary:
-    if options.family == "table":
-        from trialfuse.api.tables import table_boundary
-
-        return table_boundary(dataset, options)[0]
-    return boundary_of(build_problem(dataset, options))
-
-
 @dataclass(frozen=True)
 class BoundaryArguments(SearchOptions):
     data: Any
@@ -201,4 +161,6 @@ def markov_boundary(given: BoundaryArguments) -> Boundary:
     >>> chances = boundary.inclusion
     """
     options = narrowed(given, SearchOptions)
-    return boundary_for(open_dataset(given.data, None, options), options)
+    dataset = open_dataset(given.data, None, options)
+    found = find_boundary(dataset, options)
+    return Boundary(found.record, Description.of(dataset), found.searched)

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from trialfuse.analyses.graph_comparison.record import GraphComparison, compare_graph
-from trialfuse.api.fit import Fit
+from trialfuse.analyses.summaries import Summaries
 from trialfuse.api.validation import OfFit
 from trialfuse.errors import InputError
 from trialfuse.graph.graph import Graph
@@ -52,10 +52,10 @@ class Comparison(OfFit):
         }
 
 
-def compare(fit: Fit, graph: Graph | str) -> Comparison:
+def compare(fit: Summaries, graph: Graph | str, boundary_test: pd.Series) -> Comparison:
     if isinstance(graph, str):
         graph = Graph.parse(graph)
     if not isinstance(graph, Graph):
         raise InputError(f"Give a `Graph` or its text to compare, not a {type(graph).__name__}.")
     dataset = None if fit.analysis is None else fit.analysis.dataset
-    return Comparison(fit.record, compare_graph(fit.record, dataset, graph), fit._boundary_test())
+    return Comparison(fit.record, compare_graph(fit.record, dataset, graph), boundary_test)

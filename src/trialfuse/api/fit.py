@@ -1,14 +1,16 @@
 """The main job: an observational table and a trial, analysed together."""
 
 import os
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from trialfuse.api.boundary import Boundary, boundary_contents, boundary_of
+from trialfuse.analyses.search import analyse
+from trialfuse.analyses.summaries import Summaries
+from trialfuse.api.boundary import Boundary, boundary_contents
 from trialfuse.api.extrapolation import warn_of_extrapolation
 from trialfuse.api.plots import FitViews
 from trialfuse.api.result import Result
@@ -17,12 +19,10 @@ from trialfuse.arrays import Floats
 from trialfuse.errors import InputError
 from trialfuse.fusion.analysis import Analysis
 from trialfuse.fusion.hypotheses import prior_weights
-from trialfuse.fusion.regressions import RegressionBackend
 from trialfuse.fusion.verdict import Verdict
 from trialfuse.keywords import takes
 from trialfuse.loading.load import load_rows, match_level
 from trialfuse.loading.streaming import open_dataset
-from trialfuse.models.problem import build_problem
 from trialfuse.options import Options, narrowed
 from trialfuse.report.answer import answer
 from trialfuse.report.fit_text import boundary_test, fit_text
@@ -31,7 +31,6 @@ from trialfuse.results.fit import (
     FindImb,
     FitRecord,
     adjustment_frame,
-    describe_findimb,
     describe_fit,
 )
 from trialfuse.tables.table import Dataset, Table
@@ -52,17 +51,15 @@ class Fit(Result, FitViews):
     record: FitRecord
     boundary: Boundary
     """The covariates that matter, from the observational table."""
-    analysis: Analysis | None = None  # holds the rows, so a saved model has none
-    summaries: dict[str, Any] = field(default_factory=dict)  # computed on first use
+    summaries: Summaries
+    """What the report adds. It leads to the rows, unless the model was loaded."""
 
     @property
     def description(self) -> Description:  # type: ignore[override]
         return self.record.description
 
     def with_rows(self) -> Analysis:
-        if self.analysis is None:
-            raise InputError("A saved model holds no rows, and this needs them. Fit it again.")
-        return self.analysis
+        return self.summaries.with_rows()
 
     @property
     def verdict(self) -> Verdict:
@@ -93,21 +90,15 @@ class Fit(Result, FitViews):
     def adjustment_sets(self) -> pd.DataFrame:
         """The published CFS test of the boundary's subsets: covariates, log_bayes_factor,
         accepted. A large boundary has its subsets searched, not listed."""
-        if "adjustment_sets" not in self.summaries:
-            test = self.with_rows().backend.adjustment_test()
-            self.summaries["adjustment_sets"] = adjustment_frame(self.description.schema, test)
-        return self.summaries["adjustment_sets"].copy()
+        return self.summaries.adjustment_sets.copy()
 
     @property
     def findimb(self) -> FindImb:
         """The published FindIMB's conclusions, whichever `borrowing` was chosen."""
-        if "findimb" not in self.summaries:
-            found = self.with_rows().backend.findimb()
-            self.summaries["findimb"] = describe_findimb(self.description.schema, found)
-        return self.summaries["findimb"]
+        return self.summaries.findimb
 
     def _boundary_test(self) -> pd.Series:
-        if "adjustment_sets" not in self.summaries:
+        if not self.summaries.is_known("adjustment_sets"):
             test = self.with_rows().backend.adjustment_test(boundary_only=True)
             return adjustment_frame(self.description.schema, test).iloc[0]
         return boundary_test(self.adjustment_sets)
@@ -128,14 +119,14 @@ class Fit(Result, FitViews):
         helped, calibration and, given `better`, the value of treating by `benefit`."""
         from trialfuse.api.validation import validate
 
-        return validate(self, folds)
+        return validate(self.summaries, folds)
 
     def sensitivity(self, biases: Any = None) -> "BiasSensitivity":
         """The fused effect under each assumed bias of the observational table, in the outcome's
         units, and the bias at which the conclusion changes."""
         from trialfuse.api.validation import sensitivity
 
-        return sensitivity(self, biases)
+        return sensitivity(self.summaries, biases)
 
     def prior_sensitivity(self, priors: "Priors" = None) -> "PriorSensitivity":
         """The analysis again under other `priors`: by default its own, at 0.1 to 10 times the
@@ -162,16 +153,16 @@ class Fit(Result, FitViews):
         on the other independences that it implies."""
         from trialfuse.api.comparison import compare
 
-        return compare(self, graph)
+        return compare(self.summaries, graph, self._boundary_test())
 
     def save(self, path: str | os.PathLike[str], *, validate: bool = True) -> Path:
         """Write the model and its summaries, without the rows, to one file for `load`.
 
         `validate=False` leaves out the cross-validation, unless it is already done.
         """
-        from trialfuse.api.saved import save
+        from trialfuse.saving.fits import write_fit
 
-        return save(self, path, validate)
+        return write_fit(self.summaries, self.boundary.description, path, validate)
 
     def _people(self, rows: Any) -> tuple[Table, pd.Index]:
         if isinstance(rows, Table):  # read once, for several predictions
@@ -261,24 +252,11 @@ class Fit(Result, FitViews):
         }
 
 
-def analyse(dataset: Dataset, options: Options) -> tuple[Analysis, Boundary]:
-    """Search the observational table. The rest of the analysis is computed as it is asked for."""
-    if options.family == "table":
-        from trialfuse.api.tables import analyse_tables
-
-        return analyse_tables(dataset, options)
-    boundary = boundary_of(build_problem(dataset, options))
-    searched = boundary.searched
-    assert searched is not None
-    backend = RegressionBackend(searched.problem, options, searched.search, searched.columns())
-    return Analysis(dataset, options, backend, boundary.record.ranking), boundary
-
-
 def fit_dataset(dataset: Dataset, options: Options) -> Fit:
-    analysis, boundary = analyse(dataset, options)
-    record = describe_fit(analysis, boundary.description, boundary.record)
-    boundary = replace(boundary, record=record.boundary, description=record.description)
-    return Fit(record, boundary, analysis)
+    analysis, found = analyse(dataset, options)
+    record = describe_fit(analysis, Description.of(dataset), found.record)
+    boundary = Boundary(record.boundary, record.description, found.searched)
+    return Fit(record, boundary, Summaries(record, analysis))
 
 
 @dataclass(frozen=True)

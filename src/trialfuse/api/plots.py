@@ -7,12 +7,13 @@ from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from trialfuse.analyses.summaries import Summaries, Unavailable
 from trialfuse.api.naming import known_covariates
 from trialfuse.errors import InputError
 from trialfuse.files import REPORT_ENDINGS, replacing
@@ -24,11 +25,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from trialfuse.analyses.subgroups.curves import Curve
-    from trialfuse.analyses.validation.record import ValidationRecord
-    from trialfuse.fusion.analysis import Analysis
     from trialfuse.report.drawing import Panel
-    from trialfuse.report.summaries import Summaries
-    from trialfuse.results.fit import FindImb, FitRecord
+    from trialfuse.results.fit import FitRecord
 
 Names = Sequence[str] | str | None
 
@@ -112,66 +110,16 @@ class BoundaryViews(Tabled):
 
 class FitViews(Tabled):
     record: FitRecord
-    summaries: dict[str, Any]
-
-    @abstractmethod
-    def with_rows(self) -> Analysis: ...
-
-    @property
-    @abstractmethod
-    def adjustment_sets(self) -> pd.DataFrame: ...
-
-    @property
-    @abstractmethod
-    def findimb(self) -> FindImb: ...
-
-    def _kept(self, name: str, describe: Callable[[FitRecord, Analysis], Any]) -> Any:
-        if name not in self.summaries:
-            self.summaries[name] = describe(self.record, self.with_rows())
-        return self.summaries[name]
-
-    def _influential(self) -> tuple[str, ...]:
-        from trialfuse.analyses.subgroups import curves
-
-        return self._kept("influential", curves.influential_covariates)
+    summaries: Summaries
 
     def _curves(self, names: Sequence[str] | str) -> tuple[Curve, ...]:
-        from trialfuse.analyses.subgroups import curves
-
         every = [column.name for column in self.description.schema.covariates]
-        names = known_covariates(names, every)
-        known = {curve.covariate: curve for curve in self.summaries.get("curves", ())}
-        if new := [every.index(name) for name in names if name not in known]:
-            found = curves.describe_curves(self.record, self.with_rows().dataset, new)
-            known |= {curve.covariate: curve for curve in found}
-            self.summaries["curves"] = tuple(known.values())
-        return tuple(known[name] for name in names)
-
-    def _validation(self) -> ValidationRecord | str:
-        from trialfuse.analyses.validation.record import describe_validation
-
-        try:
-            return self._kept("validation", describe_validation)
-        except InputError as refusal:  # the rest of the report is still worth having
-            return str(refusal)
+        return self.summaries.curves_along(known_covariates(names, every))
 
     def complete_summaries(self, validate: bool = True) -> Summaries:
-        """Compute all that the report needs from the rows, and keep it in `summaries`."""
-        from trialfuse.analyses.sensitivity.assumed_bias import describe_bias
-        from trialfuse.analyses.subgroups import benefit, curves
-        from trialfuse.report.summaries import Summaries
-
-        return Summaries(
-            record=self.record,
-            curves=self._curves(self._influential()),
-            modifiers=self._curves(curves.leading_modifiers(self.record)),
-            benefits=self._kept("benefits", benefit.describe_benefit),
-            subgroups=self._kept("subgroups", benefit.describe_subgroups),
-            adjustment_sets=self.adjustment_sets,
-            findimb=self.findimb,
-            sensitivity=self._kept("sensitivity", describe_bias),
-            validation=self._validation() if validate else "It was not asked for.",
-        )
+        """All that the report needs from the rows."""
+        skipped = {} if validate else {"validation": Unavailable("It was not asked for.")}
+        return self.summaries.completed(**skipped)
 
     def report(
         self, path: str | os.PathLike[str] = "report.html", *, validate: bool = True
@@ -202,7 +150,7 @@ class FitViews(Tabled):
         """The outcome under each arm along each covariate, by default the influential ones."""
         from trialfuse.report.covariate_plots import curve_panels
 
-        found = self._curves(covariates or self._influential())
+        found = self._curves(covariates or self.summaries.influential)
         return figure_of(
             curve_panels(self.record, found), "no covariate matters; name one to see it"
         )
@@ -214,7 +162,7 @@ class FitViews(Tabled):
         from trialfuse.report.covariate_plots import curve_panels
 
         record = self.record
-        names = covariates or curves.leading_modifiers(record) or self._influential()
+        names = covariates or curves.leading_modifiers(record) or self.summaries.influential
         panels = curve_panels(record, self._curves(names), change=True)
         return figure_of(panels, "no covariate matters; name one to see it")
 
@@ -238,19 +186,16 @@ class FitViews(Tabled):
 
     def plot_benefit(self) -> Figure:
         """For each arm, a histogram of the effects that are estimated for the trial's people."""
-        from trialfuse.analyses.subgroups import benefit
         from trialfuse.report.effect_plots import benefit_panels
 
-        return figure_of(
-            benefit_panels(self.record, self._kept("benefits", benefit.describe_benefit))
-        )
+        return figure_of(benefit_panels(self.record, self.summaries.benefits))
 
     def plot_subgroups(self) -> Figure:
         """The anchored and the fused effect by prognosis, and by the leading covariates."""
         from trialfuse.analyses.subgroups import benefit
         from trialfuse.report.effect_plots import subgroup_panels
 
-        panels = subgroup_panels(self.record, self._kept("subgroups", benefit.describe_subgroups))
+        panels = subgroup_panels(self.record, self.summaries.subgroups)
         return figure_of(panels, f"no split gives two groups of {benefit.SMALLEST_GROUP} people")
 
     def plot_levels(self) -> Figure:

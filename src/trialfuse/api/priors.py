@@ -15,13 +15,12 @@ from trialfuse.analyses.model_checks.prior_draws import (
     implied_by,
     median_outcome,
 )
+from trialfuse.analyses.search import analyse, find_boundary
 from trialfuse.analyses.sensitivity.priors import (
     SensitivityRecord,
     describe_sensitivity,
     prior_name,
 )
-from trialfuse.api.boundary import boundary_for
-from trialfuse.api.fit import fit_dataset
 from trialfuse.api.plots import figure_of
 from trialfuse.api.result import Result
 from trialfuse.errors import InputError
@@ -33,6 +32,7 @@ from trialfuse.report.check_text import chance_name, prior_text, sensitivity_tex
 from trialfuse.report.layout import page
 from trialfuse.report.text import data_section
 from trialfuse.results.description import Description
+from trialfuse.results.fit import describe_fit
 from trialfuse.tables.table import Dataset
 
 if TYPE_CHECKING:
@@ -149,9 +149,10 @@ def prior_sensitivity(dataset: Dataset, options: Options, priors: Priors) -> Pri
     for done, (name, prior) in enumerate(named.items(), start=1):
         with progress.listening(None):
             if dataset.trial is None:
-                boundaries[name] = boundary_for(dataset, replace(options, prior=prior)).record
+                boundaries[name] = find_boundary(dataset, replace(options, prior=prior)).record
             else:
-                fits[name] = fit_dataset(dataset, replace(options, prior=prior)).record
+                analysis, found = analyse(dataset, replace(options, prior=prior))
+                fits[name] = describe_fit(analysis, Description.of(dataset), found.record)
                 boundaries[name] = fits[name].boundary
         progress.advance("Refitting under each prior", done, len(named))
     record = describe_sensitivity(reference, boundaries, fits)

@@ -10,10 +10,10 @@ from trialfuse.analyses.sensitivity.assumed_bias import (
     BiasRecord,
     bias_table,
     checked_biases,
-    describe_bias,
 )
+from trialfuse.analyses.summaries import Summaries, Unavailable
 from trialfuse.analyses.validation.record import ValidationRecord, describe_validation
-from trialfuse.api.plots import FitViews, figure_of
+from trialfuse.api.plots import figure_of
 from trialfuse.api.result import Result
 from trialfuse.errors import InputError
 from trialfuse.report.bias_text import bias_paragraphs, bias_text
@@ -115,14 +115,16 @@ class BiasSensitivity(OfFit):
         return {"answer": answer, "tipping": self.tipping, "table": self.record.table}
 
 
-def validate(fit: FitViews, folds: int | None) -> Validation:
-    if folds is None:
-        return Validation(fit.record, fit._kept("validation", describe_validation))
-    return Validation(fit.record, describe_validation(fit.record, fit.with_rows(), folds))
+def validate(fit: Summaries, folds: int | None) -> Validation:
+    if folds is not None:
+        return Validation(fit.record, describe_validation(fit.record, fit.with_rows(), folds))
+    if isinstance(fit.validation, Unavailable):
+        raise InputError(fit.validation.reason)
+    return Validation(fit.record, fit.validation)
 
 
-def sensitivity(fit: FitViews, biases: Sequence[float] | None) -> BiasSensitivity:
-    found: BiasRecord = fit._kept("sensitivity", describe_bias)
+def sensitivity(fit: Summaries, biases: Sequence[float] | None) -> BiasSensitivity:
+    found = fit.sensitivity
     if biases is not None:
         found = replace(found, table=bias_table(found.lines, checked_biases(biases)))
     return BiasSensitivity(fit.record, found)

@@ -1,6 +1,5 @@
 """The `fit` command."""
 
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +56,7 @@ def fit(
     if report is not None:
         check_target(report, *REPORT_ENDINGS)
     if save is not None:
-        from trialfuse.api.saved import check_model_path, write_fit
+        from trialfuse.saving.archive import check_model_path
 
         check_model_path(save)
     found = fit(observational, trial, **keywords(options))
@@ -74,8 +73,8 @@ def fit(
         extras["graph"] = found.compare(graph_text(graph))
     if report is not None:
         found.report(report, validate=validate)
-    if save is not None and (caution := write_fit(found, save, validate)):
-        print(f"trialfuse: {caution}", file=sys.stderr)
+    if save is not None:
+        found.save(save, validate=validate)
     if extras:
         print(_with_extras(found, extras, json))
     else:

@@ -5,8 +5,8 @@ from dataclasses import asdict
 import pandas as pd
 
 from trialfuse.analyses.subgroups.curves import Curve
+from trialfuse.analyses.summaries import Summaries, Unavailable
 from trialfuse.analyses.validation.record import ValidationRecord
-from trialfuse.report.summaries import Summaries
 from trialfuse.results.boundary import BoundaryRecord
 from trialfuse.results.description import Description
 
@@ -63,7 +63,7 @@ def fit_tables(found: Summaries) -> dict[str, pd.DataFrame]:
         "modifiers": _curve_table(found.modifiers, record.description, change=True),
         "subgroups": subgroups.reset_index(drop=True),
         "sensitivity": found.sensitivity.table.copy(),
-        **({} if isinstance(checked, str) else _validation_tables(checked)),
+        **({} if isinstance(checked, Unavailable) else _validation_tables(checked)),
         "populations": pd.DataFrame(
             {"covariate": populations.covariates, "difference": populations.differences}
         ),

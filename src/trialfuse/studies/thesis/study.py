@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from trialfuse.analyses.search import analyse
 from trialfuse.api.boundary import markov_boundary
-from trialfuse.api.fit import analyse
 from trialfuse.arrays import sigmoid
 from trialfuse.loading.load import load_dataset
 from trialfuse.options import Options, gather_options
@@ -62,7 +62,7 @@ def find_adjustment_sets(seed: int, scenario: str, **settings: Any) -> Measures:
     tested = adjustment_frame(dataset.schema, analysis.backend.adjustment_test())
     accepted = list(map(frozenset, tested.loc[tested["accepted"], "covariates"]))
     return {
-        "boundary_found": _is_boundary(sim, boundary.covariates),
+        "boundary_found": _is_boundary(sim, boundary.record.covariates),
         "only_true_set": accepted == sim.truth.adjustment_sets,
         "subset_evidences": 2 ** len(sim.covariates) + 2 * len(tested),
     }

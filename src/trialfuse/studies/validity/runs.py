@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import trialfuse as tf
-from trialfuse.api.fit import analyse
+from trialfuse.analyses.search import analyse
 from trialfuse.fusion.effects import Estimators, average_draws, mean_responses, trial_intervals
 from trialfuse.fusion.verdict import judge
 from trialfuse.inference.working_model import anchored_means

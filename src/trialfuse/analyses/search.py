@@ -1,0 +1,93 @@
+"""The first step of every analysis: the observational table, searched under its model."""
+
+from dataclasses import dataclass, replace
+
+from trialfuse.arrays import Ints, Mask
+from trialfuse.fusion.analysis import Analysis
+from trialfuse.fusion.regressions import RegressionBackend
+from trialfuse.fusion.tables import TableBackend, table_priors
+from trialfuse.models.counts.cells import Subset, build_table_problem
+from trialfuse.models.counts.search import TableSearch, search_tables
+from trialfuse.models.problem import Problem, build_problem
+from trialfuse.models.search.posterior import Search, has_converged, search_subsets
+from trialfuse.options import Options, SearchOptions
+from trialfuse.results.boundary import BoundaryRecord, SearchDiagnostics, describe_boundary
+from trialfuse.tables.table import Dataset
+
+_LARGE_TRIAL = 5000  # rows, from which it pays to analyse equal ones as one
+
+
+@dataclass(frozen=True)
+class Searched:
+    """A search with the rows behind it. A saved model does not hold one."""
+
+    problem: Problem
+    search: Search
+    leaders: Mask  # the best subset of terms for each row of `models`
+
+    def columns(self, rank: int = 0) -> Ints:
+        return self.search.space.columns(self.leaders[rank][None])[0]
+
+
+@dataclass(frozen=True)
+class Found:
+    record: BoundaryRecord
+    searched: Searched | None = None  # a table of counts has no regressions to go back to
+
+
+def _among_regressions(dataset: Dataset, options: SearchOptions) -> tuple[BoundaryRecord, Searched]:
+    problem = build_problem(dataset, options)
+    space = problem.space(unavailable=problem.basis.trial_only.tolist())
+    search = search_subsets(problem.observational, space, problem.options)
+    diagnostics = SearchDiagnostics(
+        converged=search.reliable and has_converged(search.sample),
+        inclusion_error=search.sample.error,
+        scored=len(search.sample.states),
+        refitted=search.refitted,
+        screen_error=search.screen_error,
+        engines=search.engines,
+    )
+    record, leaders = describe_boundary(dataset.schema, search.space, search.sample, diagnostics)
+    return record, Searched(problem, search, leaders)
+
+
+def _among_tables(
+    dataset: Dataset, options: SearchOptions
+) -> tuple[BoundaryRecord, TableSearch, Subset]:
+    search = search_tables(build_table_problem(dataset, options).observational)
+    sample = search.sample
+    diagnostics = SearchDiagnostics(
+        converged=has_converged(sample),
+        inclusion_error=sample.error,
+        scored=len(sample.states),
+        refitted=len(sample.states),
+        screen_error=0.0,
+        engines=("closed form",),
+    )
+    record, leaders = describe_boundary(dataset.schema, search.space, sample, diagnostics)
+    return record, search, search.subset(leaders[0])
+
+
+def find_boundary(dataset: Dataset, options: SearchOptions) -> Found:
+    if options.family == "table":
+        return Found(_among_tables(dataset, options)[0])
+    return Found(*_among_regressions(dataset, options))
+
+
+def analyse(dataset: Dataset, options: Options) -> tuple[Analysis, Found]:
+    """Search the observational table. The rest of the analysis is computed as it is asked for."""
+    if options.family == "table":
+        return _analyse_tables(dataset, options)
+    record, searched = _among_regressions(dataset, options)
+    backend = RegressionBackend(searched.problem, options, searched.search, searched.columns())
+    return Analysis(dataset, options, backend, record.ranking), Found(record, searched)
+
+
+def _analyse_tables(dataset: Dataset, options: Options) -> tuple[Analysis, Found]:
+    table_priors(options)
+    record, search, best = _among_tables(dataset, options)
+    if dataset.trial is not None and len(dataset.trial) > _LARGE_TRIAL:
+        dataset = replace(dataset, trial=search.problem.dataset.trial)
+    assert dataset.trial is not None
+    backend = TableBackend(search, options, dataset.trial, best)
+    return Analysis(dataset, options, backend, record.ranking), Found(record)

@@ -1,0 +1,117 @@
+"""What a report shows beyond the fit's own record. None of it is anyone's row."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from trialfuse import progress
+from trialfuse.analyses.sensitivity.assumed_bias import BiasRecord, describe_bias
+from trialfuse.analyses.subgroups.benefit import (
+    Benefit,
+    Subgroups,
+    describe_benefit,
+    describe_subgroups,
+)
+from trialfuse.analyses.subgroups.curves import (
+    Curve,
+    describe_curves,
+    influential_covariates,
+    leading_modifiers,
+)
+from trialfuse.analyses.validation.record import ValidationRecord, describe_validation
+from trialfuse.errors import InputError
+from trialfuse.fusion.analysis import Analysis
+from trialfuse.results.fit import FindImb, FitRecord, adjustment_frame, describe_findimb
+
+
+class Unavailable(str):
+    """In place of a summary that the rest of a report can do without."""
+
+    @property
+    def reason(self) -> str:
+        return str(self)
+
+
+@dataclass(frozen=True, eq=False)
+class Summaries:
+    """Each is computed from the rows when it is first read, or comes from a saved model."""
+
+    record: FitRecord
+    analysis: Analysis | None = None
+    drawn: dict[str, Curve] = field(default_factory=dict)  # the curves so far, by covariate
+
+    def with_rows(self) -> Analysis:
+        if self.analysis is None:
+            raise InputError("A saved model holds no rows, and this needs them. Fit it again.")
+        return self.analysis
+
+    @cached_property
+    def influential(self) -> tuple[str, ...]:
+        return influential_covariates(self.record, self.with_rows())
+
+    @cached_property
+    def curves(self) -> tuple[Curve, ...]:
+        return self.curves_along(self.influential)
+
+    @cached_property
+    def modifiers(self) -> tuple[Curve, ...]:
+        return self.curves_along(leading_modifiers(self.record))
+
+    @cached_property
+    def benefits(self) -> tuple[Benefit, ...]:
+        return describe_benefit(self.record, self.with_rows())
+
+    @cached_property
+    def subgroups(self) -> tuple[Subgroups, ...]:
+        return describe_subgroups(self.record, self.with_rows())
+
+    @cached_property
+    def adjustment_sets(self) -> pd.DataFrame:
+        test = self.with_rows().backend.adjustment_test()
+        return adjustment_frame(self.record.description.schema, test)
+
+    @cached_property
+    def findimb(self) -> FindImb:
+        return describe_findimb(self.record.description.schema, self.with_rows().backend.findimb())
+
+    @cached_property
+    def sensitivity(self) -> BiasRecord:
+        return describe_bias(self.record, self.with_rows())
+
+    @cached_property
+    def validation(self) -> ValidationRecord | Unavailable:
+        try:
+            return describe_validation(self.record, self.with_rows())
+        except InputError as refusal:
+            return Unavailable(str(refusal))
+
+    def curves_along(self, names: Sequence[str]) -> tuple[Curve, ...]:
+        every = [column.name for column in self.record.description.schema.covariates]
+        if new := [every.index(name) for name in names if name not in self.drawn]:
+            found = describe_curves(self.record, self.with_rows().dataset, new)
+            self.drawn.update({curve.covariate: curve for curve in found})
+        return tuple(self.drawn[name] for name in names)
+
+    def is_known(self, name: str) -> bool:
+        return name in vars(self)
+
+    def given(self, **known: Any) -> "Summaries":
+        """A copy that takes these as computed."""
+        copy = replace(self)
+        vars(copy).update(vars(self) | known)
+        return copy
+
+    def completed(self, **known: Any) -> "Summaries":
+        """Compute every summary but those `known`, which stand in the copy that is returned."""
+        names = [
+            name
+            for name, member in vars(Summaries).items()
+            if isinstance(member, cached_property) and name not in known
+        ]
+        for done, name in enumerate(names, start=1):
+            getattr(self, name)
+            progress.advance("Summarizing the fit", done, len(names))
+        return self.given(**known)

@@ -1,0 +1,48 @@
+"""A fit's record and summaries, to a file and back."""
+
+import os
+import warnings
+from dataclasses import replace
+from pathlib import Path
+
+from trialfuse.analyses.summaries import Summaries, Unavailable
+from trialfuse.columns.names import plain_roles
+from trialfuse.options import Options
+from trialfuse.results.description import Description
+from trialfuse.saving.archive import check_model_path, read_model, write_model
+from trialfuse.saving.privacy import disclosure, without_cells
+from trialfuse.saving.schema import SUMMARIES
+
+_NOT_VALIDATED = "The model was saved without cross-validation. Fit it again to get one."
+
+
+def write_fit(
+    summaries: Summaries, searched: Description, path: str | os.PathLike[str], validate: bool
+) -> Path:
+    """`searched` is the boundary's description. Warns of what the file discloses."""
+    check_model_path(path)
+    if not (validate or summaries.is_known("validation")):
+        summaries = summaries.given(validation=Unavailable(_NOT_VALIDATED))
+    summaries = summaries.completed()
+    found = vars(summaries) | {
+        "curves": tuple(summaries.drawn.values()),
+        "boundary_findings": searched.anonymous().findings,
+    }
+    if isinstance(summaries.validation, Unavailable):
+        found["validation"] = summaries.validation.reason
+    options = plain_roles(summaries.record.options)
+    assert isinstance(options, Options)
+    record = without_cells(replace(summaries.record, options=options))
+    write_model(record, {name: found[name] for name in SUMMARIES}, path)
+    if caution := disclosure(record):
+        warnings.warn(caution, stacklevel=3)
+    return Path(path).expanduser()
+
+
+def read_fit(path: str | os.PathLike[str]) -> tuple[Summaries, Description]:
+    record, found = read_model(path)
+    searched = replace(record.description, findings=found.pop("boundary_findings"))
+    drawn = {curve.covariate: curve for curve in found.pop("curves")}
+    if isinstance(found["validation"], str):  # the file holds the reason
+        found["validation"] = Unavailable(found["validation"])
+    return Summaries(record, None, drawn).given(**found), searched
