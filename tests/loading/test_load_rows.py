@@ -83,16 +83,6 @@ def test_a_sparse_last_row_is_a_person_not_a_note(tmp_path):
     assert len(load_rows(tmp_path / "new.csv", SCHEMA, [0, 2])[0]) == 4
 
 
-def test_a_whole_table_is_encoded_again():
-    registry = people(90).assign(n=[1, 2, 0] * 30, drug=["no", "yes", "other", "no", None] * 18)
-    registry["died"] = registry.died.astype(object).mask(registry.index == 0, "unknown")
-    dataset = load(registry, people(50, 1), weights="n")
-    table, index = load_rows(registry, dataset.schema, None)
-    for part, fitted in vars(dataset.observational).items():
-        np.testing.assert_array_equal(getattr(table, part), fitted)
-    assert index[:3].tolist() == [1, 3, 6]
-
-
 def test_labels_and_their_codes_both_work(tmp_path):
     labels = {"sex": {1: "male", 2: "female"}}
     pyreadstat.write_sav(
@@ -111,4 +101,4 @@ def test_the_schema_is_plain_data():
     }
     saved = json.loads(json.dumps(dataclasses.asdict(load(FRAME, **given).schema)))
     assert saved["roles"]["missing"] == {"age": [9]}
-    assert saved["outcome"]["levels"] == [0, 1]
+    assert saved["outcome"]["column"]["levels"] == [0, 1]

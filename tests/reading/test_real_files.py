@@ -35,8 +35,9 @@ def test_one_table_in_each_format(ending):
         assert decoded(dataset, name) == pytest.approx(
             [2018.34, 1880.35, 1960, 1583, None], abs=0.01
         )
-    with pytest.raises(InputError, match="'mytime'"):
-        load(path, covariates=["mytime"], **options)
+    hours = pd.to_timedelta(expected.mytime).dt.total_seconds() / 3600
+    times = load(path, covariates=["mytime"], **options).observational.values[0]
+    assert times == pytest.approx(hours.to_numpy(), nan_ok=True)
 
 
 @pytest.mark.parametrize(

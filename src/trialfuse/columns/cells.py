@@ -13,7 +13,7 @@ from trialfuse.arrays import Floats, Ints
 from trialfuse.column import Label
 from trialfuse.errors import InputError
 from trialfuse.reading.raw import RawTable
-from trialfuse.tables.spelling import is_gap, tidy, value_key
+from trialfuse.tables.spelling import exact_key, is_gap, tidy, value_key
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,12 @@ class Cells:
     labels: Mapping[Label, str]  # a file's value labels, by the `value_key` of the code
     declared: bool = False  # a categorical column, with `values` in its own order
     ordered: bool = False
+    exact: bool = False  # values that differ only in letter case are different levels
+    gap_words: tuple[str, ...] = ()  # the texts, other than blanks, that were read as gaps
+
+    def key(self, value: Any) -> Label:
+        """What the spellings of one level share."""
+        return exact_key(value) if self.exact else value_key(value)
 
     def spread(self, per_value: Sequence[float] | Floats) -> Floats:
         """One number for each row from one for each value."""
@@ -40,11 +46,15 @@ class Cells:
     def shown(self) -> list[Label]:
         """Each value as a level: its label if it has one."""
         if not self.labels:
-            return [tidy(value) for value in self.values]
+            return list(map(exact_key if self.exact else tidy, self.values))
         return [self.labels.get(value_key(value), tidy(value)) for value in self.values]
 
     def without(self, is_missing: Callable[[Label], bool]) -> "Cells":
-        return self.with_values([None if is_missing(value) else value for value in self.values])
+        values = [None if is_missing(value) else value for value in self.values]
+        triples = zip(self.values, values, self.counts.tolist(), strict=True)
+        lost = [old for old, new, count in triples if new is None and count]
+        words = [str(self.labels.get(value_key(value), value)).strip() for value in lost]
+        return replace(self.with_values(values), gap_words=(*self.gap_words, *filter(None, words)))
 
     def with_values(self, values: Sequence[Label | None]) -> "Cells":
         """Each value replaced; None becomes a gap."""
@@ -57,6 +67,34 @@ class Cells:
 
 
 def read_cells(table: RawTable, name: str) -> Cells:
+    if name not in table.parsed:
+        # On a copy of the table, since a circle of references would keep each batch alive.
+        table.parsed[name] = _read_cells(replace(table), name)
+    return table.parsed[name]
+
+
+def stored_rules(table: RawTable, name: str) -> Mapping[Any, Any]:
+    """The user's rules, also for each code as 32 bits round it: 99.9 is 99.90000153 there. A whole
+    code is rounded only for a column of that width, since its neighbour may be a real value."""
+    rules, short = table.rules.get(name, {}), is_short(table.column(name))
+    codes = {key: new for old, new in rules.items() if not isinstance(key := value_key(old), str)}
+    with np.errstate(over="ignore"):
+        rounded = {np.float32(c): new for c, new in codes.items() if short or isinstance(c, float)}
+    return {form(code): new for code, new in rounded.items() for form in (float, _typed)} | {
+        **rules
+    }
+
+
+def is_short(series: "pd.Series[Any]") -> bool:
+    return series.dtype.kind == "f" and getattr(series.dtype, "itemsize", 8) == 4
+
+
+def _typed(value: Any) -> float:
+    """The shortest decimal that 32 bits round to this value."""
+    return float(str(np.float32(value)))
+
+
+def _read_cells(table: RawTable, name: str) -> Cells:
     series = table.column(name)
     declared = isinstance(series.dtype, pd.CategoricalDtype)
     if declared:
@@ -69,14 +107,14 @@ def read_cells(table: RawTable, name: str) -> Cells:
                 f"Column {name!r} of {table.title} holds lists or records. "
                 "Give each cell one value, or `exclude` the column."
             ) from error
-    values = [_plain(value) for value in distinct.tolist()]
+    values = list(map(_typed if is_short(series) else _plain, distinct.tolist()))
     place = table.places[name]
     labels = {value_key(code): str(text) for code, text in table.labels.get(place, {}).items()}
     counts = _tally(table, name, codes + 1, len(values) + 1)[1:]
     ordered = series.cat.ordered if declared else bool(labels) and place not in table.nominal
     cells = Cells(table, name, codes, values, counts, labels, declared, bool(ordered))
     if name in table.rules:
-        cells = _recoded(cells, table.rules[name])
+        cells = _recoded(cells, stored_rules(table, name))
     return cells.without(
         lambda value: (
             (isinstance(value, str) and is_gap(value))

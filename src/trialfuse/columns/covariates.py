@@ -1,6 +1,7 @@
 """Giving each covariate one type for both tables."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,10 +9,11 @@ from trialfuse.arrays import Floats
 from trialfuse.column import Column
 from trialfuse.columns import dates
 from trialfuse.columns.cells import Cells, read_cells
+from trialfuse.columns.encoder import Encoder, agreed, as_written
 from trialfuse.columns.factors import (
     build_factor,
+    case_matters,
     coded_differently,
-    encode_factor,
     harmonized,
     mismatch_between,
     warn_of_unshared_levels,
@@ -21,14 +23,12 @@ from trialfuse.columns.numeric import (
     FEW_VALUES,
     are_numbers,
     encode_numbers,
-    plain_block,
     plain_places,
     quick_numbers,
-    with_number_style,
     without_number_gaps,
 )
 from trialfuse.errors import InputError
-from trialfuse.reading.number_text import readings
+from trialfuse.reading.number_text import could_be_ticked, readings
 from trialfuse.reading.raw import RawTable
 from trialfuse.tables.findings import Findings, catalogue
 from trialfuse.tables.limits import MAX_FACTOR_LEVELS
@@ -59,30 +59,31 @@ def type_covariates(
     """The covariates that could be read, and each table's (covariates, rows) values."""
     places = np.array([plain_places(table, names) for table in tables], dtype=int)
     plain = (places >= 0).all(axis=0) & (roles.family != "table")
-    plain &= np.array([name not in roles.factors for name in names], dtype=bool)
-    blocks = [plain_block(table, at[plain]) for table, at in zip(tables, places, strict=True)]
-    if plain.all():
-        return [Column(name) for name in names], blocks
-    columns, rows = [], [[] for _ in tables]  # type: ignore[var-annotated]
-    for name, is_plain, at in zip(names, plain, np.cumsum(plain) - 1, strict=True):
-        if is_plain:
-            typed: Typed | None = Column(name), [block[at] for block in blocks]
-        else:
-            typed = _type_or_report([t for t in tables if name in t.places], name, roles, findings)
-        if typed:
-            columns.append(typed[0])
-            found = iter(typed[1])
-            for table, values in zip(tables, rows, strict=True):
-                values.append(next(found) if name in table.places else np.full(len(table), np.nan))
-    shapes = [(len(columns), len(table)) for table in tables]
-    return columns, [np.array(r, float).reshape(s) for r, s in zip(rows, shapes, strict=True)]
+    typed = (
+        Column(name)
+        if is_plain and name not in roles.factors
+        else _type_or_report([t for t in tables if name in t.places], name, roles, findings)
+        for name, is_plain in zip(names, plain.tolist(), strict=True)
+    )
+    columns, faults = [column for column in typed if column], Findings()
+    encoders = [Encoder.of(table, columns, faults) for table in tables]
+    values = [encoder(table, faults) for encoder, table in zip(encoders, tables, strict=True)]
+    for place, column in enumerate(columns):
+        written = [encoder.columns[place] for encoder in encoders]
+        columns[place] = column if all(each is column for each in written) else agreed(written)
+    if not faults:
+        return columns, values
+    refused = {fault.columns[0]: fault for fault in reversed(faults)}
+    findings += reversed(refused.values())
+    kept = [place for place, column in enumerate(columns) if column.name not in refused]
+    return [columns[place] for place in kept], [block[kept] for block in values]
 
 
 def _type_or_report(
     tables: Sequence[RawTable], name: str, roles: Roles, findings: Findings
-) -> Typed | None:
+) -> Column | None:
     try:
-        return type_covariate(tables, name, roles, findings)
+        return _type_covariate(tables, name, roles, findings)
     except _NamesRows as error:
         if name in named_covariates(roles):
             findings.refuse("id", f"{error} Leave it out, or name it in `factors`.", name)
@@ -93,32 +94,62 @@ def _type_or_report(
     return None
 
 
-def type_covariate(
+def _type_covariate(
     tables: Sequence[RawTable], name: str, roles: Roles, findings: Findings
-) -> Typed:
+) -> Column:
     forced = name in roles.factors or roles.family == "table"
-    if not forced:
-        quick = [quick_numbers(table, name) for table in tables]
-        if all(numbers is not None for numbers in quick):
-            decimal = "," if all(table.decimal == "," for table in tables) else ""
-            return Column(name, decimal=decimal), quick  # type: ignore[return-value]
-        series = [table.column(name) for table in tables]
-        if all(map(dates.are_stamps, series)) and not any(name in t.rules for t in tables):
-            return Column(name, date_format=dates.ISO), [dates.years(each) for each in series]
+    if not forced and all(dates.are_stamps(table, name) for table in tables):
+        return Column(name, date_format=dates.ISO)
+    if not forced and all(quick_numbers(table, name) is not None for table in tables):
+        return Column(name)
     parts = [read_cells(table, name) for table in tables]
-    if forced:
-        return _type_factor(parts, roles, findings)
-    if name not in roles.numeric and any(map(has_categories, parts)):
+    if name in roles.numeric and not forced:
+        without_number_gaps(parts, findings)
+        return Column(name)
+    if _are_ticked(parts, forced):
+        return _type_factor([replace(cells, exact=True) for cells in parts], roles, findings)
+    if forced or any(map(has_categories, parts)):
         return _type_factor(parts, roles, findings)
     sample = [value for cells in parts for value in cells.values[:200]]
-    if name not in roles.numeric and dates.look_like_dates(sample):
-        return _type_dates(parts, roles, findings)
+    if dates.look_like_dates(sample):
+        forms = dates.possible_formats(sample)
+        stated = any(table.date_format for table in tables)
+        if forms or stated or len(sample) > 2 * FEW_VALUES:  # or else codes, such as 1-2-3
+            return Column(name, date_format=dates.CLOCK if forms == [dates.CLOCK] else dates.ISO)
     parts = without_number_gaps(parts, findings)
-    if name in roles.numeric or (not _are_flags(parts) and are_numbers(parts)):
-        if name not in roles.numeric and _words_against_numbers(parts):
-            raise InputError(mismatch_between(parts))
-        return type_numbers(parts, roles, findings)
-    return _type_factor(parts, roles, findings)
+    if _are_flags(parts) or not are_numbers(parts):
+        return _type_factor(parts, roles, findings)
+    if _words_against_numbers(parts):
+        raise InputError(mismatch_between(parts))
+    _warn_of_labels(parts, findings)
+    return Column(name)
+
+
+def _are_ticked(parts: Sequence[Cells], forced: bool) -> bool:
+    """Whether 1,2 means two options. It does where no number has a decimal comma."""
+    values = [value for cells in parts for value in cells.values]
+    if not could_be_ticked(values):
+        return False
+    listing = [cells for cells in parts if any("," in str(value) for value in cells.values)]
+    marks = {cells.table.decimal or _mark_of_others(cells.table) for cells in listing}
+    if "." in marks or not all(readings(value) for value in values if "," in str(value)):
+        return True
+    if "," in marks or forced:
+        return "," not in marks
+    place = next(at for at, value in enumerate(listing[0].values) if "," in str(value))
+    raise InputError(
+        f"{listing[0].cell(place)}, which could be a number or a list of options. Pass "
+        "decimal=',' for a number, or name the column in `factors` for options."
+    )
+
+
+def _mark_of_others(table: RawTable) -> str:
+    """Semicolons go with decimal commas. In a frame, numbers would not have been left as text
+    beside others that were read."""
+    if table.semicolons:
+        return ","
+    head = table.frame.head(200)
+    return "." if (head.select_dtypes("floating") % 1 > 0).any(axis=None) else ""
 
 
 def has_categories(cells: Cells) -> bool:
@@ -140,34 +171,28 @@ def _words_against_numbers(parts: Sequence[Cells]) -> bool:
 
 def type_numbers(parts: Sequence[Cells], roles: Roles, findings: Findings) -> Typed:
     """Each table may write numbers its own way. The schema keeps what neither contradicts."""
-    name = parts[0].name
-    styles = [with_number_style(Column(name), cells, roles) for cells in parts]
-    values = [encode_numbers(cells, style) for cells, style in zip(parts, styles, strict=True)]
+    written = [as_written(cells.table, Column(cells.name)) for cells in parts]
+    if parts[0].name not in roles.numeric:
+        _warn_of_labels(parts, findings)
+    return agreed(written), list(map(encode_numbers, parts, written))
+
+
+def _warn_of_labels(parts: Sequence[Cells], findings: Findings) -> None:
     labelled = {
         f"{tidy(value)} = {cells.labels[value_key(value)]}": None
         for cells in parts
-        if cells.labels and name not in roles.numeric
+        if cells.labels
         for value in cells.values
         if value_key(value) in cells.labels
     }
     if labelled:
-        findings.warn("labelled_numbers", name, values=list(labelled))
-    if len({(style.decimal, style.grouped) for style in styles}) == 1 and styles[0].decimal != "?":
-        return styles[0], values
-    learned = {style.decimal for style in styles} - {"", "?"}
-    return Column(name, decimal=learned.pop() if len(learned) == 1 else ""), values
+        findings.warn("labelled_numbers", parts[0].name, values=list(labelled))
 
 
-def _type_dates(parts: Sequence[Cells], roles: Roles, findings: Findings) -> Typed:
-    parts = [cells.without(lambda value: str(value).strip() == "-") for cells in parts]
-    forms = [roles.date_format or dates.date_format(cells) for cells in parts]
-    values = [dates.encode_dates(cells, form) for cells, form in zip(parts, forms, strict=True)]
-    own = set(forms) - {dates.ISO}
-    return Column(parts[0].name, date_format=own.pop() if len(own) == 1 else dates.ISO), values
-
-
-def _type_factor(parts: Sequence[Cells], roles: Roles, findings: Findings) -> Typed:
+def _type_factor(parts: Sequence[Cells], roles: Roles, findings: Findings) -> Column:
     name, parts = parts[0].name, harmonized(parts)
+    if case_matters(parts):
+        parts = [replace(cells, exact=True) for cells in parts]
     distinct = max(len(cells.values) for cells in parts)
     rows = max(int(cells.counts.sum()) for cells in parts)
     if distinct > max(2 * FEW_VALUES, rows / 2) and name not in (*roles.factors, *roles.trusted):
@@ -193,4 +218,4 @@ def _type_factor(parts: Sequence[Cells], roles: Roles, findings: Findings) -> Ty
         if coded_differently(present):
             raise InputError(f"{mismatch_between(parts)} If they do differ, name it in `trusted`.")
         warn_of_unshared_levels(present, findings)
-    return column, [encode_factor(cells, column) for cells in parts]
+    return column

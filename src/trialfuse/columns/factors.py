@@ -1,7 +1,8 @@
 """Reading a column as a factor, with one set of levels for both tables."""
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,14 +16,28 @@ from trialfuse.tables.findings import Findings, catalogue
 from trialfuse.tables.spelling import (
     DASHES,
     GAPS_AMONG_NUMBERS,
+    YES,
+    exact_key,
     listed,
     natural_order,
     quoted,
+    tidy,
     value_key,
 )
 
+OTHER_ARM = -1  # the code of a treatment that the trial did not test
+_GENOTYPE = re.compile(r"(([a-z]\d?)[/|]?\2 ?)+", re.IGNORECASE)
+
 catalogue(
     {
+        "gap_spelling.words": (
+            "Read {words:list} as missing in {column!r}. If one is a category, give it another "
+            "name, as in recode={{{column!r}: {{{words[0]!r}: ...}}}}."
+        ),
+        "new_level": (
+            "The fit never saw <<{levels:list5}|some values>> in {column!r}. That covariate "
+            "hardly matters, so those rows are averaged over its known levels."
+        ),
         "merged_spellings": (
             "In {column!r}, <<spellings such as {spellings:list}|spellings that differ in case or"
             " spacing>> are read as one level. If they differ, give them distinct names with "
@@ -37,14 +52,24 @@ catalogue(
 )
 
 
-def level_places(column: Column) -> dict[Label, int]:
-    """The place of each level by `value_key`, and of the codes that stood for them in a file."""
-    return dict(column.codes) | {value_key(level): i for i, level in enumerate(column.levels)}
+def _level_finder(column: Column) -> Callable[[Any], int | None]:
+    """A value's place: by its exact spelling, else by any that only one level has, else as the
+    code that stood for a level in a file."""
+    exact = {exact_key(level): place for place, level in enumerate(column.levels)}
+    keys = Counter(map(value_key, column.levels))
+    loose = dict(column.codes) | {
+        value_key(level): place
+        for place, level in enumerate(column.levels)
+        if keys[value_key(level)] == 1 and exact_key(level) == tidy(level)
+    }
+    return lambda value: (
+        exact[key] if (key := exact_key(value)) in exact else loose.get(value_key(value))
+    )
 
 
 def match_level(column: Column, value: Any) -> int:
     """The place of the level that a user means, whatever the case, spacing or number type."""
-    place = level_places(column).get(value_key(value))
+    place = _level_finder(column)(value)
     if place is None:
         raise InputError(
             f"Column {column.name!r} has no level {quoted(value)}. "
@@ -54,23 +79,36 @@ def match_level(column: Column, value: Any) -> int:
 
 
 def harmonized(parts: Sequence[Cells]) -> list[Cells]:
-    """Bare codes take the other table's labels, and a dash is a gap unless there is a plus."""
+    """Bare codes take the other table's labels, and dashes are gaps unless a value has a plus."""
     labels = next((cells.labels for cells in parts if cells.labels), {})
     parts = [
         cells if cells.labels or not labels else replace(cells, labels=labels) for cells in parts
     ]
     texts = {value.strip() for cells in parts for value in cells.values if isinstance(value, str)}
-    if texts & DASHES and not any(text.startswith("+") for text in texts):
+    if texts & DASHES and not any("+" in text for text in texts):
         return [cells.without(lambda value: str(value).strip() in DASHES) for cells in parts]
     return parts
 
 
+def case_matters(parts: Sequence[Cells]) -> bool:
+    """Whether a table has a genotype such as Aa beside AA or aa, or nothing else varies in it."""
+    for cells in parts:
+        texts = {value.strip() for value in cells.values if isinstance(value, str)}
+        spellings = Counter(text.casefold() for text in texts)
+        if len(spellings) == 1 < len(texts) == len(cells.values) and not spellings.keys() & YES:
+            return True
+        mixed = (text for text in texts if not (text.isupper() or text.islower()))
+        if any(spellings[text.casefold()] > 1 and _GENOTYPE.fullmatch(text) for text in mixed):
+            return True
+    return False
+
+
 def level_keys(cells: Cells) -> list[Label]:
-    """The distinct levels as `value_key`s, in the table's own order if it has one."""
-    keys = [value_key(label) for label in cells.shown()]
+    """The distinct levels as keys, in the table's own order if it has one."""
+    keys = [cells.key(label) for label in cells.shown()]
     if cells.declared:
         return list(dict.fromkeys(keys))
-    order = [natural_order(value_key(value)) for value in cells.values]
+    order = [natural_order(cells.key(value)) for value in cells.values]
     return list(dict.fromkeys(keys[i] for i in sorted(range(len(keys)), key=order.__getitem__)))
 
 
@@ -82,15 +120,18 @@ def build_factor(parts: Sequence[Cells], findings: Findings) -> Column:
     for cells in parts:
         spelled = set(spellings)  # a level is shown as the first table that has it writes it
         for value, label, count in zip(cells.values, cells.shown(), cells.counts, strict=True):
-            spellings[value_key(label)][label] += 0 if value_key(label) in spelled else count
-            if cells.labels or value_key(label) not in rank:
-                rank[value_key(label)] = natural_order(value_key(value))
+            spellings[cells.key(label)][label] += 0 if cells.key(label) in spelled else count
+            if cells.labels or cells.key(label) not in rank:
+                rank[cells.key(label)] = natural_order(cells.key(value))
     keys = sorted(spellings, key=rank.__getitem__)
     declared = [level_keys(cells) for cells in parts if cells.declared]
     keys = list(dict.fromkeys([*max(declared, key=len, default=[]), *keys]))
     levels = [min(spellings[k], key=lambda v: (-spellings[k][v], str(v))) for k in keys]
     if merged := [sorted(spellings[key], key=str) for key in keys if len(spellings[key]) > 1]:
         findings.note("merged_spellings", name, spellings=merged[0])
+    words = sorted({word for cells in parts for word in cells.gap_words})
+    if words and any(isinstance(level, str) for level in levels):
+        findings.note("gap_spelling.words", name, words=words)
     return with_levels(parts, levels)
 
 
@@ -137,20 +178,39 @@ def warn_of_unshared_levels(parts: Sequence[Cells], findings: Findings) -> None:
         findings.warn("levels_differ", parts[0].name, tables=tables, only=only)
 
 
-def encode_factor(cells: Cells, column: Column, mend: str = "") -> Floats:
-    places = level_places(column)
-    numbers = not any(isinstance(level, str) for level in column.levels)
-    gaps = {*(GAPS_AMONG_NUMBERS if numbers else DASHES), *map(value_key, column.ignored)}
-    codes: list[float] = []
-    for at, (value, label) in enumerate(zip(cells.values, cells.shown(), strict=True)):
-        place = places.get(value_key(label))
+def _places(cells: Cells, column: Column) -> list[float | None]:
+    """Each value's level; NaN for a gap, and None for a value that is neither."""
+    find, ignored = _level_finder(column), set(map(value_key, column.ignored))
+    numbers = not all(isinstance(level, str) for level in column.levels)
+    gaps = GAPS_AMONG_NUMBERS | {"none"} if numbers else DASHES
+
+    def place(value: Label) -> float | None:
+        label = cells.labels.get(value_key(value), value) if cells.labels else value
+        found = find(label)
         # A label that the fit never saw may stand for a bare code, but not for another label.
-        if place is None and not column.codes:
-            place = places.get(value_key(value))
-        if place is None and value_key(label) not in gaps:
-            raise InputError(
-                f"{cells.cell(at)}, which is not among its levels {listed(column.levels, 50)}. "
-                + (mend or "Use one of them, or leave the cell blank if the value is unknown.")
-            )
-        codes.append(np.nan if place is None else place)
-    return cells.spread(codes)
+        if found is None and not column.codes:
+            found = find(value)
+        if found is not None:
+            return found
+        key = value_key(label)
+        return OTHER_ARM if key in ignored else np.nan if key in gaps else None
+
+    return list(map(place, cells.values))
+
+
+def without_new_levels(cells: Cells, column: Column, findings: Findings) -> Cells:
+    pairs = list(zip(cells.values, _places(cells, column), strict=True))
+    if new := [value for value, place in pairs if place is None]:
+        findings.warn("new_level", column.name, levels=new)
+    return cells.with_values([None if place is None else value for value, place in pairs])
+
+
+def encode_factor(cells: Cells, column: Column, mend: str = "") -> Floats:
+    places = _places(cells, column)
+    if None in places:
+        raise InputError(
+            f"{cells.cell(places.index(None))}, which is not among its levels "
+            f"{listed(column.levels, 50)}. "
+            + (mend or "Use one of them, or leave the cell blank if the value is unknown.")
+        )
+    return cells.spread(np.array(places, dtype=float))

@@ -10,12 +10,11 @@ import pyarrow.compute as pc
 
 from trialfuse.arrays import Floats
 from trialfuse.column import Column, Label
-from trialfuse.columns.cells import Cells
+from trialfuse.columns.cells import Cells, read_cells, stored_rules
 from trialfuse.errors import InputError
-from trialfuse.reading.number_text import OTHER_MARK, proven_decimal, readings
+from trialfuse.reading.number_text import OTHER_MARK, readings
 from trialfuse.reading.raw import TWICE, RawTable
 from trialfuse.tables.findings import Findings, catalogue
-from trialfuse.tables.roles import Roles
 from trialfuse.tables.spelling import GAPS_AMONG_NUMBERS, value_key
 
 FEW_VALUES = 10
@@ -45,16 +44,19 @@ def plain_block(table: RawTable, places: Sequence[int]) -> Floats:
     return np.require(block.T, requirements=["C", "W"])
 
 
-def quick_numbers(table: RawTable, name: str) -> Floats | None:
+def quick_numbers(table: RawTable, name: str, decimal: str = "") -> Floats | None:
     """The column without work on single values, if it is clean; otherwise None."""
-    series, rules = table.column(name), table.rules.get(name, {})
+    series, rules = table.column(name), stored_rules(table, name)
     if any(new is not None for new in rules.values()) or table.places[name] in table.labels:
         return None
     numbers = None
     if series.dtype.kind in "iuf":
         numbers = series.to_numpy(dtype=float, na_value=np.nan)
-    elif isinstance(series.dtype, pd.ArrowDtype) and series.dtype.kind == "U":
-        numbers = _cast(pa.array(series), table.decimal or ("?" if table.semicolons else "."))
+    elif series.dtype.kind == "U" or isinstance(series.dtype, pd.StringDtype):
+        decimal = decimal or table.decimal or ("?" if table.semicolons else ".")
+        if (name, decimal) not in table.parsed:
+            table.parsed[name, decimal] = _cast(pa.array(series), decimal)
+        numbers = table.parsed[name, decimal]
     if numbers is None or not rules:
         return numbers
     codes = [key for key in map(value_key, rules) if not isinstance(key, str)]
@@ -115,27 +117,37 @@ def _has_unit(text: str) -> bool:
     return bool(readings(number))
 
 
-def with_number_style(column: Column, cells: Cells, roles: Roles) -> Column:
-    """The column with the decimal mark that the user, its values or the rest of its file show."""
-    marked = [v for v in cells.values if isinstance(v, str) and ("," in v or "." in v)]
-    found = [readings(value) for value in marked]
-    decimal = roles.decimal or proven_decimal(found) or cells.table.decimal
-    mixed = not roles.decimal and len({m for each in found if len(each) == 1 for m in each}) > 1
-    if mixed or (not decimal and cells.table.semicolons):
-        return replace(column, decimal="?")
-    grouped = bool(decimal) and any(OTHER_MARK[decimal] in value for value in marked)
-    return replace(column, decimal=decimal if decimal == "," or grouped else "", grouped=grouped)
+def with_number_style(table: RawTable, column: Column) -> Column:
+    """The column with the decimal mark that the user, its values or the rest of its table show,
+    or failing those with its own. The mark is "?" where they show that it could be either."""
+    marked: list[str] = []
+    if quick_numbers(table, column.name, table.decimal or column.decimal) is None:
+        values = read_cells(table, column.name).values
+        marked = [v for v in values if isinstance(v, str) and ("," in v or "." in v)]
+    proven = {mark for found in map(readings, marked) if len(found) == 1 for mark in found}
+    as_fitted = marked and column.decimal and all(column.decimal in value for value in marked)
+    if table.decimal_stated or not (proven or as_fitted):
+        proven = {table.decimal} - {""}
+    if len(proven) > 1 or (table.semicolons and not (proven or column.decimal)):
+        return replace(column, decimal="?", grouped=False)
+    if not proven:
+        return column
+    decimal = proven.pop()
+    grouped = any(OTHER_MARK[decimal] in value for value in marked)
+    shown = decimal == "," or grouped or table.decimal == ","
+    return replace(column, decimal=decimal if shown else "", grouped=grouped)
 
 
 def encode_numbers(cells: Cells, column: Column) -> Floats:
     """Each value is read by itself and by the column's style, never by its neighbours."""
     decimal = column.decimal or "."
+    grouped = column.grouped or decimal == cells.table.decimal
     numbers = []
     for place, value in enumerate(cells.values):
         found = set((by_mark := readings(value)).values())
         if len(found) == 1:
             numbers.append(found.pop())
-        elif found and decimal in by_mark and (decimal in str(value) or column.grouped):
+        elif found and decimal in by_mark and (decimal in str(value) or grouped):
             numbers.append(by_mark[decimal])
         elif found:
             raise InputError(

@@ -10,8 +10,9 @@ import pandas as pd
 
 from trialfuse.arrays import Floats
 from trialfuse.checks.repeats import Watch, find_repeats, screening_keys
+from trialfuse.columns.encoder import Encoder
 from trialfuse.columns.row_counts import report_repeats
-from trialfuse.loading.coder import Code, CodedParts, Coder, fingerprints
+from trialfuse.loading.coder import CodedParts, Coder, fingerprints
 from trialfuse.loading.digest import stacked
 from trialfuse.loading.inspection import TypedTables
 from trialfuse.reading.batches import Batches
@@ -58,11 +59,7 @@ def take_census(
     if findings.errors:
         return None
     schema, raw = typed.schema, typed.raws[0]
-    codes = [
-        Code.of(column, raw, values) if column.in_observational else None
-        for column, values in zip(schema.covariates, typed.tables[0].values, strict=True)
-    ]
-    coder = replace(coder, covariates=tuple(codes))
+    coder = replace(coder, covariates=Encoder.of(raw, schema.covariates))
     trial = typed.tables[1] if len(typed.tables) == 2 else None
     watched = screening_keys(schema, trial) if trial else None
     census = _counted(batches, coder, schema, sizes, watched)

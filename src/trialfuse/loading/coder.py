@@ -7,42 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from trialfuse.arrays import Floats, Mask
+from trialfuse.arrays import Mask
 from trialfuse.column import Column
+from trialfuse.columns.encoder import Encoder, encode_column
 from trialfuse.columns.row_counts import KeyRows
-from trialfuse.loading.load import encode_column
 from trialfuse.missing.noise import row_keys
 from trialfuse.reading.batches import Batches, changed
 from trialfuse.reading.raw import RawTable
 from trialfuse.tables.table import Sum, Table
-
-
-@dataclass(frozen=True)
-class Code:
-    """How one column's cells become numbers."""
-
-    column: Column
-    lookup: Mapping[Any, float] | None = None  # where the digest lists every value
-    gap: float = np.nan
-
-    @staticmethod
-    def of(column: Column, digest: RawTable, values: Floats) -> "Code":
-        """From the `values` that the digest's cells were given."""
-        if digest.places[column.name] not in digest.frequencies:
-            return Code(column)
-        cells = digest.column(column.name)
-        gaps, firsts = cells.isna().to_numpy(), ~cells.duplicated().to_numpy()
-        lookup = dict(zip(cells[firsts & ~gaps].tolist(), values[firsts & ~gaps], strict=True))
-        return Code(column, lookup, float(values[gaps.argmax()]) if gaps.any() else np.nan)
-
-    def __call__(self, raw: RawTable) -> Floats:
-        if self.lookup is None:
-            return encode_column(raw, self.column)
-        codes, distinct = pd.factorize(raw.column(self.column.name).array)
-        try:
-            return np.array([*(self.lookup[value] for value in distinct.tolist()), self.gap])[codes]
-        except KeyError:
-            raise changed(raw.title) from None
 
 
 @dataclass(frozen=True)
@@ -51,8 +23,8 @@ class Coder:
 
     header: RawTable
     trial_rows: tuple[str, list[Any]] | None = None  # in a stacked table: a column, and its values
-    keys: tuple[Code | None, ...] = ()  # of the outcome, the arm and the weight
-    covariates: tuple[Code | None, ...] = ()  # None for those that only the trial has
+    keys: tuple[Column | None, ...] = ()  # the outcome, the arm and the weight, as written
+    covariates: Encoder = field(default_factory=lambda: Encoder(()))
     repeats: Mapping[int, int] = field(default_factory=dict)  # by row number, the row's hash
 
     def in_trial(self, frame: pd.DataFrame) -> Mask:
@@ -67,16 +39,15 @@ class Coder:
     def usable(self, frame: pd.DataFrame) -> tuple[RawTable, KeyRows]:
         raw = self.own(frame)
         pairs = zip(self.keys, (0.0, 0.0, 1.0), strict=True)
-        rows = KeyRows(*(code(raw) if code else np.full(len(raw), blank) for code, blank in pairs))
+        rows = KeyRows(
+            *(encode_column(raw, key) if key else np.full(len(raw), blank) for key, blank in pairs)
+        )
         return raw.take(rows.usable), rows
 
     def read(self, frame: pd.DataFrame) -> tuple[Table, RawTable, KeyRows]:
         """The rows that are used, typed and as they were; and what became of all rows."""
         raw, rows = self.usable(frame)
-        values = np.empty((len(self.covariates), len(raw)))
-        for place, code in enumerate(self.covariates):
-            values[place] = code(raw) if code else np.nan
-        table = rows.table(values)
+        table = rows.table(self.covariates(raw))
         if self.repeats and (gone := raw.frame.index.isin(list(self.repeats))).any():
             expected = [self.repeats[number] for number in raw.frame.index[gone]]
             if fingerprints(table.take(gone)) != expected:

@@ -6,6 +6,7 @@ import numpy as np
 
 from trialfuse.arrays import Floats
 from trialfuse.column import Column
+from trialfuse.columns.dates import CLOCK
 from trialfuse.loading.inspection import Inspection
 
 _SHOWN_LEVELS = 4
@@ -51,6 +52,8 @@ def readings(inspection: Inspection) -> list[Reading]:
 def _type(column: Column) -> str:
     if column.is_factor:
         return f"{len(column.levels)} level{'s' * (len(column.levels) > 1)}"
+    if column.date_format == CLOCK:
+        return "time, in hours"
     return "date, in years" if column.date_format else "number"
 
 

@@ -19,9 +19,10 @@ import pandas as pd
 from trialfuse.column import Column
 from trialfuse.columns import names
 from trialfuse.columns.arms import OBSERVATIONAL, split_by_source
+from trialfuse.columns.encoder import as_written
 from trialfuse.errors import InputError
 from trialfuse.loading.census import Sizes, take_census
-from trialfuse.loading.coder import Code, Coder
+from trialfuse.loading.coder import Coder
 from trialfuse.loading.digest import Digest, digest, stacked
 from trialfuse.loading.inspection import (
     Inspection,
@@ -109,16 +110,13 @@ def _inspect(batches: Batches, trial: Any, roles: Roles, findings: Findings) -> 
     of_keys = key_batches.fold(partial(_key_digest, key_coder), operator.add, "Reading outcomes")
     keyed = _as_raw(key_coder.header, of_keys.frame, [of_keys])
     early = Findings()
-    seen, _, rows = inspect_keys([keyed, *raws[1:]], roles, early)
+    seen = inspect_keys([keyed, *raws[1:]], roles, early)[0]
     if early.errors or not seen.outcome:
         return Inspection(Findings([*findings, *early]))
     weighted = roles.weights in keys and keyed.column(str(roles.weights)).notna().any()
-    codes = (
-        Code.of(seen.outcome[0], keyed, rows[0].outcome),
-        Code.of(seen.arms[0], keyed, rows[0].arm) if seen.arms else None,
-        Code.of(Column(str(roles.weights)), keyed, rows[0].weights) if weighted else None,
-    )
-    coder = replace(coder, keys=codes)
+    weights = Column(str(roles.weights)) if weighted else None
+    typed = (seen.outcome[0], seen.arms[0] if seen.arms else None, weights)
+    coder = replace(coder, keys=tuple(key and as_written(keyed, key) for key in typed))
 
     forced = covariates if roles.family == "table" else [*roles.factors, *coder.header.rules]
     places = coder.header.places
@@ -198,7 +196,7 @@ def _survey(
     first = int(frame.index[0])
     drawn = np.random.default_rng(first).random(len(raw)) < share
     drawn[:_HEAD] = True
-    if coder.keys[0] and coder.keys[0].column.is_factor:
+    if coder.keys[0] and coder.keys[0].is_factor:
         outcome = rows.outcome[rows.usable]
         for level in np.unique(outcome):
             drawn[np.flatnonzero(outcome == level)[:_EACH_OUTCOME]] = True

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import islice, zip_longest
 from pathlib import Path
 
 import chardet
@@ -55,7 +55,9 @@ def read_delimited(path: Path, roles: Roles, title: str, expected: frozenset[str
         cells = _read_irregular(text, separator, names, start, title)
     frame = cells.to_pandas(types_mapper=pd.ArrowDtype)
     frame.index = pd.RangeIndex(start + 1, start + 1 + len(frame))
-    decimal = shown_decimal(islice(chain.from_iterable(head[place + 1 :]), _HEAD_CELLS))
+    decimal = shown_decimal(
+        islice(zip_longest(*head[place + 1 :], fillvalue=""), _HEAD_CELLS // HEAD_ROWS)
+    )
     return trimmed(
         RawTable(
             frame,

@@ -1,10 +1,10 @@
 """Numbers written as text, with either decimal mark and with separated thousands."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from trialfuse.column import Label
-from trialfuse.tables.spelling import fold
+from trialfuse.tables.spelling import TICKED, fold
 
 OTHER_MARK = {".": ",", ",": "."}
 _PATTERNS = {
@@ -40,5 +40,23 @@ def proven_decimal(all_readings: Iterable[dict[str, float]]) -> str:
     return marks.pop() if len(marks) == 1 else ""
 
 
-def shown_decimal(cells: Iterable[str]) -> str:
-    return proven_decimal(readings(cell) for cell in set(cells) if "," in cell or "." in cell)
+def could_be_ticked(values: Iterable[Label]) -> bool:
+    """Whether these could answer "tick all that apply": each lists different options, and some
+    answer has three, or has a later option that is also an answer by itself."""
+    answers = []
+    for value in values:
+        text = str(value).strip()
+        if not (TICKED.fullmatch(text) or text.isdigit()):
+            if readings(value):
+                return False
+            continue
+        answers.append(text.replace(" ", "").split(","))
+        if len(set(answers[-1])) < len(answers[-1]):
+            return False
+    alone = {answer[0] for answer in answers if len(answer) == 1}
+    return any(len(answer) > 2 or alone.intersection(answer[1:]) for answer in answers)
+
+
+def shown_decimal(columns: Iterable[Sequence[str]]) -> str:
+    cells = {cell for column in columns if not could_be_ticked(column) for cell in column}
+    return proven_decimal(readings(cell) for cell in cells if "," in cell or "." in cell)

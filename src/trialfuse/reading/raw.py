@@ -27,7 +27,9 @@ class RawTable:
     rules: Mapping[str, Mapping[Any, Any]] = field(default_factory=dict)  # new value, None if gap
     labels: Mapping[int, Mapping[Label, str]] = field(default_factory=dict)  # by place
     nominal: frozenset[int] = frozenset()  # places whose labels are declared to have no order
-    decimal: str = ""  # the mark that the first rows of a text file show
+    decimal: str = ""  # the mark that the user stated, or that the first rows show
+    decimal_stated: bool = False
+    date_format: str = ""  # if the user stated one
     semicolons: bool = False  # then 1.234 may well be a thousand
     from_grid: bool = False  # a text file or a sheet, which may end in notes
     findings: tuple[Finding, ...] = ()
@@ -35,6 +37,8 @@ class RawTable:
     # of its cells that each row's cell stands for.
     stands_for: int = 0
     frequencies: Mapping[int, Ints] = field(default_factory=dict)
+    # Columns that were parsed to find their type, so that encoding need not parse them again.
+    parsed: dict[Any, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __len__(self) -> int:
         return len(self.frame)

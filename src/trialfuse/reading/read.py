@@ -40,7 +40,13 @@ def read_table(
         table = _from_frame(source, title)
     refuse_too_wide(len(table.names), title)
     named = [name or f"column {place + 1}" for place, name in enumerate(table.names)]
-    return replace(table, names=named, decimal=roles.decimal or table.decimal)
+    return replace(
+        table,
+        names=named,
+        decimal=roles.decimal or table.decimal,
+        decimal_stated=bool(roles.decimal),
+        date_format=roles.date_format or "",
+    )
 
 
 def expected_keys(names: list[str], roles: Roles) -> frozenset[str]:
@@ -194,6 +200,8 @@ def _read_labelled(path: Path, roles: Roles, title: str) -> RawTable:
         raise unreadable(path, error) from error
     frame.index += 1
     names = frame.columns.tolist()
+    short = [name for name, kind in meta.readstat_variable_types.items() if kind == "float"]
+    frame = frame.astype({name: "float32" for name in short if frame[name].dtype.kind == "f"})
     return RawTable(
         frame,
         names,

@@ -13,15 +13,21 @@ _GAPS = frozenset(
     ("na", "n/a", "n.a", "nan", "nat", "null", "<na>", "missing", "(blank)", "\\n", "#n/a", "#na")
 ) | {"#null!", "#div/0!", "#value!", "#ref!", "#name?", "#num!"}
 # Nothing but punctuation, or Stata's and SAS's lettered missing values.
-_GAP_PATTERN = re.compile(r"[.?]*|[-=_*]{2,}|\.[a-z]")
+_GAP_PATTERN = re.compile(r"[.?]*|[=_]{2,}|\.[a-z]")
 _ID_NAME = re.compile(
     r"(.* )?(id|identifier|mrn|uuid)( .*)?|(row|index|obs|record|subject|patient|case|rownames)"
     r"( ?(no|nr|num|number))?|(pat|p|subj|usubj|subject|patient|person|case|record|study)id\w*"
     r"|unnamed: 0|column 1|seqn"
 )
-DASHES = frozenset("-–—")
+DASHES = frozenset(dash * count for dash in "-–—−" for count in range(1, 9))
 # Fair names for a category, so they mean a gap only among numbers.
-GAPS_AMONG_NUMBERS = DASHES | {"unknown", "unk", "nd", "n.d", "not recorded", "not available"}
+GAPS_AMONG_NUMBERS = (
+    DASHES
+    | {"*" * count for count in range(2, 13)}
+    | {"unknown", "unk", "nd", "n.d", "not recorded", "not available"}
+)
+YES = frozenset(("y", "yes", "x", "true", "checked", "present", "✓", "✔"))  # what a flag holds
+TICKED = re.compile(r"[1-9]\d?(, ?[1-9]\d?)+")  # several options of one question, as in 1,3
 
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|\.\d+)(e[+-]?\d{1,2})?")
 _LOOKALIKES = str.maketrans(
@@ -61,6 +67,13 @@ def value_key(value: Any) -> Label:
     """What 1, 1.0, "1" and True share, and "Yes" and " yes"."""
     label = tidy(value)
     return fold(label).rstrip(".") if isinstance(label, str) else label
+
+
+def exact_key(value: Any) -> Label:
+    """As `tidy`, which keeps letter case, but 1,2 is two options and not a number."""
+    if isinstance(value, str) and TICKED.fullmatch(value.strip()):
+        return "".join(value.split())
+    return tidy(value)
 
 
 def is_gap(text: str) -> bool:
