@@ -49,12 +49,12 @@ def test_the_value_is_the_textbook_likelihood(family):
     named = {k: v[0] for k, v in family.coefficients(["i", "a", "b"], levels, linear, own).items()}
     x, y = block.matrix[:3], block.outcome
     kind = type(family).__name__
-    if kind == "Binary":
+    if kind == "Logistic":
         expected = stats.bernoulli.logpmf(y, special.expit(np.array(list(named.values())) @ x))
-    elif kind == "Continuous":
+    elif kind == "Linear":
         *slopes, deviation = named.values()
         expected = stats.norm.logpdf(y, np.array(slopes) @ x, deviation)
-    elif kind == "Ordinal":
+    elif kind == "ProportionalOdds":
         a, b, *cuts = named.values()
         below = special.expit(np.array([-np.inf, *cuts, np.inf])[:, None] - a * x[1] - b * x[2])
         expected = np.log(np.diff(below, axis=0)[y.astype(int), np.arange(len(y))])

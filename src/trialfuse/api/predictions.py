@@ -48,7 +48,7 @@ def _parts(fit: Fit, people: Table, request: Request) -> Iterator[pd.DataFrame]:
     every = schema.treatment.levels
     arms = {f"_{arm}": arm for arm in every} if request.do is None else {"": request.do}
     levels = {"": request.level}
-    if schema.kind == "categorical" and request.level is None:  # it has no mean
+    if not schema.outcome.is_ordered and request.level is None:  # it has no mean
         levels = {f"_{level}": level for level in schema.outcome.levels}
     # First, since a continuous outcome is refused there.
     chances = [

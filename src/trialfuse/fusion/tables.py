@@ -91,7 +91,7 @@ class TableBackend:
         present = np.array(dataset.counts["observational"].used_by_arm) > 0
         chances = self.observational.thinned(64).means(people, range(len(present)))
         chances[~present] = chances[present].mean(axis=0)
-        if dataset.schema.kind == "categorical":
+        if not dataset.schema.outcome.is_ordered:
             return np.sqrt(2.0) * contrasts(self.problem.levels).T @ np.log(chances)
         below, above = chances.cumsum(axis=1)[:, :-1], chances[:, ::-1].cumsum(axis=1)[:, -2::-1]
         return np.log(above / below).mean(axis=1, keepdims=True)

@@ -6,7 +6,7 @@ from trialfuse.arrays import Floats, sigmoid
 from trialfuse.column import Label
 from trialfuse.outcomes.family import Derivatives, Family, logistic_loss, logistic_loss_derivatives
 from trialfuse.outcomes.measures import Measure, odds_ratio, risk_difference, risk_ratio
-from trialfuse.outcomes.outcome import Levelled
+from trialfuse.outcomes.outcome import Ranked
 
 
 class Logistic(Family):
@@ -29,8 +29,10 @@ class Logistic(Family):
         return np.diff(np.log(self.level_shares(outcome, weights)))
 
 
-class Binary(Levelled):
+class Binary(Ranked):
     kind, likelihood = "binary", Logistic
+    model_name = "logistic regression"
+    shown_by_level = False
 
     @property
     def scores(self) -> Floats:
@@ -41,3 +43,11 @@ class Binary(Levelled):
 
     def difference(self, level: Label | None = None) -> Measure:
         return risk_difference(1)
+
+    @property
+    def description(self) -> str:
+        return f"binary, the event being {self.levels[-1]}"
+
+    @property
+    def chances_name(self) -> str:
+        return f"chance of {self.name} = {self.levels[-1]}"

@@ -93,6 +93,7 @@ class Linear(Family):
 
 class Continuous(Outcome):
     kind, likelihood = "continuous", Linear
+    model_name = "linear regression"
 
     def measures(self, better: str | None = None) -> list[Measure]:
         return [self.difference()]

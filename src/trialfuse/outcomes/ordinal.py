@@ -14,7 +14,7 @@ import numpy as np
 from trialfuse.arrays import LOG_TWO_PI, Floats, sigmoid
 from trialfuse.outcomes.family import Derivatives, Family, logistic_loss, logistic_loss_derivatives
 from trialfuse.outcomes.measures import Measure, logit
-from trialfuse.outcomes.outcome import Levelled
+from trialfuse.outcomes.outcome import Ranked
 
 # Equally likely spreads of the cuts: an everyday one, and one for a nearly determined outcome.
 _CUT_SCALES = (2.5, 10.0)
@@ -174,8 +174,10 @@ def _common_log_odds(means: Floats) -> Floats:
     return point[..., -1]
 
 
-class Ordinal(Levelled):
+class Ordinal(Ranked):
     kind, likelihood = "ordinal", ProportionalOdds
+    model_name, formula = "proportional-odds regression", "logit P(Y <= j) = cut_j - x·b"
+    in_percent = False
 
     @property
     def scores(self) -> Floats:
@@ -194,3 +196,33 @@ class Ordinal(Levelled):
             self.difference(),
             *self.by_level(),
         ]
+
+    @property
+    def _renumbered(self) -> bool:
+        """Whether the levels are numbers out of their own order, so that "higher" misleads."""
+        numeric = not any(isinstance(level, str) for level in self.levels)
+        return numeric and list(self.levels) != sorted(self.levels)
+
+    @property
+    def description(self) -> str:
+        return f"ordinal, {' < '.join(map(str, self.levels))}"
+
+    def quantity(self, level: object = None) -> str:
+        return f"the mean {'rank ' * self._renumbered}of {self.name}"
+
+    @property
+    def ratio_subject(self) -> str:
+        nearer = f"{self.name} nearer to {self.levels[-1]}"
+        return f"the odds of {nearer if self._renumbered else f'a higher {self.name}'}"
+
+    @property
+    def unit(self) -> str:
+        return f" on the scale of {self.name}"
+
+    @property
+    def scale_note(self) -> str:
+        return f"In means, the levels count as {', '.join(f'{s:g}' for s in self.scores)}."
+
+    @property
+    def chances_name(self) -> str:
+        return f"chance that {self.name} lies above each cut"

@@ -9,12 +9,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from trialfuse.arrays import Floats
+from trialfuse.arrays import Floats, sigmoid, softmax
 from trialfuse.column import Column, Label
 from trialfuse.outcomes.family import Family
 from trialfuse.outcomes.measures import Measure, mean_difference, risk_difference
 
 _LEAST_CHANCE = 1e-12  # keeps one confident miss from making a log loss infinite
+_LEAST_LINKED = 1e-9  # keeps the link of a response at the edge of its range finite
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,13 @@ class Outcome(ABC):
     kind: ClassVar[str]  # the value of the `family` option that asks for it
     likelihood: ClassVar[type[Family]]
     range: ClassVar[tuple[float, float]] = (-np.inf, np.inf)  # of each output
+    roles: ClassVar[tuple[str, ...]] = ()  # the options that name its further columns
     loss_name: ClassVar[str] = "squared error"
+    model_name: ClassVar[str]
+    formula: ClassVar[str] = ""  # how to read the coefficients, where conventions differ
+    link_note: ClassVar[str] = ""  # why effects differ between people even without a modifier
+    in_percent: ClassVar[bool] = False  # its `quantities` are chances
+    shown_by_level: ClassVar[bool] = False  # no one number sums an arm up
 
     column: Column
 
@@ -46,6 +53,11 @@ class Outcome(ABC):
         return np.ones(1)
 
     @property
+    def is_ordered(self) -> bool:
+        """Whether more of it can be better or worse."""
+        return self.scores is not None
+
+    @property
     def quantities(self) -> list[tuple[Label | None, Floats]]:
         """What predictions are of, as weights on the outputs: the mean, or else each level."""
         if (scores := self.scores) is not None:
@@ -62,6 +74,10 @@ class Outcome(ABC):
     def measures(self, better: str | None = None) -> list[Measure]:
         """The measures of effect, the headline first."""
 
+    @property
+    def headline(self) -> Measure:
+        return self.measures()[0]
+
     def difference(self, level: Label | None = None) -> Measure:
         """The effect on one of the `quantities`."""
         return mean_difference(dict(self.quantities)[level])
@@ -70,15 +86,85 @@ class Outcome(ABC):
         """(rows,), from two arrays of (outputs, rows)."""
         return ((observed - predicted) ** 2).sum(axis=0)
 
+    def link(self, responses: Floats) -> Floats:
+        """(..., outputs, rows), on the scale where its regression is linear."""
+        return responses
+
+    def inverse_link(self, links: Floats) -> Floats:
+        return links
+
+    @property
+    def description(self) -> str:
+        """What follows "The outcome is"."""
+        return self.kind
+
+    def quantity(self, level: object = None) -> str:
+        """One of the `quantities`, in words."""
+        return f"the mean of {self.name}"
+
+    @property
+    def ratio_subject(self) -> str:
+        """What the headline multiplies, if it is a ratio."""
+        return self.quantity()
+
+    @property
+    def unit(self) -> str:
+        """What follows a difference in a quantity."""
+        return " percentage points" * self.in_percent
+
+    @property
+    def scale_note(self) -> str:
+        """What a reader must know to read a quantity."""
+        return ""
+
 
 class Levelled(Outcome):
     """An outcome that is one of a few levels. Its outputs are their probabilities."""
 
     range = (0.0, 1.0)
     loss_name = "log loss"
+    link_note = "The same odds ratio changes a middling risk more than a very low or high one"
+    model_name = "multinomial logistic regression"
+    in_percent = shown_by_level = True
 
     def by_level(self) -> list[Measure]:
         return [risk_difference(place, level) for place, level in enumerate(self.levels)]
 
     def losses(self, observed: Floats, predicted: Floats) -> Floats:
         return -(observed * np.log(np.maximum(predicted, _LEAST_CHANCE))).sum(axis=0)
+
+    def chances(self, responses: Floats) -> Floats:
+        """The chances that its regression is about, from (..., outputs, rows)."""
+        return responses
+
+    def link(self, responses: Floats) -> Floats:
+        return np.log(np.maximum(responses, _LEAST_LINKED))
+
+    def inverse_link(self, links: Floats) -> Floats:
+        return softmax(links, axis=-2)
+
+    @property
+    def description(self) -> str:
+        *first, last = map(str, self.levels)
+        return f"unordered categories, {', '.join(first)} and {last}"
+
+    def quantity(self, level: object = None) -> str:
+        return f"the chance of {self.name} = {self.levels[-1] if level is None else level}"
+
+    @property
+    def chances_name(self) -> str:
+        return f"chance of each level of {self.name}"
+
+
+class Ranked(Levelled):
+    """Levels from low to high. Its regression is about the chance of lying above each cut."""
+
+    def chances(self, responses: Floats) -> Floats:
+        return np.flip(np.flip(responses, -2).cumsum(axis=-2), -2)[..., 1:, :]
+
+    def link(self, responses: Floats) -> Floats:
+        responses = np.maximum(responses, _LEAST_LINKED)
+        return np.log(self.chances(responses) / responses.cumsum(axis=-2)[..., :-1, :])
+
+    def inverse_link(self, links: Floats) -> Floats:
+        return np.maximum(-np.diff(sigmoid(links), axis=-2, prepend=1.0, append=0.0), 0.0)

@@ -1,11 +1,12 @@
-"""The kinds of outcome, by the name that the `family` option gives them."""
+"""The class of each kind of outcome."""
 
-from trialfuse.outcomes.binary import Binary
-from trialfuse.outcomes.categorical import Categorical
-from trialfuse.outcomes.continuous import Continuous
-from trialfuse.outcomes.ordinal import Ordinal
+from pkgutil import resolve_name
+from typing import get_args
+
+from trialfuse.outcomes.kinds import Kind
 from trialfuse.outcomes.outcome import Outcome
 
 OUTCOMES: dict[str, type[Outcome]] = {
-    outcome.kind: outcome for outcome in (Binary, Ordinal, Categorical, Continuous)
+    kind: resolve_name(f"trialfuse.outcomes.{kind}:{kind.capitalize()}") for kind in get_args(Kind)
 }
+FURTHER_ROLES = tuple(dict.fromkeys(role for each in OUTCOMES.values() for role in each.roles))

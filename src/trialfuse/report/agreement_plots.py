@@ -76,7 +76,7 @@ def bias_panel(record: FitRecord) -> Panel:
 def hypothesis_panel(record: FitRecord) -> Panel:
     totals = hypothesis_totals(record)
     priors = dict(zip((h.name for h in HYPOTHESES), prior_weights(record.options), strict=True))
-    if record.description.family == "table":
+    if record.options.tabulated:
         priors = {each.name: prior for each, prior in table_priors(record.options).items()}
     paired = all(name in priors for name in totals.index)
     rows = [

@@ -11,7 +11,7 @@ from trialfuse.results.fit import FitRecord
 
 
 def in_percent(record: FitRecord) -> bool:
-    return record.description.schema.kind in ("binary", "categorical")
+    return record.description.schema.outcome.in_percent
 
 
 def scale(record: FitRecord) -> float:
@@ -24,10 +24,7 @@ def amount(record: FitRecord, value: float, signed: bool = False, unit: bool = T
     schema, error = record.description.schema, record.verdict.leading.standard_error * scale(record)
     places = 1 - math.floor(math.log10(error)) if 0 < error < math.inf else 2
     size = rounded(value * scale(record), max(places, int(in_percent(record))))
-    units = {"continuous": "", "ordinal": f" on the scale of {schema.outcome.name}"}
-    return (
-        "+" * int(signed and value > 0) + size + units.get(schema.kind, " percentage points") * unit
-    )
+    return "+" * int(signed and value > 0) + size + schema.outcome.unit * unit
 
 
 def _about(count: float) -> str:
@@ -57,21 +54,9 @@ def control_name(record: FitRecord) -> str:
     return arm_name(record, schema.treatment.levels[schema.control])
 
 
-def _renumbered(record: FitRecord) -> bool:
-    """Whether the levels are numbers in another order than their own, so that `higher` misleads."""
-    schema = record.description.schema
-    levels = schema.outcome.levels
-    numeric = schema.kind == "ordinal" and not any(isinstance(level, str) for level in levels)
-    return numeric and list(levels) != sorted(levels)
-
-
 def quantity(record: FitRecord, level: object = None) -> str:
     """What a difference is a difference in. An unordered outcome needs its `level`."""
-    schema = record.description.schema
-    if schema.kind in ("ordinal", "continuous"):
-        return f"the mean {'rank ' * _renumbered(record)}of {schema.outcome.name}"
-    event = schema.outcome.levels[-1] if schema.kind == "binary" else level
-    return f"the chance of {schema.outcome.name} = {event}"
+    return record.description.schema.outcome.quantity(level)
 
 
 def headline_rows(record: FitRecord, estimator: str) -> list[Any]:
@@ -88,16 +73,15 @@ def headline_rows(record: FitRecord, estimator: str) -> list[Any]:
 
 
 def _effect_phrase(record: FitRecord, row: Any) -> str:
-    schema = record.description.schema
-    name = schema.outcome.name
-    if schema.kind == "ordinal":
+    outcome = record.description.schema.outcome
+    if outcome.headline.is_ratio:
         estimate, lower, upper = (
             number(value).replace("inf", "infinity")
             for value in (row.estimate, row.lower, row.upper)
         )
-        nearer = f"{name} nearer to {schema.outcome.levels[-1]}"
-        way = nearer if _renumbered(record) else f"a higher {name}"
-        return f"multiplies the odds of {way} by {estimate} (95% interval: {lower} to {upper})"
+        return (
+            f"multiplies {outcome.ratio_subject} by {estimate} (95% interval: {lower} to {upper})"
+        )
     subject = quantity(record, getattr(row, "level", None))
     if row.estimate == 0:
         return f"does not change {subject} (95% interval: {_limits(record, row.lower, row.upper)})"
@@ -109,11 +93,11 @@ def _effect_phrase(record: FitRecord, row: Any) -> str:
 
 
 def _judgement(record: FitRecord, row: Any) -> str:
-    kind, better = record.description.schema.kind, record.options.better
-    nothing = 1.0 if kind == "ordinal" else 0.0
+    outcome, better = record.description.schema.outcome, record.options.better
+    nothing = float(outcome.headline.is_ratio)
     if not (row.lower > nothing or row.upper < nothing):
         return " The data are also compatible with no effect."
-    if better is None or kind == "categorical":
+    if better is None or not outcome.is_ordered:
         return ""
     return f" That is a {'benefit' if (row.lower > nothing) == (better == 'higher') else 'harm'}."
 
@@ -132,7 +116,7 @@ def effect_paragraphs(record: FitRecord) -> list[str]:
         f"This is the average over {record.population}. It rests on their randomization,"
         " so it holds even if the observational data are confounded."
     )
-    if record.description.schema.kind == "categorical":
+    if not record.description.schema.outcome.is_ordered:
         closing += " The level named is the one that moved most; its interval ignores that choice."
     closing += "".join(
         f" {finding.message}"
@@ -165,15 +149,15 @@ def verdict_sentences(record: FitRecord) -> str:
     }[label]
     if found.against is None:
         opening += " They hold one arm only, so their own effect is not estimable."
-    ordinal = record.description.schema.kind == "ordinal"
+    other_scale = record.description.schema.outcome.headline.is_ratio  # than the headline's
     limits = f"95% interval: {_limits(record, found.lower, found.upper)}"
     if label == "consistent":
         limits = f"90% interval: {_limits(record, found.lower_90, found.upper_90)}"
     gap = (
         f"Their estimate of {compared(record, found)} is"
-        f" {amount(record, abs(found.bias), unit=not ordinal)}"
+        f" {amount(record, abs(found.bias), unit=not other_scale)}"
         f" {'higher' if found.bias > 0 else 'lower'} than the trial's anchored estimate"
-        f"{f', in {quantity(record)}' * ordinal}"
+        f"{f', in {quantity(record)}' * other_scale}"
         f" ({limits})."
     )
     closing = {
@@ -232,9 +216,4 @@ def answer(record: FitRecord) -> list[str]:
 
 
 def scale_note(record: FitRecord) -> str:
-    """How an ordinal outcome's levels count in a mean."""
-    schema = record.description.schema
-    scores = schema.outcome.scores
-    if schema.kind != "ordinal" or scores is None:
-        return ""
-    return f"In means, the levels count as {', '.join(f'{score:g}' for score in scores)}."
+    return record.description.schema.outcome.scale_note

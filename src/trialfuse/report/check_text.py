@@ -7,6 +7,7 @@ import pandas as pd
 
 from trialfuse.analyses.model_checks.prior_draws import EXTREME, Implied
 from trialfuse.analyses.sensitivity.priors import SensitivityRecord, prior_name
+from trialfuse.outcomes.outcome import Levelled
 from trialfuse.report.layout import listing, number, page, paragraph, table
 from trialfuse.tables.table import Schema
 
@@ -16,14 +17,9 @@ _TITLES = {"observational": "observational table", "trial": "trial", "data": "da
 
 
 def chance_name(schema: Schema, median: float) -> str:
-    name = schema.outcome.name
-    if schema.kind == "continuous":
-        return f"chance that {name} exceeds its median, {number(median)}"
-    return {
-        "binary": f"chance of {name} = {schema.outcome.levels[-1]}",
-        "ordinal": f"chance that {name} lies above each cut",
-        "categorical": f"chance of each level of {name}",
-    }[schema.kind]
+    if isinstance(schema.outcome, Levelled):
+        return schema.outcome.chances_name
+    return f"chance that {schema.outcome.name} exceeds its median, {number(median)}"
 
 
 def extremes_sentence(implied: Implied) -> str:

@@ -54,7 +54,7 @@ def _against(record: FitRecord, arm: object) -> str:
 
 
 def _good_side(record: FitRecord) -> str:
-    if record.options.better is None or record.description.schema.kind == "categorical":
+    if record.options.better is None or not record.description.schema.outcome.is_ordered:
         return ""
     return f" {'Left' if record.options.better == 'lower' else 'Right'} of the line is a benefit."
 
@@ -79,24 +79,25 @@ def _forest(
 def effect_panels(record: FitRecord) -> list[Panel]:
     """For each arm, a forest plot of the four estimates of its headline effect."""
     schema = record.description.schema
-    ratio = schema.kind == "ordinal"
+    headline = schema.outcome.headline
+    ratio, times = headline.is_ratio, 1.0 if headline.is_ratio else scale(record)
     by_arm = list(zip(*(headline_rows(record, name) for name in ESTIMATOR_SERIES), strict=True))
     values = np.array([[(r.estimate, r.lower, r.upper) for r in four] for four in by_arm])
-    limits = charts.span(np.append(values * scale(record), float(ratio)), log=ratio)
-    unit = "Common odds ratio" if ratio else difference_unit(record)
+    limits = charts.span(np.append(values * times, float(ratio)), log=ratio)
+    unit = headline.name.replace("_", " ").capitalize() if ratio else difference_unit(record)
     panels = []
     for four, numbers in zip(by_arm, values, strict=True):
         rows = [
             Row(
                 series.label + " (headline)" * (name == "anchored"),
-                [(series, found * scale(record))],
+                [(series, found * times)],
                 with_interval(record, found, ratio),
                 bold=name == "anchored",
             )
             for (name, series), found in zip(ESTIMATOR_SERIES.items(), numbers, strict=True)
         ]
         subject = (
-            f"Ratio of the odds of a higher {schema.outcome.name}"
+            f"Ratio of {schema.outcome.ratio_subject}"
             if ratio
             else f"Change in {quantity(record, getattr(four[0], 'level', None))}"
         )
@@ -136,7 +137,7 @@ def level_panels(record: FitRecord) -> list[Panel]:
     if not levels:
         return []
     shades = [to_hex(shade) for shade in colormaps["Blues"](np.linspace(0.15, 1, len(levels)))]
-    if schema.kind == "categorical" and len(levels) <= len(COLOURS):
+    if not schema.outcome.is_ordered and len(levels) <= len(COLOURS):
         shades = list(COLOURS[: len(levels)])
     series = [Series(str(v), c, "s") for v, c in zip(levels, shades, strict=True)]
     panels = []

@@ -49,7 +49,7 @@ def answer_blocks(record: FitRecord) -> list[Block]:
 
 def _modifiers(found: Summaries) -> list[Block]:
     record = found.record
-    if record.description.family == "table":
+    if record.options.tabulated:
         return [
             Text("Tables of counts give every cell its own effect, and single out no modifier.")
         ]
@@ -121,11 +121,11 @@ def _agreement(found: Summaries) -> list[Block]:
 
 def _benefit(found: Summaries) -> list[Block]:
     record, benefits = found.record, found.benefits[:_MOST_ARMS]
+    link_note = record.description.schema.outcome.link_note
     caution = Text(
         "These are averages for people with the same covariates, not what will happen to anyone."
-        + " The same odds ratio changes a middling risk more than a very low or high one, so"
-        " effects differ between people even without a modifier."
-        * (record.description.family not in ("continuous", "table"))
+        + f" {link_note}, so effects differ between people even without a modifier."
+        * bool(link_note and not record.options.tabulated)
         + f" Only the first {_MOST_ARMS} arms are shown here."
         * (len(benefits) < len(found.benefits)),
         "note",
@@ -179,7 +179,7 @@ def fit_page(found: Summaries) -> Page:
     record, description = found.record, found.record.description
     schema = description.schema
     assert schema.treatment is not None
-    levels = schema.kind in ("ordinal", "categorical")
+    levels = schema.outcome.shown_by_level
     who = "Who benefits" if record.options.better else "How the effect differs between people"
     sections = [
         Section("answer", "The answer", answer_blocks(record)),
@@ -204,7 +204,7 @@ def fit_page(found: Summaries) -> Page:
         facts=[
             ("Trial", f"{description.counts['trial'].used:,} rows"),
             ("Observational table", f"{description.counts['observational'].used:,} rows"),
-            ("Outcome", schema.kind.capitalize()),
+            ("Outcome", schema.outcome.kind.capitalize()),
             ("Agreement of the two", record.verdict.label.capitalize()),
         ],
         sections=[section for section in sections if section.blocks],

@@ -24,13 +24,6 @@ _SOURCES = {
     "score": "Miettinen O, Nurminen M. Comparative analysis of two rates. Statistics in Medicine"
     " 1985;4(2):213–226.",
 }
-_MODELS = {
-    "binary": "Bayesian logistic regression",
-    "ordinal": "Bayesian proportional-odds regression",
-    "categorical": "Bayesian multinomial logistic regression",
-    "continuous": "Bayesian linear regression",
-    "table": "Dirichlet-multinomial tables",
-}
 _FUSIONS = {
     "adaptive": "averaged over hypotheses about the observational data's bias, from none to"
     " unrelated parameters, each weighted by its prior probability and by the trial's evidence",
@@ -43,12 +36,11 @@ _FUSIONS = {
 
 
 def _model_sentence(record: FitRecord) -> str:
-    options, family = record.options, record.description.family
-    text = (
-        f"The outcome, {record.description.schema.outcome.name}, was modelled by {_MODELS[family]}"
-    )
-    if family == "table":
-        return f"{text}."
+    options, outcome = record.options, record.description.schema.outcome
+    text = f"The outcome, {outcome.name}, was modelled by"
+    if options.tabulated:
+        return f"{text} Dirichlet-multinomial tables."
+    text += f" Bayesian {outcome.model_name}"
     if isinstance(options.prior, NormalPrior):
         text += f", with normal priors of standard deviation {options.prior.scale:g}."
     else:
@@ -68,9 +60,10 @@ def methods(record: FitRecord) -> tuple[str, list[str]]:
         return f"[{','.join(str(cited.index(_SOURCES[key]) + 1) for key in keys)}]"
 
     borrows = options.borrowing != "none" and options.hypothesis_weights.get("unrelated") != 1
-    alone = (description.family, options.borrowing) == ("table", "anchored")
+    alone = options.tabulated and options.borrowing == "anchored"
     fusion = _FUSIONS["none" if alone else options.borrowing]
     one_arm = record.verdict.leading.against is None
+    of_risks = [measure.risk_of is not None for measure in schema.outcome.measures()]
     several = len(record.verdict.comparisons) > 1
     sentences = [
         f"We analysed a randomized trial ({counts['trial'].used:,} rows) with observational"
@@ -96,8 +89,8 @@ def methods(record: FitRecord) -> tuple[str, list[str]]:
         )
         + "; its validity rests on randomization and not on the outcome model.",
         f"Its 95% intervals for risks were score intervals {cite('score')} at the effective sample"
-        " size" + ("; the others were robust t intervals." if schema.kind == "ordinal" else ".")
-        if schema.kind != "continuous"
+        " size" + ("." if all(of_risks) else "; the others were robust t intervals.")
+        if any(of_risks)
         else "Its 95% intervals were robust t intervals.",
         f"The secondary (fused) estimate {fusion}; its intervals are posterior intervals.",
         f"Bias was estimated as the observational minus the anchored"

@@ -56,9 +56,9 @@ def _effect_grids(record: FitRecord) -> list[Grid]:
 
 
 def _arm_grid(record: FitRecord) -> Grid:
-    """A binary or continuous outcome under each arm."""
+    """The outcome under each arm, as one number."""
     schema, means = record.description.schema, record.arm_means
-    if schema.kind == "binary":
+    if schema.outcome.levels:
         means = means[means["level"] == schema.outcome.levels[-1]]
 
     def shown(value: float) -> str:
@@ -75,7 +75,7 @@ def _arm_grid(record: FitRecord) -> Grid:
 
 
 def effect_blocks(record: FitRecord) -> list[Block]:
-    scalar = record.description.schema.kind in ("binary", "continuous")
+    scalar = not record.description.schema.outcome.shown_by_level
     return [
         *_effect_grids(record),
         Text(scale_note(record), "note"),

@@ -15,7 +15,7 @@ ANALYSES = {"trial": "unadjusted", "anchored": "anchored", "fused": "fused"}
 
 
 def plan_scale(schema: Schema) -> float:
-    return 100.0 if schema.kind in ("binary", "categorical") else 1.0
+    return 100.0 if schema.outcome.in_percent else 1.0
 
 
 def plan_amount(schema: Schema, value: float, unit: bool = True) -> str:
@@ -25,11 +25,7 @@ def plan_amount(schema: Schema, value: float, unit: bool = True) -> str:
 
 def _goal(found: PlanRecord, schema: Schema) -> str:
     assert schema.treatment is not None
-    name, chances = schema.outcome.name, plan_scale(schema) > 1
-    subject = f"the mean of {name}"
-    if chances:
-        event = schema.outcome.levels[-1] if found.level is None else found.level
-        subject = f"the chance of {name} = {event}"
+    subject, chances = schema.outcome.quantity(found.level), schema.outcome.in_percent
     text = (
         f"The trial is to detect a change of {plan_amount(schema, found.effect)} in {subject}, from"
         f" {number(found.baseline * plan_scale(schema))}{'%' * chances}, with"

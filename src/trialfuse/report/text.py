@@ -16,15 +16,8 @@ _USUAL_ROWS, _MOST_ROWS = 25, 100
 
 def outcome_sentence(description: Description) -> str:
     schema = description.schema
-    name, levels = schema.outcome.name, [str(level) for level in schema.outcome.levels]
-    detail = {
-        "binary": f"binary, the event being {''.join(levels[-1:])}",
-        "ordinal": f"ordinal, {' < '.join(levels)}",
-        "categorical": f"unordered categories, {listing(levels)}",
-        "continuous": "continuous",
-    }[schema.kind]
-    tables = ", modelled by tables of counts" if description.family == "table" else ""
-    return f"The outcome {name} is {detail}{tables}."
+    tables = ", modelled by tables of counts" * schema.roles.tabulated
+    return f"The outcome {schema.outcome.name} is {schema.outcome.description}{tables}."
 
 
 def _count_sentence(name: str, count: RowCount, description: Description) -> str:
@@ -134,7 +127,7 @@ def boundary_text(record: BoundaryRecord, description: Description) -> str:
 
 def posterior_title(description: Description) -> str:
     title = "Posterior, in the columns' own units, with 95% intervals"
-    return title + "; logit P(Y <= j) = cut_j - x·b" * (description.schema.kind == "ordinal")
+    return "; ".join(filter(None, [title, description.schema.outcome.formula]))
 
 
 def evidence_sentence(record: PosteriorRecord) -> str:

@@ -88,7 +88,7 @@ def _policy_sentence(record: FitRecord, row: dict[str, Any]) -> str:
 
 
 def policy_sentences(record: FitRecord, found: ValidationRecord) -> str:
-    if record.description.schema.kind == "categorical":
+    if not record.description.schema.outcome.is_ordered:
         return "Treating by benefit is not valued, since no level of an unordered outcome is best."
     if found.policies is None:
         return "To value treating by benefit, fit with `better` set to 'higher' or 'lower'."

@@ -12,10 +12,9 @@ import numpy as np
 from trialfuse.arrays import Floats, Ints
 from trialfuse.column import Label
 from trialfuse.errors import InputError
-from trialfuse.simulation.laws import Law, Noise
+from trialfuse.simulation.laws import Law, Noise, Unordered, standard_laws
 from trialfuse.simulation.model import Columns, Hidden, IndexModel, Values, row_count
 from trialfuse.simulation.settings import choice, count, number
-from trialfuse.tables.table import OutcomeKind
 
 if TYPE_CHECKING:
     from trialfuse.graph.graph import Graph
@@ -37,7 +36,7 @@ class General(IndexModel):
     docs/studies.md explains each setting.
     """
 
-    family: OutcomeKind = choice("binary", "ordinal", "categorical", "continuous")  # noqa: RUF009
+    family: str = choice(*standard_laws())
     levels: int | None = count(None, 3, 26)
     covariates: int = count(8, 1, 10_000)
     relevant: int | None = count(None, 0, 10_000)
@@ -131,7 +130,7 @@ class General(IndexModel):
     @cached_property
     def law(self) -> Law:
         levels = self.levels or (5 if self.family == "ordinal" else 3)
-        return Law.standard(self.family, levels, self.noise)
+        return standard_laws(levels, self.noise)[self.family]
 
     @cached_property
     def _relevant(self) -> list[str]:
@@ -190,7 +189,7 @@ class General(IndexModel):
         )
 
     def shape(self, values: Values, arms: Ints) -> Floats:
-        if self.family == "categorical":
+        if isinstance(self.law, Unordered):
             odd, even = self._relevant[::2], self._relevant[1::2]
             return self.slope * (self._total(values, odd) - self._total(values, even)) / 2
         strength = self.nonproportional + self.heteroskedastic

@@ -11,7 +11,7 @@ from trialfuse.arrays import Floats, Ints, sigmoid
 from trialfuse.errors import InputError
 from trialfuse.graph import syntax
 from trialfuse.graph.graph import Graph
-from trialfuse.simulation.laws import Law
+from trialfuse.simulation.laws import Law, standard_laws
 from trialfuse.simulation.model import (
     BLOCK_CELLS,
     Columns,
@@ -23,7 +23,6 @@ from trialfuse.simulation.model import (
     row_count,
 )
 from trialfuse.simulation.settings import build, checked_choice, choice, count, number, text
-from trialfuse.tables.table import OutcomeKind
 
 _MOST_NODES = 5_000
 _MOST_SUMMED = 16
@@ -56,7 +55,7 @@ class GraphModel(Model):
     graph: Graph
     treatment: str = text("X")
     outcome: str = text("Y")
-    family: OutcomeKind = choice("binary", "ordinal", "categorical", "continuous")  # noqa: RUF009
+    family: str = choice(*standard_laws())
     levels: int = count(3, 3, 26)
     strength: float = number(1.0, 0.01, 5)
     equations_seed: int = count(0, 0, 2**63)
@@ -92,7 +91,7 @@ class GraphModel(Model):
 
     @cached_property
     def law(self) -> Law:
-        return Law.standard(self.family, self.levels)
+        return standard_laws(self.levels)[self.family]
 
     def causal_graph(self) -> Graph:
         return self.graph

@@ -1,8 +1,9 @@
 """How an outcome follows from its predictors.
 
-These are written apart from the likelihoods in `families`, so that a simulation tests them.
+These are written apart from the likelihoods in `outcomes`, so that a simulation tests them.
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from trialfuse.arrays import Floats, Ints, sigmoid, softmax
 from trialfuse.column import Label
-from trialfuse.tables.table import OutcomeKind
+from trialfuse.outcomes.kinds import Kind
 
 Noise = Literal["normal", "heavy-tailed", "skewed"]
 _SKEW = 0.75  # the log-normal's sigma; its skewness is 3.3
@@ -23,53 +24,72 @@ def draw_levels(probabilities: Floats, rng: np.random.Generator) -> Ints:
 
 
 @dataclass(frozen=True)
-class Law:
-    """An outcome's distribution, given a `location` and a `shape`.
+class Law(ABC):
+    """An outcome's distribution, given a `location` and a `shape`. A higher location means a
+    higher outcome."""
 
-    A higher location means a higher outcome. The shape is the log of the noise's spread
-    (continuous), the log of a stretch of the cuts (ordinal), or a second predictor that favours
-    every other level (categorical). A binary outcome is an ordinal one with a single cut.
-    """
-
-    kind: OutcomeKind
+    kind: Kind
     levels: tuple[Label, ...] = ()
-    cuts: tuple[float, ...] = ()
-    noise: Noise = "normal"
-
-    @classmethod
-    def standard(cls, kind: OutcomeKind, levels: int, noise: Noise = "normal") -> "Law":
-        """The law whose levels are equally likely at location zero."""
-        if kind == "continuous":
-            return cls(kind, noise=noise)
-        if kind == "categorical":
-            return cls(kind, tuple("abcdefghijklmnopqrstuvwxyz"[:levels]))
-        steps = np.arange(1, 2 if kind == "binary" else levels)
-        return cls(kind, tuple(range(len(steps) + 1)), tuple(np.log(steps / steps[::-1])))
 
     @property
     def scores(self) -> Floats:
-        """What each level counts for in a mean: its rank, or 1 for the last unordered level."""
-        size = max(len(self.levels), 1)
-        return np.arange(size, dtype=float) if self.cuts else np.eye(size)[-1]
+        """What each level counts for in a mean: by default, only the last counts."""
+        return np.eye(max(len(self.levels), 1))[-1]
+
+    @abstractmethod
+    def expected(self, location: Floats, shape: Floats | float = 0.0) -> Floats:
+        """The levels' probabilities along a new last axis; a mean has one entry."""
+
+    @abstractmethod
+    def draw(self, location: Floats, shape: Floats | float, rng: np.random.Generator) -> Floats: ...
+
+
+@dataclass(frozen=True)
+class Ordered(Law):
+    """A logistic variable between cuts. The shape is the log of a stretch of the cuts."""
+
+    cuts: tuple[float, ...] = (0.0,)
+
+    @staticmethod
+    def at(cuts: tuple[float, ...]) -> "Ordered":
+        return Ordered("ordinal" if len(cuts) > 1 else "binary", tuple(range(len(cuts) + 1)), cuts)
+
+    @property
+    def scores(self) -> Floats:
+        return np.arange(len(self.levels), dtype=float)
 
     def expected(self, location: Floats, shape: Floats | float = 0.0) -> Floats:
-        """The levels' probabilities along a new last axis; a continuous mean has one entry."""
-        location, second = location[..., None], np.asarray(shape)[..., None]
-        if self.kind == "continuous":
-            return location
-        if self.kind == "categorical":
-            level = np.arange(len(self.levels))
-            return softmax(location * level / level[-1] + second * (level % 2))
-        below = sigmoid(np.array(self.cuts) * np.exp(second) - location)
+        below = sigmoid(np.multiply.outer(np.exp(shape), self.cuts) - location[..., None])
         return np.diff(below, prepend=0.0, append=1.0)
 
     def draw(self, location: Floats, shape: Floats | float, rng: np.random.Generator) -> Floats:
-        if self.kind == "categorical":
-            return draw_levels(self.expected(location, shape), rng).astype(float)
-        if self.kind == "continuous":
-            return location + np.exp(shape) * self._unit_noise(len(location), rng)
         latent = (location + rng.logistic(size=len(location))) / np.exp(shape)
         return np.searchsorted(self.cuts, latent).astype(float)
+
+
+class Unordered(Law):
+    """The shape is a second predictor, which favours every other level."""
+
+    def expected(self, location: Floats, shape: Floats | float = 0.0) -> Floats:
+        level = np.arange(len(self.levels))
+        second = np.multiply.outer(shape, level % 2)
+        return softmax(location[..., None] * level / level[-1] + second)
+
+    def draw(self, location: Floats, shape: Floats | float, rng: np.random.Generator) -> Floats:
+        return draw_levels(self.expected(location, shape), rng).astype(float)
+
+
+@dataclass(frozen=True)
+class Noisy(Law):
+    """The location plus noise. The shape is the log of the noise's spread."""
+
+    noise: Noise = "normal"
+
+    def expected(self, location: Floats, shape: Floats | float = 0.0) -> Floats:
+        return location[..., None]
+
+    def draw(self, location: Floats, shape: Floats | float, rng: np.random.Generator) -> Floats:
+        return location + np.exp(shape) * self._unit_noise(len(location), rng)
 
     def _unit_noise(self, rows: int, rng: np.random.Generator) -> Floats:
         if self.noise == "heavy-tailed":
@@ -78,3 +98,15 @@ class Law:
         if self.noise == "skewed":
             return np.expm1(_SKEW * normal - _SKEW**2 / 2) / np.sqrt(np.expm1(_SKEW**2))
         return normal
+
+
+def standard_laws(levels: int = 3, noise: Noise = "normal") -> dict[str, Law]:
+    """By family, the law whose levels are equally likely at location zero."""
+    steps = np.arange(1, levels)
+    laws = [
+        Ordered.at((0.0,)),
+        Ordered.at(tuple(np.log(steps / steps[::-1]))),
+        Unordered("categorical", tuple("abcdefghijklmnopqrstuvwxyz"[:levels])),
+        Noisy("continuous", noise=noise),
+    ]
+    return {law.kind: law for law in laws}

@@ -7,7 +7,7 @@ import numpy as np
 
 from trialfuse.arrays import Floats, Ints
 from trialfuse.column import Label
-from trialfuse.simulation.laws import Law
+from trialfuse.simulation.laws import Law, Ordered
 from trialfuse.simulation.model import Columns, Hidden, IndexModel, Values
 from trialfuse.simulation.settings import number
 
@@ -61,7 +61,7 @@ class Sepsis(IndexModel):
 
     @property
     def law(self) -> Law:
-        return Law("binary", _NO_YES, (0.0,))
+        return Ordered("binary", _NO_YES)
 
     def causal_graph(self) -> "Graph":
         directed = [(name, "steroids") for name in _ON_STEROIDS]

@@ -9,11 +9,11 @@ import pandas as pd
 from trialfuse.arrays import Floats, Ints, systematic_sample
 from trialfuse.column import Label
 from trialfuse.errors import InputError
+from trialfuse.outcomes.kinds import Kind
 from trialfuse.simulation.model import Model, Values, row_count, take
 from trialfuse.simulation.scenarios import truth_of
 from trialfuse.simulation.settings import checked_count
 from trialfuse.simulation.truth import Truth
-from trialfuse.tables.table import OutcomeKind
 
 if TYPE_CHECKING:
     from trialfuse.graph.graph import Graph
@@ -33,7 +33,7 @@ class Simulation:
     treatment: str
     outcome: str
     covariates: list[str]
-    family: OutcomeKind
+    family: Kind
     arms: tuple[Label, ...]
     """The control comes first."""
     levels: tuple[Label, ...]

@@ -7,7 +7,7 @@ import numpy as np
 
 from trialfuse.arrays import Floats, Ints
 from trialfuse.errors import InputError
-from trialfuse.simulation.laws import Law
+from trialfuse.simulation.laws import Law, Ordered
 from trialfuse.simulation.model import Columns, Hidden, IndexModel, Values
 from trialfuse.simulation.settings import count, numbers
 
@@ -48,8 +48,7 @@ class Thesis(IndexModel):
 
     @property
     def law(self) -> Law:
-        cuts = self.cuts or (0.0,)
-        return Law("ordinal" if len(cuts) > 1 else "binary", tuple(range(len(cuts) + 1)), cuts)
+        return Ordered.at(self.cuts or (0.0,))
 
     def causal_graph(self) -> "Graph":
         b0, b1, _, b3 = self.b

@@ -66,10 +66,11 @@ def score_fit(seed: int, **cell: Any) -> Measures:
     for label in ("consistent", "conflict"):
         measures[f"verdict_{label}"] = fit.verdict.label == label
     effects = fit.effects()
-    measure = "risk_difference" if sim.family in ("binary", "categorical") else "mean_difference"
-    chosen = (effects["arm"] == sim.arms[1]) & (effects["measure"] == measure)
-    if sim.family == "categorical":
-        chosen &= effects["level"] == sim.levels[-1]
+    outcome = fit.description.schema.outcome
+    measure = outcome.difference(outcome.quantities[-1][0])
+    chosen = (effects["arm"] == sim.arms[1]) & (effects["measure"] == measure.name)
+    if measure.level is not None:
+        chosen &= effects["level"] == measure.level
     for row in effects[chosen].dropna(subset="estimate").itertuples():
         error = row.estimate - sim.truth.effect
         measures[f"{row.estimator}_bias"] = error

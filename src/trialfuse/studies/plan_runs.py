@@ -11,10 +11,7 @@ from trialfuse.arrays import Floats
 from trialfuse.column import Label
 from trialfuse.fusion.analysis import Analysis
 from trialfuse.fusion.retrial import with_trial
-from trialfuse.outcomes.measures import Measure
 from trialfuse.tables.table import Table
-
-_DIFFERENCES = ("mean_difference", "risk_difference")
 
 
 def treated_count(size: int, share: float) -> int:
@@ -29,10 +26,6 @@ class Rehearsal:
     treated_share: float
     level: Label | None  # of an unordered outcome
 
-    def _measure(self) -> Measure:
-        measures = self.world.dataset.schema.outcome.measures()
-        return next(m for m in measures if m.name in _DIFFERENCES and m.level == self.level)
-
     def _trial(self, true: Floats, size: int, rng: np.random.Generator) -> Table:
         world, weights = self.world, self.world.people.weights
         rows = rng.choice(len(weights), size, p=weights / weights.sum())
@@ -42,7 +35,8 @@ class Rehearsal:
         return world.sample(people, true[arm, :, rows].T, rng)
 
     def _findings(self, analysis: Analysis, scenario: Scenario) -> dict[str, float]:
-        effects = analysis.estimators.effects([self._measure()]).set_index("estimator")
+        measure = self.world.dataset.schema.outcome.difference(self.level)
+        effects = analysis.estimators.effects([measure]).set_index("estimator")
         verdict = analysis.verdict()
         measured = next(found for found in verdict.comparisons if found.level == self.level)
         wrong = "conflict" if not scenario.bias else "consistent"

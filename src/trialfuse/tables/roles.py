@@ -4,7 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-FamilyName = Literal["binary", "ordinal", "categorical", "continuous", "table"]
+from trialfuse.outcomes.kinds import Kind
+
+FamilyName = Literal[Kind, "table"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,6 +19,11 @@ class OutcomeRoles:
     """The kind of outcome. By default it is read from the column."""
     levels: Sequence[Any] | None = None
     """The outcome's levels from low to high; for a binary outcome the event is last."""
+
+    @property
+    def tabulated(self) -> bool:
+        """Whether the model is tables of counts, in place of the outcome's regression."""
+        return self.family == "table"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,6 +10,7 @@ import numpy as np
 from trialfuse.arrays import Floats, Ints, Mask
 from trialfuse.column import Column
 from trialfuse.outcomes.outcome import Outcome
+from trialfuse.outcomes.registry import FURTHER_ROLES
 from trialfuse.tables.findings import Finding as Finding
 from trialfuse.tables.margins import (
     Margins,
@@ -64,6 +65,12 @@ class Table:
 
     def __len__(self) -> int:
         return len(self.outcome)
+
+    @property
+    def outcome_columns(self) -> Floats:
+        """What a likelihood reads: the outcome or, if it has further columns, (columns, rows)."""
+        further = [self.extras[role] for role in FURTHER_ROLES if role in self.extras]
+        return np.vstack([self.outcome, *further]) if further else self.outcome
 
     def take(self, rows: Ints | Mask | slice) -> "Table":
         extras = {role: values[rows] for role, values in self.extras.items()}

@@ -120,7 +120,7 @@ def _variables(dataset: Dataset, graph: Graph, seed: int) -> tuple[dict[str, Var
         table = table.take(np.random.default_rng(seed).choice(len(table), MOST_ROWS, replace=False))
     columns = {
         schema.treatment.name: (table.arm.astype(float), True),
-        schema.outcome.name: (table.outcome, schema.kind == "categorical"),
+        schema.outcome.name: (table.outcome, not schema.outcome.is_ordered),
     } | {c.name: (v, c.is_factor) for c, v in zip(schema.covariates, table.values, strict=True)}
     found = {n: variable(columns[n][0], table.weights, columns[n][1]) for n in graph.nodes}
     return found, table.weights

@@ -37,7 +37,7 @@ class _Quantities:
 
     @property
     def levels(self) -> list[str]:
-        if self.schema.kind != "continuous":
+        if self.schema.outcome.levels:
             return [f"= {level}" for level in self.schema.outcome.levels]
         texts = [f"{edge:g}" for edge in self.edges]
         inner = [f"over {low}, up to {high}" for low, high in pairwise(texts)]
@@ -45,7 +45,7 @@ class _Quantities:
 
     def observed(self, outcome: Floats) -> Floats:
         """(quantities, rows)."""
-        if self.schema.kind == "continuous":
+        if not self.schema.outcome.levels:
             bands = np.searchsorted(self.edges, outcome) == np.arange(len(self.edges) + 1)[:, None]
             return np.vstack([bands, outcome])
         levels = (outcome == np.arange(len(self.levels))[:, None]).astype(float)
@@ -55,7 +55,7 @@ class _Quantities:
     def _of_complete(self, rows: Table, arm: int) -> Floats:
         """(mean and mean square, draws, quantities, rows)."""
         chances, means, squares = self.posterior.responses(rows, [arm])[0], [], []
-        if self.schema.kind == "continuous":
+        if not self.schema.outcome.levels:
             assert isinstance(self.posterior, Draws)
             family = self.posterior.family
             own = self.posterior.points[:, : family.own_count]
@@ -118,14 +118,15 @@ def _arm_rows(
     schema, labels = quantities.schema, quantities.levels
     name, observed = schema.outcome.name, quantities.observed(table.outcome) * table.weights
     titles = [*(f"{name} {label}" for label in labels), f"mean {name}"]
-    tracked = {"binary": [1], "categorical": range(len(labels))}.get(schema.kind, [len(labels)])
+    # Of two levels, the event says all.
+    first = int(schema.outcome.in_percent and schema.outcome.is_ordered)
+    tracked = range(first, len(labels)) if schema.outcome.in_percent else [len(labels)]
 
     few = replace(quantities, posterior=quantities.posterior.thinned(64))
     parts = _parts(len(table))
     # Groups must not know the outcome, so here gaps are completed without it.
     risks = np.hstack([few.moments(table.take(p), arm, "prediction")[0].mean(0) for p in parts])
-    checks = [(q, "all", np.ones(len(table), bool)) for q in range(len(labels))]
-    checks = checks[schema.kind == "binary" :]
+    checks = [(q, "all", np.ones(len(table), bool)) for q in range(first, len(labels))]
     for quantity in tracked:
         groups = _risk_groups(risks[quantity], table.weights)
         if count := int(groups.max()):

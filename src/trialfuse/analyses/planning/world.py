@@ -11,7 +11,7 @@ import numpy as np
 from trialfuse import progress
 from trialfuse.analyses.validation.held_out import FOLDS, deal, part_of
 from trialfuse.api.fit import analyse
-from trialfuse.arrays import Floats, Ints, sigmoid, softmax, systematic_sample
+from trialfuse.arrays import Floats, Ints, systematic_sample
 from trialfuse.errors import InputError
 from trialfuse.fusion.analysis import Analysis
 from trialfuse.fusion.effects import mean_responses
@@ -19,35 +19,15 @@ from trialfuse.fusion.predictive import Predictive
 from trialfuse.missing.model import fit_gap_model
 from trialfuse.models.problem import outcome_family
 from trialfuse.options import Options
-from trialfuse.tables.table import Dataset, OutcomeKind, Table
+from trialfuse.tables.table import Dataset, Table
 
 _MOST_PEOPLE = 4000  # stand for a larger table, whose size their weights keep
-_LEAST_CHANCE = 1e-9
 _FARTHEST_SHIFT = 30.0  # in logits
 
 
 def searched(dataset: Dataset, options: Options, table: Table) -> Analysis:
     """`table` searched as the observational one. A few rows stand in for the trial to come."""
     return analyse(replace(dataset, observational=table, trial=table.take(slice(8))), options)[0]
-
-
-def _links(kind: OutcomeKind, means: Floats) -> Floats:
-    """(..., outputs, rows) on the scale where the kind's regression is linear."""
-    if kind == "continuous":
-        return means
-    chances = np.maximum(means, _LEAST_CHANCE)
-    if kind == "categorical":
-        return np.log(chances)
-    above = np.flip(np.flip(chances, -2).cumsum(axis=-2), -2)
-    return np.log(above[..., 1:, :] / chances.cumsum(axis=-2)[..., :-1, :])
-
-
-def _means(kind: OutcomeKind, links: Floats) -> Floats:
-    if kind == "continuous":
-        return links
-    if kind == "categorical":
-        return softmax(links, axis=-2)
-    return np.maximum(-np.diff(sigmoid(links), axis=-2, prepend=1.0, append=0.0), 0.0)
 
 
 @dataclass(frozen=True)
@@ -76,14 +56,14 @@ class World:
         """One arm's responses, all shifted alike on the model's scale to average `level`."""
         from scipy.optimize import brentq
 
-        kind = self.dataset.schema.kind
-        if kind == "continuous":
+        outcome = self.dataset.schema.outcome
+        if np.isinf(outcome.range).all():
             return means + level - self.level(means)
-        links = _links(kind, means)
-        step = self.scores[:, None] if kind == "categorical" else 1.0
+        links = outcome.link(means)
+        step = 1.0 if outcome.is_ordered else self.scores[:, None]
 
         def miss(shift: float) -> float:
-            return self.level(_means(kind, links + shift * step)) - level
+            return self.level(outcome.inverse_link(links + shift * step)) - level
 
         if not miss(-_FARTHEST_SHIFT) < 0 < miss(_FARTHEST_SHIFT):
             raise InputError(
@@ -91,7 +71,7 @@ class World:
                 f" control's {self.level(self.means[self.control]):.3g}, which is impossible. Give"
                 " it in the outcome's units: five percentage points are 0.05."
             )
-        return _means(kind, links + brentq(miss, -_FARTHEST_SHIFT, _FARTHEST_SHIFT) * step)
+        return outcome.inverse_link(links + brentq(miss, -_FARTHEST_SHIFT, _FARTHEST_SHIFT) * step)
 
     def responses(self, effect: float, bias: float) -> tuple[Floats, Floats]:
         """The true responses and the observational table's. With no effect, nobody has one.
@@ -106,7 +86,7 @@ class World:
     def sample(self, people: Table, means: Floats, rng: np.random.Generator) -> Table:
         """New outcomes, given (outputs, rows). A row that counts several people is split."""
         weights, rows = people.weights, np.arange(len(people))
-        if self.dataset.schema.kind != "continuous":
+        if self.dataset.schema.outcome.levels:
             counts = rng.multinomial(weights.astype(np.int64), (means / means.sum(axis=0)).T)
             rows, levels = np.nonzero(counts)
             found = levels.astype(float), counts[rows, levels].astype(float)
@@ -187,10 +167,10 @@ def build_world(dataset: Dataset, options: Options, scores: Floats) -> World:
     levels = np.average(scores @ mean_responses(model, table, 2), axis=1, weights=table.weights)
     if not (table.arm == treated).any():
         whole[treated], levels[treated] = whole[control], np.nan
-    links = _links(schema.kind, whole)
+    links = schema.outcome.link(whole)
     centres = np.average(links, axis=2, weights=people.weights, keepdims=True)
     kept = min(np.sqrt(explained / max(spread(fitted, people), 1e-300)), 1.0)
-    means = _means(schema.kind, centres + kept * (links - centres))
+    means = schema.outcome.inverse_link(centres + kept * (links - centres))
 
     order = np.argsort(errors, kind="stable")
     noise = errors[order[systematic_sample(error_weights[order], _MOST_PEOPLE)]]

@@ -52,16 +52,13 @@ class Known:
 
 def mean_weights(schema: Schema) -> Floats:
     """What turns a response into one number: for unordered levels, the last one's chance."""
-    scores = schema.outcome.scores
-    return np.eye(len(schema.outcome.levels))[-1] if scores is None else scores
+    return schema.outcome.quantities[-1][1]
 
 
 def judged_measures(schema: Schema) -> list[Measure]:
     """The headline, and the difference in what `mean_weights` gives."""
-    measures = schema.outcome.measures()
-    if schema.kind == "categorical":
-        return [measures[-1]] * 2
-    return [measures[0], measures[2 if schema.kind == "ordinal" else 0]]
+    difference = schema.outcome.difference(schema.outcome.quantities[-1][0])
+    return [schema.outcome.headline if schema.outcome.is_ordered else difference, difference]
 
 
 def true_value(measure: Measure, arm_means: Floats) -> float:
