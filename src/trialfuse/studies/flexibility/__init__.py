@@ -1,0 +1,1 @@
+"""The model on other people's designs, beside a boosted rival."""

@@ -1,0 +1,121 @@
+"""Errors, coverage and false alarms on other people's designs."""
+
+import numpy as np
+import pandas as pd
+
+import trialfuse as tf
+from trialfuse.arrays import Floats
+from trialfuse.studies.experiment import Experiment, Measures, Study, grid
+from trialfuse.studies.flexibility.designs import DESIGNS, HELD_OUT, TUNING
+from trialfuse.studies.flexibility.rival import RivalFit, boosted_rival
+from trialfuse.studies.flexibility.tables import Tables, draw_tables
+
+_FAMILIES = ["continuous", "binary", "ordinal"]
+
+
+def _errors(means: Floats, truth: Floats, prefix: str = "") -> dict[str, float]:
+    misses = means - truth
+    return {
+        f"{prefix}prediction_squared_error": float(np.mean(misses**2)),
+        f"{prefix}benefit_squared_error": float(np.mean((misses[1] - misses[0]) ** 2)),
+    }
+
+
+def _covered(intervals: pd.DataFrame, truth: Floats | float) -> float:
+    return float(((intervals["lower"] <= truth) & (truth <= intervals["upper"])).mean())
+
+
+def scores(tables: Tables, family: str, rival: RivalFit | None) -> Measures:
+    fit = tf.fit(
+        tables.registry,
+        tables.trial,
+        treatment="treated",
+        outcome="y",
+        covariates=list(tables.people),
+        family=family,
+    )
+    truth, effects = tables.means, fit.effects()
+    predictions = [fit.predict(tables.people, do=arm) for arm in (0, 1)]
+    differences = effects["measure"].isin(["risk_difference", "mean_difference"])
+    headline = effects[differences & (effects["estimator"] == "anchored")].head(1)
+    found: dict[str, float | bool] = {
+        **_errors(np.array([each["estimate"] for each in predictions]), truth),
+        "predictions_covered": float(np.mean(list(map(_covered, predictions, truth)))),
+        "benefits_covered": _covered(fit.benefit(tables.people), truth[1] - truth[0]),
+        "headline_covered": bool(_covered(headline, tables.effect)),
+        "conflict": fit.verdict.label == "conflict",
+    }
+    if tables.constant_effect:
+        found["false_modifier"] = bool(fit.boundary.modifiers)
+    if rival:
+        width = float((headline["upper"] - headline["lower"]).iloc[0])
+        found |= _errors(rival.means, truth, "rival_")
+        found["headline_width_ratio"] = width / (2 * 1.968 * rival.headline_error)  # t, 297 df
+    return found
+
+
+def beside_rival(seed: int, design: str, family: str, confounded: bool) -> Measures:
+    tables = draw_tables(seed, design, family, confounded, 10_000)
+    return scores(tables, family, boosted_rival(tables.registry, tables.trial, tables.people))
+
+
+def by_size(seed: int, design: str, rows: int, confounded: bool) -> Measures:
+    return scores(draw_tables(seed, design, "continuous", confounded, rows), "continuous", None)
+
+
+def conclusions(runs: pd.DataFrame) -> pd.DataFrame:
+    """Over the designs of each half: geometric means of our error over the rival's, and the
+    worst design."""
+    keys = ["experiment", "family", "confounded"]
+    runs = runs[runs["experiment"] != "sizes"]
+    if runs.empty:
+        return pd.DataFrame()
+    measures = runs.filter(regex="_error$|_covered$|^conflict$|^false_modifier$").astype(float)
+    cells = measures.groupby([runs[key] for key in [*keys, "design"]]).mean()
+    for name in ("prediction", "benefit"):
+        ratio = cells[f"{name}_squared_error"] / cells[f"rival_{name}_squared_error"]
+        cells[name] = np.log(ratio) / 2
+    halves = cells.groupby(keys)
+    return pd.DataFrame(
+        {
+            "prediction_ratio": np.exp(halves["prediction"].mean()),
+            "worst": np.exp(halves["prediction"].max()),
+            "benefit_ratio": np.exp(halves["benefit"].mean()),
+            "least_predictions_covered": halves["predictions_covered"].min(),
+            "least_benefits_covered": halves["benefits_covered"].min(),
+            "conflict": halves["conflict"].mean(),
+            "false_modifier": halves["false_modifier"].mean(),
+        }
+    )
+
+
+STUDY = Study(
+    "flexibility",
+    (
+        *(
+            Experiment(
+                name,
+                beside_rival,
+                grid(
+                    family=_FAMILIES,
+                    confounded=[False, True],
+                    design=[design.__name__ for design in designs],
+                ),
+                runs=20,
+                title=f"a registry of 10,000 and a trial of 300, on the designs {title}",
+            )
+            for name, designs, title in (
+                ("tuning", TUNING, "that the model was tuned on"),
+                ("held-out", HELD_OUT, "that were set aside"),
+            )
+        ),
+        Experiment(
+            "sizes",
+            by_size,
+            grid(rows=[5_000, 50_000], confounded=[False, True], design=list(DESIGNS)),
+            runs=20,
+            title="a continuous outcome, by the registry's size",
+        ),
+    ),
+    conclusions=conclusions,
+)
