@@ -6,11 +6,12 @@ from typing import Any
 import pandas as pd
 
 from trialfuse.analyses.graph_comparison.record import GraphComparison, compare_graph
-from trialfuse.analyses.summaries import Summaries
 from trialfuse.api.validation import OfFit
 from trialfuse.errors import InputError
+from trialfuse.fusion.analysis import Analysis
 from trialfuse.graph.graph import Graph
 from trialfuse.report.graph_text import NO_PROOF, graph_text, headline, name_sentences, objections
+from trialfuse.results.fit import FitRecord
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -52,10 +53,12 @@ class Comparison(OfFit):
         }
 
 
-def compare(fit: Summaries, graph: Graph | str, boundary_test: pd.Series) -> Comparison:
+def compare(
+    record: FitRecord, analysis: Analysis | None, graph: Graph | str, boundary_test: pd.Series
+) -> Comparison:
     if isinstance(graph, str):
         graph = Graph.parse(graph)
     if not isinstance(graph, Graph):
         raise InputError(f"Give a `Graph` or its text to compare, not a {type(graph).__name__}.")
-    dataset = None if fit.analysis is None else fit.analysis.dataset
-    return Comparison(fit.record, compare_graph(fit.record, dataset, graph), boundary_test)
+    dataset = None if analysis is None else analysis.dataset
+    return Comparison(record, compare_graph(record, dataset, graph), boundary_test)

@@ -153,7 +153,7 @@ class Fit(Result, FitViews):
         on the other independences that it implies."""
         from trialfuse.api.comparison import compare
 
-        return compare(self.summaries, graph, self._boundary_test())
+        return compare(self.record, self.summaries.analysis, graph, self._boundary_test())
 
     def save(self, path: str | os.PathLike[str], *, validate: bool = True) -> Path:
         """Write the model and its summaries, without the rows, to one file for `load`.
