@@ -143,7 +143,9 @@ def test_columns_of_every_type(path):
 @pytest.mark.parametrize("scale", [1, 0.25])
 def test_weights(path, scale):
     people(ROWS).assign(n=np.arange(ROWS) % 5 * scale).to_parquet(path)
-    assert both(path, weights="n").counts["observational"].without_weight == ROWS // 5
+    assert (
+        both(path, weights="n", trusted=["n"]).counts["observational"].without_weight == ROWS // 5
+    )
 
 
 def test_a_folder_with_a_column_in_its_names(tmp_path):

@@ -203,7 +203,8 @@ def test_bad_input_names_the_column_and_the_mend(message):
 
 def test_the_mends_work():
     registry = REGISTRY.assign(educ=cycled([8, 12, 99]), sex=cycled([0, 1]))
-    trial = TRIAL.assign(education=cycled([9, 10], 100), drug=TRIAL.age % 2, **ONE_TWO)
+    trial = TRIAL.assign(education=cycled([9, 10], 100), drug=(TRIAL.drug == "yes") * 1)
+    trial = trial.assign(**ONE_TWO)
     dataset = load(
         registry,
         trial,

@@ -1,4 +1,4 @@
-"""Finding the trial's own people in the observational table.
+"""Finding the trial's own people in the observational table where no id shows them.
 
 Equal rows also arise by chance. Among the patterns of values that exactly two rows have, let
 `across` count those with one row in each table, and `within` those with both in one. For
@@ -6,7 +6,7 @@ independent samples from any two populations, the Cauchy-Schwarz inequality on P
 E[across] <= 2 sqrt(E[within the first] E[within the second]). Only a clear excess is a repeat.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -14,12 +14,10 @@ import numpy as np
 import pandas as pd
 
 from trialfuse.arrays import Floats, Ints, Mask
-from trialfuse.columns.cells import read_cells
 from trialfuse.columns.names import key_names
 from trialfuse.columns.numeric import quick_numbers
 from trialfuse.errors import InputError
 from trialfuse.reading.raw import RawTable
-from trialfuse.tables.spelling import has_id_name, value_key
 from trialfuse.tables.table import Schema, Table
 
 _SCREENED = 16
@@ -30,7 +28,7 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 def find_repeats(
     schema: Schema, tables: Sequence[Table], raws: Sequence[RawTable], thinning: int = 1
 ) -> Mask:
-    """Which observational rows are the trial's. Only rows that stand for one person can be.
+    """Which observational rows are copies of the trial's.
 
     With `thinning`, the first table holds only the rows that a `Watch` kept.
     """
@@ -40,9 +38,7 @@ def find_repeats(
     both = tables[0].stack(tables[1])
     people, events = _people(shared, both), _events(both)
     keys = _joined(people, events)
-    found = _same_ids(schema, raws, keys)
-    if not found.any():
-        found = _repeats(people, keys, both, size, thinning)
+    found = _repeats(people, keys, both, size, thinning)
     if not found.any():
         columns = [both.outcome, *(both.values[place] for place in shared)]
         found = _rare_twins(people, keys, columns, size, thinning)
@@ -54,7 +50,7 @@ def find_repeats(
             ]
         )
         found = _repeats(people, _joined(people, events), both, size, thinning)
-    return found & (tables[0].weights == 1)
+    return found
 
 
 def screening_keys(schema: Schema, table: Table) -> "pd.Series[int]":
@@ -69,7 +65,6 @@ class Watch:
 
     shared: list[int]
     extras: list[str]
-    ids: list[tuple[str, pd.Index]]
     patterns: list[tuple[Ints, "pd.Series[float]"]]  # the trial's people, and its people by key
     thinning: int
 
@@ -80,13 +75,10 @@ class Watch:
             (people, pd.Series(trial.weights).groupby(keys).sum())
             for people, keys in _views(shared, extras, trial, raws[1])
         ]
-        ids = [(name, found[1]) for name, found in _shared_ids(schema, raws)]
-        return Watch(shared, extras, ids, patterns, thinning)
+        return Watch(shared, extras, patterns, thinning)
 
     def keeps(self, table: Table, raw: RawTable) -> Mask:
         kept = np.zeros(len(table), dtype=bool)
-        for name, theirs in self.ids:
-            kept |= _ids(raw, name).isin(theirs)
         views = _views(self.shared, self.extras, table, raw)
         for (people, keys), (known, counts) in zip(views, self.patterns, strict=True):
             rows = np.flatnonzero(pd.Index(people).isin(known) | _drawn(people, self.thinning))
@@ -235,38 +227,3 @@ def _measurements(schema: Schema, raws: Sequence[RawTable]) -> list[str]:
             if len(usable) == 2:
                 found.append(name)
     return found
-
-
-def _ids(raw: RawTable, name: str) -> pd.Index:
-    numbers = quick_numbers(raw, name)
-    if numbers is None:
-        cells = read_cells(raw, name)
-        numbers = np.array([*map(value_key, cells.values), np.nan], object)[cells.codes]
-    return pd.Index(numbers)
-
-
-def _shared_ids(schema: Schema, raws: Sequence[RawTable]) -> Iterator[tuple[str, list[pd.Index]]]:
-    for name in filter(has_id_name, _shared_names(schema, raws)):
-        ids = []
-        with suppress(InputError):
-            ids = [_ids(raw, name) for raw in raws]
-        if ids and ids[1].is_unique:
-            yield name, ids
-
-
-def _same_ids(schema: Schema, raws: Sequence[RawTable], keys: Ints) -> Mask:
-    """Rows with the id of a trial row, if such rows agree far more often than others do."""
-    size = len(raws[0])
-    for _, ids in _shared_ids(schema, raws):
-        partner = ids[1].get_indexer(ids[0])
-        rows = np.flatnonzero(partner >= 0)
-        if not len(rows):
-            continue
-        theirs = keys[size + partner[rows]]
-        agree = keys[rows] == theirs
-        shares = pd.Series(keys[:size]).value_counts(normalize=True)
-        log_chance = np.log(shares.loc[theirs[agree]].to_numpy()).sum()
-        by_chance = shares.reindex(theirs, fill_value=0).mean()
-        if agree.mean() >= max(0.9, (1 + by_chance) / 2) and log_chance < np.log(1e-9):
-            return np.isin(np.arange(size), rows)
-    return np.zeros(size, dtype=bool)

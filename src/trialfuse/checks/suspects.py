@@ -4,7 +4,6 @@ Each check first screens all columns at once, on a sample or on their extremes, 
 column only to confirm a suspicion.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -96,38 +95,6 @@ def indicators(columns: Sequence[Column], values: Floats) -> tuple[Floats, Ints]
         for at in factors
     ]
     return np.concatenate([values[sizes == 0], *levels]), owners
-
-
-def imbalance(columns: Sequence[Column], trial: Table, arms: int) -> Floats:
-    """For each covariate, a p-value against randomization, corrected for all comparisons.
-
-    Each arm is compared with the rest. The z score uses the larger of the pooled and the separate
-    variances: one outlier in a small arm inflates the first score, and a rare level the second.
-    """
-    trial = trial.take(slice(None, None, 1 + len(trial) // 20_000))
-    values, owners = indicators(columns, trial.values)
-    known = ~np.isnan(values)
-    centred = np.where(known, values - np.fmin.reduce(values, axis=1, keepdims=True), 0.0)
-    member = (trial.arm[:, None] == np.arange(arms)) * trial.weights[:, None]
-    inside = np.array([part @ member for part in (known, centred, centred**2)])
-    whole = inside.sum(axis=2, keepdims=True)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        count, mean, variance = [], [], []
-        for rows, total, squares in (inside, whole - inside, whole):
-            count.append(rows)
-            mean.append(total / rows)
-            variance.append(np.maximum(squares / rows - mean[-1] ** 2, 0.0))
-        pooled = variance[2] * (1 / count[0] + 1 / count[1])
-        separate = variance[0] / count[0] + variance[1] / count[1]
-        scores = np.abs(mean[0] - mean[1]) / np.sqrt(np.maximum(pooled, separate))
-    scores = np.where(np.isfinite(scores) & (np.minimum(count[0], count[1]) >= 5), scores, 0.0)
-    largest = np.zeros(len(columns))
-    np.maximum.at(largest, owners, scores.max(axis=1))
-    comparisons = max(1, len(owners) * (1 if arms == 2 else arms))
-    chances = np.ones(len(columns))
-    for place in np.flatnonzero(largest > 2):
-        chances[place] = min(1.0, comparisons * math.erfc(largest[place] / math.sqrt(2)))
-    return chances
 
 
 def find_missing_codes(

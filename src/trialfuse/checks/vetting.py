@@ -7,7 +7,7 @@ import numpy as np
 
 from trialfuse.arrays import Floats
 from trialfuse.checks.outliers import IMPOSSIBLY_FAR, find_outliers
-from trialfuse.checks.suspects import find_copies, find_ids, find_missing_codes, imbalance
+from trialfuse.checks.suspects import find_copies, find_ids, find_missing_codes
 from trialfuse.column import Column
 from trialfuse.columns.factors import code_mismatch
 from trialfuse.columns.names import named_covariates
@@ -17,9 +17,6 @@ from trialfuse.tables.findings import Findings, Severity, catalogue
 from trialfuse.tables.roles import Roles
 from trialfuse.tables.spelling import tidy
 from trialfuse.tables.table import Schema, Table
-
-# Chances that a sound trial shows such an imbalance in any covariate.
-_IMBALANCE_WARNS, _IMBALANCE_STOPS = 0.01, 1e-9
 
 catalogue(
     {
@@ -39,7 +36,7 @@ catalogue(
     }
 )
 _TRUST = "If it is sound, pass trusted=[{column!r}]."
-for _code in ("id", "copy_of_outcome", "copy_of_treatment", "post_treatment"):
+for _code in ("id", "copy_of_outcome", "copy_of_treatment"):
     catalogue(
         {
             f"{_code}.set_aside": "Column {column!r} {what}, so it is set aside. " + _TRUST,
@@ -128,7 +125,7 @@ def vet_roles(
             return
         settled.add(place)
         name = columns[place].name
-        if name not in named and code != "post_treatment":
+        if name not in named:
             aside.add(place)
             findings.warn(f"{code}.set_aside", name, what=what)
         else:
@@ -151,20 +148,12 @@ def vet_roles(
         if paired and not all(column.in_trial for column in columns):
             judges.append((tables[0], False))
         for table, first in judges:
+            # Whatever describes a cluster fixes its arm, so there only an exact copy tells.
+            strict = first and paired and not roles.cluster
             for place, exact in find_copies(table.values, table.arm.astype(float), True):
-                if (first and paired) or (exact and (first or not columns[place].in_trial)):
+                if strict or (exact and (first or not columns[place].in_trial)):
                     what = _copy(exact, "treatment", schema.treatment.name)
                     report(place, "copy_of_treatment", what, paired)
-    if paired and len(settled) < len(columns):
-        chances = imbalance(columns, tables[1], schema.arm_count)
-        for place in np.flatnonzero(chances < _IMBALANCE_WARNS).tolist():
-            what = (
-                "differs between the trial's arms by more than randomization explains "
-                f"(corrected p = {max(chances[place], 1e-300):.1g}), as if measured after treatment"
-            )
-            if len(tables[1]) > size:
-                what += " or as if the tables were swapped: the observational one comes first"
-            report(place, "post_treatment", what, chances[place] < _IMBALANCE_STOPS)
     return aside
 
 

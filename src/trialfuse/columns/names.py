@@ -91,7 +91,9 @@ def plain_roles(roles: Roles) -> Roles:
 def key_names(roles: Roles) -> list[str]:
     """The columns whose role is not that of a covariate."""
     names = (roles.outcome, roles.treatment, roles.weights, roles.source)
-    return [name for name in names if name is not None]
+    design = (roles.probability, roles.sampling_weights, roles.received)
+    units = dict.fromkeys((roles.id, roles.cluster))  # a person may be the cluster
+    return [name for name in (*names, *design, *units) if name is not None]
 
 
 def named_covariates(roles: Roles) -> list[str]:
@@ -192,7 +194,7 @@ def covariate_names(tables: Sequence[RawTable], roles: Roles, findings: Findings
             findings.refuse("unknown_column", f"`rename` names {old!r}, which is not in {where}.")
     named = named_covariates(roles)
     for name in dict.fromkeys(keys):
-        if name in named or keys.count(name) > 1:
+        if name in named or name in roles.strata or keys.count(name) > 1:
             findings.refuse("two_roles", f"Column {name!r} has two roles. Give it one.", name)
     for one, other in (("always", "exclude"), ("factors", "numeric")):
         for name in sorted(set(getattr(roles, one)) & set(getattr(roles, other))):

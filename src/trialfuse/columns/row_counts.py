@@ -20,6 +20,11 @@ catalogue(
         "no_outcome.by_arm": (
             "Left out {rows:#row} of {table} without {column!r} ({arms:each=%d in arm %r})."
         ),
+        "no_outcome.kept": (
+            "In {table}, {column!r} is missing in {rows:#row} ({arms:each=%d in arm %r}). They are "
+            "kept: the effect is over everyone randomized, if outcomes are missing at random given "
+            "the covariates and the arm."
+        ),
         "no_treatment": "Left out {rows:#row} of {table} without {column!r}.",
         "no_weight": "Left out {rows:#row} of {table} with a weight of zero.",
         "gaps": "Kept {rows:#row} of {table} with gaps in covariates.",
@@ -35,8 +40,7 @@ class KeyRows:
         self.treated: Mask = (arm >= 0) & (weights > 0)
         self.usable: Mask = self.treated & ~np.isnan(outcome)
 
-    def table(self, values: Floats) -> Table:
-        rows = self.usable
+    def table(self, values: Floats, rows: Mask) -> Table:
         return Table(self.outcome[rows], self.arm[rows].astype(np.intp), values, self.weights[rows])
 
     def count(self, table: Table, arms: int, measured: Sequence[bool], repeated: int) -> RowCount:
@@ -70,7 +74,8 @@ def report_rows(title: str, count: RowCount, schema: Schema, findings: Findings)
         name = schema.outcome.name
         if schema.treatment:
             arms = list(zip(count.without_outcome_by_arm, schema.treatment.levels, strict=True))
-            findings.warn("no_outcome.by_arm", name, rows=lost, table=title, arms=arms)
+            key = "no_outcome.kept" if title == TRIAL else "no_outcome.by_arm"
+            findings.warn(key, name, rows=lost, table=title, arms=arms)
         else:
             findings.warn("no_outcome", name, rows=lost, table=title)
     if (rows := count.without_treatment) and schema.treatment:

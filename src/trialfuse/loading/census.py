@@ -1,23 +1,30 @@
 """The last step of reading a streamed table: its counts, margins, sample and repeated rows."""
 
 import operator
-from collections.abc import Mapping
-from dataclasses import astuple, dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple, dataclass, field, replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from trialfuse.arrays import Floats
-from trialfuse.checks.repeats import Watch, find_repeats, screening_keys
+from trialfuse.arrays import Floats, Mask
+from trialfuse.checks.ids import Roll, roll_columns, vet_ids
+from trialfuse.checks.matching import Link, find_links
+from trialfuse.checks.repeats import Watch, screening_keys
+from trialfuse.columns.design import read_sampling_weights
 from trialfuse.columns.encoder import Encoder
+from trialfuse.columns.identifiers import read_keys
 from trialfuse.columns.row_counts import report_repeats
+from trialfuse.loading import people
 from trialfuse.loading.coder import CodedParts, Coder, fingerprints
 from trialfuse.loading.digest import stacked
 from trialfuse.loading.inspection import TypedTables
 from trialfuse.reading.batches import Batches
+from trialfuse.reading.raw import RawTable
 from trialfuse.tables.findings import Findings, catalogue
 from trialfuse.tables.margins import Margins, Moments, marked_rows, sample_marks, sample_size
+from trialfuse.tables.roles import Roles
 from trialfuse.tables.table import Dataset, RowCount, Schema, Stream, Table
 
 Sizes = dict[int, tuple[int, float]]  # by a batch's first row: its used rows, and their weight
@@ -33,12 +40,23 @@ catalogue(
 
 
 @dataclass(frozen=True)
+class _Sought:
+    """What the census looks for besides its sums."""
+
+    carried: Mapping[str, str]  # by role, the columns whose values go with the sample
+    roll: list[str] = field(default_factory=list)  # the columns that tell people apart
+    links: Sequence[Link] = ()
+    trial_keys: "pd.Series[int] | None" = None
+
+
+@dataclass(frozen=True)
 class _Census:
     count: RowCount
     margins: Margins
     outcome: Moments
     sample: list[Table]
     like_trial: bool  # whether any row resembles one of the trial's
+    rolls: list[Roll]
 
     def __add__(self, other: "_Census") -> "_Census":
         pairs = zip(astuple(self.count), astuple(other.count), strict=True)
@@ -49,6 +67,7 @@ class _Census:
             self.outcome + other.outcome,
             self.sample + other.sample,
             self.like_trial or other.like_trial,
+            self.rolls + other.rolls,
         )
 
 
@@ -60,22 +79,35 @@ def take_census(
         return None
     schema, raw = typed.schema, typed.raws[0]
     coder = replace(coder, covariates=Encoder.of(raw, schema.covariates))
-    trial = typed.tables[1] if len(typed.tables) == 2 else None
-    watched = screening_keys(schema, trial) if trial else None
-    census = _counted(batches, coder, schema, sizes, watched)
-    if census.like_trial and (repeats := _repeats(batches, coder, typed)):
+    roles, extras = schema.roles, typed.tables[0].extras
+    design = {"cluster": roles.cluster, "sampling_weight": roles.sampling_weights}
+    carried = {role: name for role, name in design.items() if name and role in extras}
+    sought = _Sought(carried, roll_columns(raw, roles))
+    if "cluster" in carried and roles.id in sought.roll:
+        carried["person"] = str(roles.id)
+    if len(typed.tables) == 2:
+        keys = screening_keys(schema, people.with_outcomes(typed.tables[1]))
+        sought = replace(sought, links=find_links(raw, typed.raws[1], roles), trial_keys=keys)
+    census = _counted(batches, coder, schema, sizes, sought)
+    counted = vet_ids(Roll.joined(census.rolls), raw, roles, findings) if sought.roll else None
+    if findings.errors:
+        return None
+    if census.like_trial and (repeats := _repeats(batches, coder, typed, sought.links, findings)):
         report_repeats(len(repeats), raw.stands_for, findings)
         if findings.errors:
             return None
         coder = replace(coder, repeats=repeats)
-        census = _counted(batches, coder, schema, _less(sizes, repeats), None)
-    sample = Table.stack(*census.sample)
+        census = _counted(batches, coder, schema, _less(sizes, repeats), _Sought(carried))
+    sample = people.renumbered(Table.stack(*census.sample))
+    if counted:
+        sample = people.counted_once(sample, counted, sample.extras["person"].astype(np.int64))
+    sample = replace(sample, extras={k: v for k, v in sample.extras.items() if k != "person"})
     if census.count.used > len(sample):
         sample = sample.as_sample(float(census.outcome.totals[0]))
     findings.note("streamed", rows=census.count.used, table=raw.title, sample=len(sample))
-    counts = {"observational": census.count} | ({"trial": typed.count(1, trial)} if trial else {})
     stream = Stream(CodedParts(batches, coder), census.margins, census.outcome)
-    return Dataset(schema, sample, trial, counts, stream=stream)
+    count = replace(census.count, people=counted.count if counted else 0)
+    return replace(typed.dataset(sample, count), stream=stream)
 
 
 def _less(sizes: Sizes, repeats: Mapping[int, int]) -> Sizes:
@@ -83,20 +115,20 @@ def _less(sizes: Sizes, repeats: Mapping[int, int]) -> Sizes:
     firsts = list(sizes)
     lost = np.bincount(np.searchsorted(firsts, list(repeats), "right") - 1, minlength=len(firsts))
     pairs = zip(sizes.items(), lost.tolist(), strict=True)
-    return {first: (rows - gone, people - gone) for (first, (rows, people)), gone in pairs}
+    return {first: (rows - gone, weight - gone) for (first, (rows, weight)), gone in pairs}
 
 
 def _counted(
-    batches: Batches, coder: Coder, schema: Schema, sizes: Sizes, watched: "pd.Series[int] | None"
+    batches: Batches, coder: Coder, schema: Schema, sizes: Sizes, sought: _Sought
 ) -> _Census:
-    rows, people = np.array(list(sizes.values())).T
+    rows, weights = np.array(list(sizes.values())).T
     marks, size = None, sample_size(len(schema.covariates))
     if rows.sum() > size:
-        ends = np.cumsum(people)
+        ends = np.cumsum(weights)
         every = sample_marks(float(ends[-1]), size)
         parts = np.split(every, np.searchsorted(every, ends[:-1]))
-        marks = dict(zip(sizes, map(operator.sub, parts, ends - people), strict=True))
-    count = partial(_count, coder, schema, marks, watched)
+        marks = dict(zip(sizes, map(operator.sub, parts, ends - weights), strict=True))
+    count = partial(_count, coder, schema, marks, sought)
     return batches.fold(count, operator.add, "Counting rows")
 
 
@@ -104,29 +136,55 @@ def _count(
     coder: Coder,
     schema: Schema,
     marks: Mapping[int, Floats] | None,
-    watched: "pd.Series[int] | None",
+    sought: _Sought,
     frame: pd.DataFrame,
 ) -> _Census:
-    table, _, rows = coder.read(frame)
+    table, raw, rows = coder.read(frame)
+    table = replace(table, extras={**table.extras, **_carried(raw, sought.carried, schema.roles)})
     measured = [column.in_observational for column in schema.covariates]
     count = rows.count(table, schema.arm_count, measured, int(rows.usable.sum()) - len(table))
     drawn = (
         table if marks is None else table.take(marked_rows(table.weights, marks[frame.index[0]]))
     )
-    alike = watched is not None and bool(screening_keys(schema, table).isin(watched).any())
-    return _Census(count, table.margins(schema), table.outcome_moments(), [drawn], alike)
+    alike = sought.trial_keys is not None and bool(
+        _linked(raw, sought.links).any()
+        or screening_keys(schema, table).isin(sought.trial_keys).any()
+    )
+    rolls = []
+    if sought.roll:
+        rolls = [people.take_roll(coder.own(frame), rows, rows.usable, sought.roll, schema.roles)]
+    return _Census(count, table.margins(schema), table.outcome_moments(), [drawn], alike, rolls)
 
 
-def _repeats(batches: Batches, coder: Coder, typed: TypedTables) -> dict[int, int]:
+def _carried(raw: RawTable, names: Mapping[str, str], roles: Roles) -> dict[str, np.ndarray]:
+    """Clusters and people as keys, since codes would differ from batch to batch."""
+    return {
+        role: read_sampling_weights(raw, name, roles)
+        if role == "sampling_weight"
+        else read_keys(raw, name)
+        for role, name in names.items()
+    }
+
+
+def _linked(raw: RawTable, links: Sequence[Link]) -> Mask:
+    return np.any([np.zeros(len(raw), bool), *(link.partners(raw) >= 0 for link in links)], axis=0)
+
+
+def _repeats(
+    batches: Batches, coder: Coder, typed: TypedTables, links: Sequence[Link], findings: Findings
+) -> dict[int, int]:
     schema, trial = typed.schema, typed.tables[1]
     thinning = -(-typed.raws[0].stands_for // sample_size(len(schema.covariates)))
-    watch = partial(_watched, coder, Watch.of(schema, trial, typed.raws, thinning))
+    watch = partial(_watched, coder, Watch.of(schema, trial, typed.raws, thinning), links)
     frame = stacked(batches.fold(watch, operator.add, "Seeking the trial's rows"))
     table, raw, _ = coder.read(frame)
-    found = find_repeats(schema, [table, trial], [raw, typed.raws[1]], thinning)
+    raws = [raw, typed.raws[1]]
+    found = people.find_trial_people(schema, [table, trial], raws, findings, thinning)
     return dict(zip(frame.index[found].tolist(), fingerprints(table.take(found)), strict=True))
 
 
-def _watched(coder: Coder, watch: Watch, frame: pd.DataFrame) -> list[pd.DataFrame]:
+def _watched(
+    coder: Coder, watch: Watch, links: Sequence[Link], frame: pd.DataFrame
+) -> list[pd.DataFrame]:
     table, raw, _ = coder.read(frame)
-    return [raw.frame.iloc[np.flatnonzero(watch.keeps(table, raw))]]
+    return [raw.frame.iloc[np.flatnonzero(watch.keeps(table, raw) | _linked(raw, links))]]

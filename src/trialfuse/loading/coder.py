@@ -47,7 +47,7 @@ class Coder:
     def read(self, frame: pd.DataFrame) -> tuple[Table, RawTable, KeyRows]:
         """The rows that are used, typed and as they were; and what became of all rows."""
         raw, rows = self.usable(frame)
-        table = rows.table(self.covariates(raw))
+        table = rows.table(self.covariates(raw), rows.usable)
         if self.repeats and (gone := raw.frame.index.isin(list(self.repeats))).any():
             expected = [self.repeats[number] for number in raw.frame.index[gone]]
             if fingerprints(table.take(gone)) != expected:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from trialfuse.arrays import Floats
-from trialfuse.checks.repeats import find_repeats
+from trialfuse.checks.balance import vet_balance
+from trialfuse.checks.ids import People
 from trialfuse.checks.suspects import find_missing_codes
 from trialfuse.checks.vetting import extremes, vet_roles, vet_values, warn_of_codes
 from trialfuse.column import Column
@@ -24,6 +25,7 @@ from trialfuse.columns.covariates import Typed, type_covariates
 from trialfuse.columns.outcome import never_varies, type_outcome
 from trialfuse.columns.row_counts import KeyRows, report_repeats, report_rows
 from trialfuse.errors import InputError
+from trialfuse.loading import people
 from trialfuse.outcomes.registry import OUTCOMES
 from trialfuse.reading.grid import without_notes
 from trialfuse.reading.raw import RawTable
@@ -63,16 +65,27 @@ class Inspection:
 
 @dataclass(frozen=True)
 class TypedTables:
-    """The usable rows of each table, before repeats are sought and rows are counted."""
+    """The observational table's usable rows and everyone whom the trial randomized, before repeats
+    are sought and rows are counted."""
 
     schema: Schema
     tables: list[Table]
     raws: list[RawTable]
     rows: list[KeyRows]
+    people: list[People | None]
 
     def count(self, place: int, table: Table, repeated: int = 0) -> RowCount:
         measured = [(c.in_observational, c.in_trial)[place] for c in self.schema.covariates]
-        return self.rows[place].count(table, self.schema.arm_count, measured, repeated)
+        count = self.rows[place].count(table, self.schema.arm_count, measured, repeated)
+        return replace(count, people=found.count) if (found := self.people[place]) else count
+
+    def dataset(self, observational: Table, count: RowCount) -> Dataset:
+        counts = {"observational": count}
+        if len(self.tables) == 1:
+            return Dataset(self.schema, observational, None, counts)
+        trial, dropouts = people.with_outcomes(self.tables[1]), people.dropouts_of(self.tables[1])
+        counts["trial"] = self.count(1, trial)
+        return Dataset(self.schema, observational, trial, counts, dropouts=dropouts)
 
 
 def inspect_sources(observational: Any, trial: Any, roles: Roles) -> Inspection:
@@ -82,6 +95,8 @@ def inspect_sources(observational: Any, trial: Any, roles: Roles) -> Inspection:
         found, roles = read_sources(observational, trial, names.plain_roles(roles), findings)
         if found and roles.source:
             found = split_by_source(names.with_rules(found[0], "", roles), roles.source, roles)
+        if found:
+            people.require_design(found, roles)
         raws = names.with_own_rules(found, roles)
     if not raws:
         return Inspection(findings)
@@ -115,15 +130,25 @@ def inspect_tables(
     finish: Callable[[TypedTables, Findings], Dataset | None],
 ) -> Inspection:
     seen, control, rows = inspect_keys(raws, roles, findings)
-    raws = [raw.take(each.usable) for raw, each in zip(raws, rows, strict=True)]
-    columns, values = type_covariates(raws, covariates, roles, findings)
+    kept = [rows[0].usable, *(each.treated for each in rows[1:])]  # a trial keeps its drop-outs
+    parts = list(zip(raws, rows, kept, strict=True))
+    counted = [people.count_people(*part, roles, findings) for part in parts]
+    whole = [raw.take(mask) for raw, _, mask in parts]
+    covariates = people.without_labels(covariates, whole[-1], roles, findings)
+    columns, blocks = type_covariates(whole, covariates, roles, findings)
+    everyone = [
+        each.table(block, mask) for (_, each, mask), block in zip(parts, blocks, strict=True)
+    ]
+    # A column is judged by the rows with an outcome: one that only drop-outs have is no covariate.
+    tables = [people.with_outcomes(table) for table in everyone]
+    raws = [raw.take(~np.isnan(table.outcome)) for raw, table in zip(whole, everyone, strict=True)]
+    values = [table.values for table in tables]
     columns, aside = vet_values(raws, columns, values, roles, findings)
     seen = replace(seen, covariates=columns, values=values, aside=aside)
     if not seen.outcome or not seen.kind or (roles.treatment and not seen.arms):
         return seen
     treatment = seen.arms[0] if seen.arms else None
     schema = Schema(roles, OUTCOMES[seen.kind](seen.outcome[0]), treatment, control, tuple(columns))
-    tables = [each.table(block) for each, block in zip(rows, values, strict=True)]
     before = len(findings.errors)
     with findings.catching("nothing_to_learn"):
         _refuse_uninformative(schema, tables, raws, findings)
@@ -131,11 +156,21 @@ def inspect_tables(
         _refuse_too_large(schema, aside)
     if len(findings.errors) > before or any(found.code == "infinite" for found in findings):
         return seen
-    aside = vet_roles(schema, tables, raws[0].stands_for or len(tables[0]), aside, findings)
-    schema, tables = _without_covariates(schema, tables, aside)
+    size, paired = raws[0].stands_for or len(tables[0]), len(tables) == 2
+    if paired:
+        with findings.catching("design"):
+            people.settle_dropouts(everyone[1], whole[1], columns)
+            everyone = people.with_design(schema, everyone, whole, counted, findings)
+        if len(findings.errors) > before:  # under a wrong design, the other checks would mislead
+            return seen
+    aside = vet_roles(schema, tables, size, aside, findings)
+    schema, everyone = _without_covariates(schema, everyone, aside)
+    if paired and not any(found.code == "repeated_id" for found in findings):
+        allocating = vet_balance(schema, everyone[1], len(everyone[1]) > size, findings)
+        schema = replace(schema, allocating=allocating)
     dataset = None
     with findings.catching("unreadable_column"):
-        dataset = finish(TypedTables(schema, tables, raws, rows), findings)
+        dataset = finish(TypedTables(schema, everyone, whole, rows, counted), findings)
     if dataset is None:
         return replace(seen, aside=aside)
     for raw, count in zip(raws, dataset.counts.values(), strict=True):
@@ -146,16 +181,13 @@ def inspect_tables(
 
 def settle(typed: TypedTables, findings: Findings) -> Dataset:
     """Tables in memory, counted, and with nobody in both."""
-    schema, table = typed.schema, typed.tables[0]
-    if len(typed.tables) == 1:
-        return Dataset(schema, table, None, {"observational": typed.count(0, table)})
-    trial, repeats = typed.tables[1], find_repeats(schema, typed.tables, typed.raws)
-    if repeated := int(repeats.sum()):
-        report_repeats(repeated, len(table), findings)
-        table = table.take(~repeats)
-        table = replace(table, values=np.ascontiguousarray(table.values))
-    counts = {"observational": typed.count(0, table, repeated), "trial": typed.count(1, trial)}
-    return Dataset(schema, table, trial, counts)
+    table, repeated = typed.tables[0], 0
+    if len(typed.tables) == 2:
+        repeats = people.find_trial_people(typed.schema, typed.tables, typed.raws, findings)
+        if repeated := int(repeats.sum()):
+            report_repeats(repeated, len(table), findings)
+            table = people.renumbered(people.contiguous(table.take(~repeats)))
+    return typed.dataset(table, typed.count(0, table, repeated))
 
 
 def read_sources(

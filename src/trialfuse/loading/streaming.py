@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from trialfuse.checks.ids import person_columns, site_columns
 from trialfuse.column import Column
 from trialfuse.columns import names
 from trialfuse.columns.arms import OBSERVATIONAL, split_by_source
@@ -33,6 +34,7 @@ from trialfuse.loading.inspection import (
     wanted_keys,
 )
 from trialfuse.loading.load import accepted
+from trialfuse.loading.people import require_design
 from trialfuse.reading.batches import Batches, ParquetBatches, batch_rows
 from trialfuse.reading.dask_batches import DaskBatches
 from trialfuse.reading.raw import TWICE, RawTable
@@ -92,6 +94,7 @@ def _inspect(batches: Batches, trial: Any, roles: Roles, findings: Findings) -> 
     coder = Coder(raws[0])
     if roles.source:
         coder, raws = _split(batches, coder, roles.source, roles)
+    require_design(raws, roles)
     raws = names.with_own_rules(raws, roles)
     covariates = names.covariate_names(raws, roles, findings)
     for code, name in (("outcome", roles.outcome), ("treatment", roles.treatment)):
@@ -104,6 +107,8 @@ def _inspect(batches: Batches, trial: Any, roles: Roles, findings: Findings) -> 
     read = [name for name in (*keys, *covariates) if name in raws[0].places]
     # Columns outside the model are read only if they might show that a row is the trial's.
     read += [n for n in raws[-1].places if len(raws) == 2 and raws[0].places.get(n, TWICE) >= 0]
+    if ids := person_columns(raws[0], roles):
+        read += [*ids, *site_columns(raws[0], roles)]
     batches, coder = _narrowed(batches, replace(coder, header=raws[0]), list(dict.fromkeys(read)))
 
     key_batches, key_coder = _narrowed(batches, coder, keys)

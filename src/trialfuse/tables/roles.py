@@ -36,6 +36,18 @@ class DesignRoles:
     """The reference arm."""
     weights: str | None = None
     """A column of frequency weights."""
+    id: str | None = None
+    """The column that names a person. It may repeat only within one cluster, and is never saved."""
+    strata: Sequence[str] = ()
+    """The columns within which people were randomized, in any ratios."""
+    probability: str | None = None
+    """A column with each person's known chance of the arm that they were given."""
+    cluster: str | None = None
+    """The unit that was randomized, or a person with several rows."""
+    sampling_weights: str | None = None
+    """A column with the number of people that each row represents."""
+    received: str | None = None
+    """The treatment that was taken, where `treatment` is the one assigned."""
     source: str | None = None
     """In one stacked table, the column that tells the trial's rows from the others."""
     trial_value: Any = None
@@ -57,7 +69,7 @@ class CovariateRoles:
     numeric: Sequence[str] = ()
     """Covariates whose values are numbers, even if they carry labels."""
     trusted: Sequence[str] = ()
-    """Covariates to use even if they look like ids, copies or consequences of the treatment."""
+    """Columns to accept even if they look like ids, clusters, copies or results of treatment."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,6 +19,14 @@ _ID_NAME = re.compile(
     r"( ?(no|nr|num|number))?|(pat|p|subj|usubj|subject|patient|person|case|record|study)id\w*"
     r"|unnamed: 0|column 1|seqn"
 )
+_NUMBER = "(id|identifier|no|nr|num|number|#)"
+_PERSON_NAME = re.compile(
+    r"((unique|study|trial|anon|pseudo) ?)?"
+    rf"((patient|pat|pt|subject|subj|participant|person|respondent|individual)( ?{_NUMBER})?"
+    r"|(record|case|study|sub|child|student|pupil|user|customer|member|employee|voter|volunteer"
+    rf"|nhs|chart|medical record|screening|randomi[sz]ation) ?{_NUMBER}"
+    rf"|id( ?{_NUMBER})?|identifier|usubjid|pid|uid|uuid|mrn|ssn|seqn|eid)"
+)
 DASHES = frozenset(dash * count for dash in "-–—−" for count in range(1, 9))
 # Fair names for a category, so they mean a gap only among numbers.
 GAPS_AMONG_NUMBERS = (
@@ -105,5 +113,14 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def _spaced(name: str) -> str:
+    return name_key(re.sub(r"(?<=[a-z])(?=I[Dd]$)", " ", name))
+
+
+def names_person(name: str) -> bool:
+    """Whether a column's name says that it is a person's id, and not a row's or a site's."""
+    return _PERSON_NAME.fullmatch(_spaced(name)) is not None
+
+
 def has_id_name(name: str) -> bool:
-    return _ID_NAME.fullmatch(name_key(re.sub(r"(?<=[a-z])(?=I[Dd]$)", " ", name))) is not None
+    return _ID_NAME.fullmatch(_spaced(name)) is not None or names_person(name)

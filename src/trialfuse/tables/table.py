@@ -41,6 +41,7 @@ class Schema:
     control: int
     covariates: tuple[Column, ...]
     always: tuple[int, ...] = ()
+    allocating: tuple[int, ...] = ()  # places of covariates on which the chance of an arm depended
 
     @property
     def kind(self) -> Any:
@@ -138,6 +139,7 @@ class RowCount:
     with_gaps: int = 0
     without_weight: int = 0
     in_arms_not_in_trial: int = 0
+    people: int = 0  # where an `id` repeats: how many have the rows that are kept, with drop-outs
 
 
 @dataclass(frozen=True)
