@@ -41,7 +41,7 @@ def with_cell(frame, name, value, row=7):
 )
 def test_the_outcome_is_read_from_its_column(values, kind, levels):
     schema = load(REGISTRY.assign(died=cycled(values))).schema
-    assert (schema.kind, repr(schema.outcome.levels)) == (kind, repr(levels))
+    assert (schema.outcome.kind, repr(schema.outcome.levels)) == (kind, repr(levels))
 
 
 def test_text_is_never_ordered_by_the_alphabet():
@@ -54,7 +54,7 @@ def test_text_is_never_ordered_by_the_alphabet():
         load(frame, levels=order),
         load(frame.assign(died=pd.Categorical(frame.died, order, ordered=True))),
     ):
-        assert dataset.schema.kind == "ordinal"
+        assert dataset.schema.outcome.kind == "ordinal"
         assert dataset.observational.outcome[:3].tolist() == [0, 1, 2]
 
 

@@ -201,7 +201,7 @@ def test_labels_keep_their_order_and_declared_gaps(tmp_path):
         frame, path, variable_value_labels=labels, missing_ranges={"died": [9], "sex": [9]}
     )
     dataset = load(path, treatment=None)
-    assert dataset.schema.kind == "ordinal"
+    assert dataset.schema.outcome.kind == "ordinal"
     assert dataset.schema.outcome.levels == ("mild", "bad", "fatal")
     assert decoded(dataset, "sex") == ["male", "female", "male", "female", None]
     assert "1 row" in found(dataset, "no_outcome")[0].message

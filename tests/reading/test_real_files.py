@@ -26,7 +26,7 @@ def test_one_table_in_each_format(ending):
     path = real(f"formats/pyreadstat_sample.{ending}")
     options = {"outcome": "myord", "treatment": "mylabl"}
     dataset = load(path, covariates=["mychar", "mynum", "mydate", "dtime"], **options)
-    assert dataset.schema.kind == "ordinal"
+    assert dataset.schema.outcome.kind == "ordinal"
     assert (dataset.observational.outcome + 1).tolist() == expected.myord.tolist()
     assert (dataset.observational.arm + 1).tolist() == expected.mylabl.tolist()
     for name in ("mychar", "mynum"):
@@ -79,7 +79,7 @@ def test_expected_values_of_other_files():
 def test_codes_in_the_alphabets_order_are_no_order():
     options = {"outcome": "Col1", "treatment": None}
     path = real("formats/pyreadstat_ordered_category.sav")
-    assert load(path, **options).schema.kind == "categorical"
+    assert load(path, **options).schema.outcome.kind == "categorical"
     ordered = load(path, levels=["low", "medium", "high"], **options)
     assert ordered.observational.outcome.tolist() == [2, 0, 1, 0]
 
@@ -133,7 +133,7 @@ def test_stroke_trial():
 def test_the_post_test_of_the_within_study_comparison_is_pointed_out():
     paths = real("wsc/wsc_selfselected.csv"), real("wsc/wsc_trial200.csv")
     dataset = load(*paths, outcome="mathPost", treatment="mathGrp")
-    assert dataset.schema.kind == "continuous"
+    assert dataset.schema.outcome.kind == "continuous"
     assert [finding.columns for finding in found(dataset, "post_treatment")] == [("vocabPost",)]
 
 

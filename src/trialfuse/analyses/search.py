@@ -69,14 +69,14 @@ def _among_tables(
 
 
 def find_boundary(dataset: Dataset, options: SearchOptions) -> Found:
-    if options.family == "table":
+    if options.tabulated:
         return Found(_among_tables(dataset, options)[0])
     return Found(*_among_regressions(dataset, options))
 
 
 def analyse(dataset: Dataset, options: Options) -> tuple[Analysis, Found]:
     """Search the observational table. The rest of the analysis is computed as it is asked for."""
-    if options.family == "table":
+    if options.tabulated:
         return _analyse_tables(dataset, options)
     record, searched = _among_regressions(dataset, options)
     backend = RegressionBackend(searched.problem, options, searched.search, searched.columns())

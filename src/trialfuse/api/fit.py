@@ -227,7 +227,7 @@ class Fit(Result, FitViews):
         frame = pd.DataFrame(found, index, ["estimate", "lower", "upper", "probability_higher"])
         # More of a middle or unordered level is neither better nor worse.
         rising, falling = np.all(np.diff(weights) >= 0), np.all(np.diff(weights) <= 0)
-        if better and schema.kind != "categorical" and (rising or falling):
+        if better and schema.outcome.is_ordered and (rising or falling):
             good = bool(rising) == (better == "higher")
             frame["probability_better"] = found[:, 3] if good else 1 - found[:, 3]
         return frame

@@ -192,7 +192,7 @@ def prior_check(given: PriorCheckArguments) -> PriorCheck:
     implied = tuple(implied_by(prior, dataset, chosen) for prior in shown)
     refitted = None
     if dataset.trial is not None if given.sensitivity is None else given.sensitivity:
-        usable = [p for p in shown if chosen.family != "table" or isinstance(p, AdaptivePrior)]
+        usable = [p for p in shown if not chosen.tabulated or isinstance(p, AdaptivePrior)]
         refitted = prior_sensitivity(dataset, chosen, _rescaled(chosen.prior) + usable)
     chance = chance_name(dataset.schema, median_outcome(dataset))
     return PriorCheck(chance, implied, refitted, Description.of(dataset))

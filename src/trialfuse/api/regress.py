@@ -135,7 +135,7 @@ def regress(given: RegressArguments) -> Posterior:
     >>> terms = posterior.summary()
     """
     options = narrowed(given, ModelOptions)
-    if options.family == "table":
+    if options.tabulated:
         raise InputError(
             "A table of counts has no coefficients to report. Leave out `family`, or use"
             " family='table' with `markov_boundary` or `fit`."

@@ -58,7 +58,7 @@ def type_covariates(
 ) -> tuple[list[Column], list[Floats]]:
     """The covariates that could be read, and each table's (covariates, rows) values."""
     places = np.array([plain_places(table, names) for table in tables], dtype=int)
-    plain = (places >= 0).all(axis=0) & (roles.family != "table")
+    plain = (places >= 0).all(axis=0) & (not roles.tabulated)
     typed = (
         Column(name)
         if is_plain and name not in roles.factors
@@ -97,7 +97,7 @@ def _type_or_report(
 def _type_covariate(
     tables: Sequence[RawTable], name: str, roles: Roles, findings: Findings
 ) -> Column:
-    forced = name in roles.factors or roles.family == "table"
+    forced = name in roles.factors or roles.tabulated
     if not forced and all(dates.are_stamps(table, name) for table in tables):
         return Column(name, date_format=dates.ISO)
     if not forced and all(quick_numbers(table, name) is not None for table in tables):
@@ -196,7 +196,7 @@ def _type_factor(parts: Sequence[Cells], roles: Roles, findings: Findings) -> Co
     distinct = max(len(cells.values) for cells in parts)
     rows = max(int(cells.counts.sum()) for cells in parts)
     if distinct > max(2 * FEW_VALUES, rows / 2) and name not in (*roles.factors, *roles.trusted):
-        if roles.family == "table" and are_numbers(parts):
+        if roles.tabulated and are_numbers(parts):
             raise InputError(
                 f"Column {name!r} has {distinct:,} different numbers, but the table family needs "
                 "categories. Group its values, or choose another `family`."

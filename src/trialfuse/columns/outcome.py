@@ -28,12 +28,12 @@ from trialfuse.columns.numeric import (
     without_number_gaps,
 )
 from trialfuse.errors import InputError
+from trialfuse.outcomes.kinds import Kind
 from trialfuse.reading.raw import RawTable
 from trialfuse.tables.findings import Findings, catalogue
 from trialfuse.tables.limits import MAX_OUTCOME_LEVELS
 from trialfuse.tables.roles import Roles
 from trialfuse.tables.spelling import is_gap, listed, tidy, value_key
-from trialfuse.tables.table import OutcomeKind
 
 catalogue(
     {
@@ -53,7 +53,7 @@ catalogue(
 
 def type_outcome(
     tables: Sequence[RawTable], roles: Roles, findings: Findings
-) -> tuple[OutcomeKind, Typed]:
+) -> tuple[Kind, Typed]:
     name = roles.outcome
     if roles.levels is not None and roles.family == "continuous":
         raise InputError(f"A continuous outcome has no levels. Drop `levels` for {name!r}.")
@@ -97,7 +97,7 @@ def _refuse_other_coding(parts: Sequence[Cells]) -> None:
         raise InputError(mismatch_between(parts))
 
 
-def _continuous(tables: Sequence[RawTable], typed: Typed) -> tuple[OutcomeKind, Typed]:
+def _continuous(tables: Sequence[RawTable], typed: Typed) -> tuple[Kind, Typed]:
     for table, numbers in zip(tables, typed[1], strict=True):
         refuse_infinite(table, typed[0].name, numbers)
     return "continuous", typed
@@ -115,9 +115,7 @@ def _is_short_scale(parts: Sequence[Cells], roles: Roles) -> bool:
     return few and (recurring or max(whole) - min(whole) <= FEW_VALUES)
 
 
-def _discrete(
-    parts: Sequence[Cells], roles: Roles, findings: Findings
-) -> tuple[OutcomeKind, Typed]:
+def _discrete(parts: Sequence[Cells], roles: Roles, findings: Findings) -> tuple[Kind, Typed]:
     name = roles.outcome
     _refuse_too_many(name, max(len(cells.values) for cells in parts), 10 * MAX_OUTCOME_LEVELS)
     if roles.levels is None:
@@ -198,7 +196,7 @@ def _own_order(parts: Sequence[Cells], levels: Sequence[Label]) -> Sequence[Labe
 
 def _kind(
     name: str, levels: Sequence[Label], ordered: bool, roles: Roles, findings: Findings
-) -> OutcomeKind:
+) -> Kind:
     family = None if roles.family == "table" else roles.family
     if family == "binary" and len(levels) > 2:
         raise InputError(

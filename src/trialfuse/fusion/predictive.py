@@ -90,13 +90,18 @@ class Draws:
         shocks = Noise(factor).normal(keys, (len(slopes) // 2, len(errors))).transpose(1, 2, 0)
         return slopes.mT @ (np.stack([shocks, -shocks], 1).reshape(-1, *errors.shape) * errors)
 
+    def linear(self, values: Floats, arms: Sequence[int]) -> Floats:
+        """(arms, draws, predictors, rows): the linear predictors of complete rows."""
+        eta = self._predictors(self.points, values, arms)
+        for factor in self.basis.level_errors.keys() & self.basis.owners[self.columns].tolist():
+            eta += self._level_error(factor, values[factor].astype(np.intp))
+        return eta
+
     def responses(self, table: Table, arms: Sequence[int]) -> Floats:
         own = np.tile(self.points[:, : self.family.own_count], (len(arms), 1))
 
         def complete(values: Floats) -> Floats:
-            eta = self._predictors(self.points, values, arms)
-            for factor in self.basis.level_errors.keys() & self.basis.owners[self.columns].tolist():
-                eta += self._level_error(factor, values[factor].astype(np.intp))
+            eta = self.linear(values, arms)
             response = self.family.response(eta.reshape(len(own), *eta.shape[2:]), own)
             return response.reshape(*eta.shape[:2], *response.shape[1:])
 

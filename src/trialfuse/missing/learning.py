@@ -34,7 +34,7 @@ def learn_joint(dataset: Dataset, registered: Mask, wide: Collection[int]) -> Jo
     coding = fit_coding(levels, margins)
     fitter = JointFitter(table, schema, coding, registered)
     joint = fitter.joint(registered)
-    if has_gaps and schema.kind == "continuous" and joint.guide.is_sharp:
+    if has_gaps and not schema.outcome.levels and joint.guide.is_sharp:
         joint = fitter.with_raw_guide(joint)
     if registered.all():
         return joint

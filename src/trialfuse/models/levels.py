@@ -103,7 +103,7 @@ class _Pilot:
         codes = [factor.codes(table) for factor in self.factors]
         effects = [factor.centres[:, at] for factor, at in zip(self.factors, codes, strict=True)]
         eta, own = predictors(self.family, self.point, self.matrix(table))
-        rows = self.family.derivatives(table.outcome, eta + sum(effects), own)
+        rows = self.family.derivatives(table.outcome_columns, eta + sum(effects), own)
         curvature = np.abs(rows.curvature_diagonal()[0])
         return codes, [
             np.stack([rows.score[0] + curvature * effect, curvature]) * factor.counted[at]
@@ -139,7 +139,7 @@ class _Pilot:
         for part in in_slices(table):
             offset = np.sum(self.left_out(part), axis=0)
             matrix = np.vstack([self.matrix(part), np.zeros(len(part))])
-            blocks.append(Block(matrix, part.outcome, part.weights, offset=offset))
+            blocks.append(Block(matrix, part.outcome_columns, part.weights, offset=offset))
         columns = np.arange(len(matrix) - 1)[None]
         ridge = np.where(np.arange(size) < family.own_count + family.predictors, 0.01, 1.0)[None]
 
@@ -218,7 +218,7 @@ def _leading_columns(family: Family, basis: Basis, table: Table, origin: Floats)
     rows = table.take(slice(None, None, 1 + len(table) * len(basis.centres) // 2**22))
     main, owners = basis.main_with_gaps(rows.values, 0.0)
     at = predictors(family, origin[None], np.ones((1, len(rows))))
-    scores = family.derivatives(rows.outcome, *at).score[0] * rows.weights
+    scores = family.derivatives(rows.outcome_columns, *at).score[0] * rows.weights
     spreads = main.std(axis=1)
     slopes = np.linalg.norm(main @ scores.T, axis=1) / np.maximum(spreads, 1e-300)
     order = np.argsort(-slopes, kind="stable")
@@ -246,7 +246,7 @@ def fit_level_effects(
         return parts.fold(function, operator.add, "Summing by level") if parts else function(sample)
 
     few = sample.take(slice(None, None, 1 + len(sample) // _PILOT_ROWS))
-    origin = family.start(few.outcome, few.weights)
+    origin = family.start(few.outcome_columns, few.weights)
     people = [
         total(partial(_people, covariate, basis.codes[covariate].shape[1] - 1, basis.base_width))
         for covariate in covariates

@@ -102,7 +102,7 @@ def expansions(family: Family, columns: Ints, points: Floats, block: Block) -> Q
     padding, own = len(block.matrix) - 1, family.own_count
     widths = (columns != padding).sum(axis=1)
     values_per_row = columns.shape[1] * family.predictors + 3 * own
-    step = max(1, _CACHED_VALUES // (values_per_row * len(block.outcome)))
+    step = max(1, _CACHED_VALUES // (values_per_row * block.matrix.shape[1]))
     for first in range(0, len(points), step):
         part = slice(first, first + step)
         width = widths[part].max()

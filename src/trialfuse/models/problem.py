@@ -66,7 +66,9 @@ class Problem:
     def regression_on(self, table: Table, purpose: Purpose) -> Regression:
         blocks = encode(table, self.basis, lambda: self.gaps, purpose, self.left_out(purpose))
         rows = MemoryRows(tuple(blocks))
-        return Regression(self.model, rows, self.model.family.start(table.outcome, table.weights))
+        return Regression(
+            self.model, rows, self.model.family.start(table.outcome_columns, table.weights)
+        )
 
     @cached_property
     def observational(self) -> Regression:
@@ -102,8 +104,7 @@ class Problem:
 
 def outcome_family(dataset: Dataset, normal_scale: float | None = None) -> Family:
     found = dataset.outcome_moments
-    centre, spread = found.centres[0], found.spreads[0]
-    return dataset.schema.outcome.family(float(centre), float(spread) or 1.0, normal_scale)
+    return dataset.schema.outcome.family(found.centres, found.spreads, normal_scale)
 
 
 def _level_effects(dataset: Dataset, basis: Basis, family: Family) -> dict[Purpose, LevelEffects]:

@@ -28,7 +28,7 @@ class Block:
     likelihood is the weighted sum over them."""
 
     matrix: Floats  # (columns + 1, completions * rows)
-    outcome: Floats  # (completions * rows,)
+    outcome: Floats  # (..., completions * rows): see `Table.outcome_columns`
     weights: Floats  # (rows,)
     log_shares: Floats | None = None  # (completions, rows); None for complete rows
     offset: Floats | None = None  # (predictors, completions * rows), added in `expansions`
@@ -83,7 +83,7 @@ def _collapsed(table: Table) -> Table:
     """Equal rows as one, with their weights summed, where a sample shows that it pays."""
 
     def stacked(part: Table) -> Floats:
-        return np.nan_to_num(np.vstack([part.outcome, part.arm, part.values]), nan=np.inf)
+        return np.nan_to_num(np.vstack([part.outcome_columns, part.arm, part.values]), nan=np.inf)
 
     if len(table) < 4096:
         return table
@@ -97,7 +97,7 @@ def _collapsed(table: Table) -> Table:
     cells = cells[:, order]
     firsts = np.flatnonzero(np.append(True, (cells[:, 1:] != cells[:, :-1]).any(axis=0)))
     kept = table.take(order[firsts])
-    return Table(kept.outcome, kept.arm, kept.values, np.add.reduceat(table.weights[order], firsts))
+    return replace(kept, weights=np.add.reduceat(table.weights[order], firsts))
 
 
 def _even_slices(count: int, most: int) -> Iterator[slice]:
@@ -130,7 +130,7 @@ def encode(
             values = filled.values[:, part].transpose(0, 2, 1).reshape(len(table.values), -1)
             yield Block(
                 basis.matrix(values, np.tile(incomplete.arm[part], copies), observational),
-                np.tile(incomplete.outcome[part], copies),
+                np.tile(incomplete.outcome_columns[..., part], copies),
                 incomplete.weights[part],
                 np.ascontiguousarray(filled.log_weights[part].T),
             )
@@ -138,7 +138,9 @@ def encode(
     if len(basis.trial_only):
         table = replace(table, values=np.nan_to_num(table.values))
     for rows in in_slices(table):
-        yield Block(basis.matrix(rows.values, rows.arm, observational), rows.outcome, rows.weights)
+        yield Block(
+            basis.matrix(rows.values, rows.arm, observational), rows.outcome_columns, rows.weights
+        )
 
 
 @dataclass(frozen=True)

@@ -61,6 +61,7 @@ class Multinomial(Family):
 
 class Categorical(Levelled):
     kind, likelihood = "categorical", Multinomial
+    model_name = "multinomial logistic regression"
 
     @property
     def scores(self) -> None:

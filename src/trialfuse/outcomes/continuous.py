@@ -63,9 +63,15 @@ class Linear(Family):
     def observed(self, outcome: Floats) -> Floats:
         return outcome[None]
 
-    def sample(self, eta: Floats, own: Floats, rng: np.random.Generator) -> Floats:
-        noise = self.unit(own)[:, None, None] * rng.standard_normal(eta.shape)
-        return self.response(eta + noise, own)[:, 0]
+    def chances_below(self, edges: Floats, outcome: Floats, eta: Floats, own: Floats) -> Floats:
+        from scipy.special import ndtr
+
+        deviation = self._step * self.unit(own)[:, None, None]
+        return ndtr((edges[:, None] - self.response(eta, own)) / deviation)
+
+    def moments(self, outcome: Floats, eta: Floats, own: Floats) -> tuple[Floats, Floats]:
+        means = self.response(eta, own)[:, 0]
+        return means, np.broadcast_to((self._step * self.unit(own)[:, None]) ** 2, means.shape)
 
     def start(self, outcome: Floats, weights: Floats) -> Floats:
         return np.array([0.0, (np.average(outcome, weights=weights) - self._origin) / self._step])

@@ -1,12 +1,14 @@
 """What a regression family supplies: its likelihood as a function of its linear predictors.
 
-Shapes, throughout: `outcome` (rows,), `eta` (batch, predictors, rows), `own` (batch, own_count).
+Shapes, throughout: `eta` is (batch, predictors, rows) and `own` (batch, own_count). `outcome` is
+(rows,) or, where the table has further columns of the outcome, (1 + further columns, rows).
 A batch holds several subsets or several draws. Own parameters are unconstrained.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
@@ -79,6 +81,11 @@ class Family(ABC):
     spread: float = 1.0
     normal_scale: float | None = None
 
+    @classmethod
+    def fitting(cls, centres: Floats, spreads: Floats, **fields: Any) -> Self:
+        """For a table in which the outcome's columns have these means and deviations."""
+        return cls(centre=float(centres[0]), spread=float(spreads[0]) or 1.0, **fields)
+
     @property
     def predictors(self) -> int:
         return 1
@@ -111,10 +118,14 @@ class Family(ABC):
         """(outputs, rows): the quantity whose expectation is the `response`."""
         return (outcome == np.arange(self.level_count)[:, None]).astype(float)
 
-    def sample(self, eta: Floats, own: Floats, rng: np.random.Generator) -> Floats:
-        """(batch, rows): simulated outcomes."""
-        below = np.cumsum(self.response(eta, own), axis=1)[:, :-1]
-        return (rng.random(eta[:, :1].shape) > below).sum(axis=1).astype(float)
+    def chances_below(self, edges: Floats, outcome: Floats, eta: Floats, own: Floats) -> Floats:
+        """(batch, edges, rows): the chance that an outcome without levels is at most each edge.
+        Only the further columns of `outcome` are read."""
+        raise NotImplementedError
+
+    def moments(self, outcome: Floats, eta: Floats, own: Floats) -> tuple[Floats, Floats]:
+        """(batch, rows) each: the mean and the variance of that distribution."""
+        raise NotImplementedError
 
     def own_prior(self, own: Floats, jacobian: bool = True) -> tuple[Floats, Floats, Floats]:
         """The own parameters' normalized log prior, its gradient and its curvature.

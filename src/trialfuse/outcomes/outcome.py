@@ -14,6 +14,7 @@ from trialfuse.column import Column, Label
 from trialfuse.outcomes.family import Family
 from trialfuse.outcomes.measures import Measure, mean_difference, risk_difference
 
+_ONE = np.ones(1)
 _LEAST_CHANCE = 1e-12  # keeps one confident miss from making a log loss infinite
 _LEAST_LINKED = 1e-9  # keeps the link of a response at the edge of its range finite
 
@@ -65,10 +66,13 @@ class Outcome(ABC):
         return list(zip(self.levels, np.eye(self.outputs), strict=True))
 
     def family(
-        self, centre: float = 0.0, spread: float = 1.0, normal_scale: float | None = None
+        self, centres: Floats = _ONE, spreads: Floats = _ONE, normal_scale: float | None = None
     ) -> Family:
-        """The likelihood, for a table in which the outcome has this centre and spread."""
-        return self.likelihood(len(self.levels), centre, spread, normal_scale)
+        """The likelihood, for a table in which its columns have these means and deviations."""
+        levels = len(self.levels)
+        return self.likelihood.fitting(
+            centres, spreads, level_count=levels, normal_scale=normal_scale
+        )
 
     @abstractmethod
     def measures(self, better: str | None = None) -> list[Measure]:
@@ -124,7 +128,6 @@ class Levelled(Outcome):
     range = (0.0, 1.0)
     loss_name = "log loss"
     link_note = "The same odds ratio changes a middling risk more than a very low or high one"
-    model_name = "multinomial logistic regression"
     in_percent = shown_by_level = True
 
     def by_level(self) -> list[Measure]:

@@ -1,5 +1,7 @@
 """What only the fit can tell about the data, beside what their checks found."""
 
+import numpy as np
+
 from trialfuse.fusion.analysis import Analysis
 from trialfuse.inference.adjustable import lopsided_gaps
 from trialfuse.prior_choice import NormalPrior
@@ -35,6 +37,7 @@ def cautions(analysis: Analysis) -> Findings:
         findings.warn(NOT_PROPORTIONAL, outcome)
     moments = dataset.outcome_moments
     size = max(abs(moments.centres[0]), moments.spreads[0])
-    if isinstance(prior, NormalPrior) and schema.kind == "continuous" and size > 3 * prior.scale:
+    in_own_units = np.isinf(schema.outcome.range).all()  # of the coefficients
+    if isinstance(prior, NormalPrior) and in_own_units and size > 3 * prior.scale:
         findings.warn("narrow_prior", outcome, scale=prior.scale)
     return findings

@@ -21,7 +21,7 @@ class Description:
 
     @property
     def family(self) -> str:
-        return self.schema.roles.family or self.schema.kind
+        return self.schema.roles.family or self.schema.outcome.kind
 
     def names(self, covariates: "list[int] | tuple[int, ...]") -> tuple[str, ...]:
         return tuple(self.schema.covariates[index].name for index in covariates)

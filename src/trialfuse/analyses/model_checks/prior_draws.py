@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
-from trialfuse.analyses.model_checks.bands import chances_below
 from trialfuse.arrays import Floats, systematic_sample
 from trialfuse.models.counts.cells import build_table_problem
 from trialfuse.models.likelihood import predictors
@@ -13,6 +13,7 @@ from trialfuse.models.model import Model
 from trialfuse.models.problem import build_problem
 from trialfuse.options import ModelOptions
 from trialfuse.outcomes.ordinal import ProportionalOdds
+from trialfuse.outcomes.outcome import Levelled
 from trialfuse.prior_choice import AdaptivePrior, NormalPrior
 from trialfuse.tables.table import Dataset, Table
 
@@ -57,11 +58,6 @@ def median_outcome(dataset: Dataset) -> float:
     return float(np.quantile(table.outcome, 0.5, weights=table.weights, method="inverted_cdf"))
 
 
-def _shown(responses: Floats, kind: str) -> Floats:
-    """From (draws, levels, rows): each level's chance or, if ordered, that of passing each cut."""
-    return responses if kind == "categorical" else responses[:, :0:-1].cumsum(axis=1)
-
-
 def _regression_chances(
     dataset: Dataset, options: ModelOptions, rng: np.random.Generator
 ) -> Iterator[Floats]:
@@ -74,11 +70,10 @@ def _regression_chances(
     median = np.array([median_outcome(dataset)])
     for _ in range(_ROUNDS):
         eta, own = predictors(family, prior_points(problem.model, _DRAWS_AT_ONCE, rng), matrix)
-        responses = family.response(eta, own)
-        if dataset.schema.kind == "continuous":
-            yield 1 - chances_below(family, responses, own, median)
+        if isinstance(outcome := dataset.schema.outcome, Levelled):
+            yield outcome.chances(family.response(eta, own))
         else:
-            yield _shown(responses, dataset.schema.kind)
+            yield 1 - family.chances_below(median, people.outcome_columns, eta, own)
 
 
 def _table_chances(
@@ -89,13 +84,13 @@ def _table_chances(
     count = problem.prior_count(tuple(range(len(dataset.schema.covariates))))
     for _ in range(_ROUNDS):
         cells = rng.dirichlet(np.full(problem.levels, count), (_DRAWS_AT_ONCE, 10))
-        yield _shown(cells.mT, dataset.schema.kind)
+        yield cast(Levelled, dataset.schema.outcome).chances(cells.mT)
 
 
 def implied_by(prior: Prior, dataset: Dataset, options: ModelOptions) -> Implied:
     """For the model with the treatment and every covariate, a regression's in straight lines."""
     linear = ModelOptions(outcome=options.outcome, seed=options.seed)
-    is_table = options.family == "table" and isinstance(prior, AdaptivePrior)
+    is_table = options.tabulated and isinstance(prior, AdaptivePrior)
     source = _table_chances if is_table else _regression_chances
     counts, ends = np.zeros(BINS), np.zeros(2)
     for chances in source(

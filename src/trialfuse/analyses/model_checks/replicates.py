@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from trialfuse import progress
-from trialfuse.analyses.model_checks.bands import chances_below, residual_deviations
 from trialfuse.arrays import Floats, Ints, softmax
 from trialfuse.fusion.predictive import Draws
 from trialfuse.fusion.table_draws import TableDraws
@@ -33,7 +32,7 @@ class _Quantities:
 
     schema: Schema
     posterior: Posterior
-    edges: Floats  # of a continuous outcome's bands
+    edges: Floats  # of the bands of an outcome without levels
 
     @property
     def levels(self) -> list[str]:
@@ -54,16 +53,19 @@ class _Quantities:
 
     def _of_complete(self, rows: Table, arm: int) -> Floats:
         """(mean and mean square, draws, quantities, rows)."""
-        chances, means, squares = self.posterior.responses(rows, [arm])[0], [], []
-        if not self.schema.outcome.levels:
-            assert isinstance(self.posterior, Draws)
-            family = self.posterior.family
-            own = self.posterior.points[:, : family.own_count]
-            means, squares = [chances], [chances**2 + residual_deviations(family, own) ** 2]
-            below = chances_below(family, chances, own, self.edges)
+        posterior, outcome = self.posterior, self.schema.outcome
+        if outcome.levels:
+            chances, means, squares = posterior.responses(rows, [arm])[0], [], []
+            if (scores := outcome.scores) is not None:
+                means, squares = ([(scores**power @ chances)[:, None]] for power in (1, 2))
+        else:
+            assert isinstance(posterior, Draws)
+            family, eta = posterior.family, posterior.linear(rows.values, [arm])[0]
+            given = rows.outcome_columns, eta, posterior.points[:, : family.own_count]
+            mean, variance = (moment[:, None] for moment in family.moments(*given))
+            means, squares = [mean], [mean**2 + variance]
+            below = family.chances_below(self.edges, *given)
             chances = np.diff(below, axis=1, prepend=0.0, append=1.0)
-        elif (scores := self.schema.outcome.scores) is not None:
-            means, squares = ([(scores**power @ chances)[:, None]] for power in (1, 2))
         return np.stack([np.concatenate([chances, *last], axis=1) for last in (means, squares)])
 
     def moments(self, rows: Table, arm: int, purpose: Purpose) -> Floats:

@@ -65,7 +65,7 @@ def headline(seed: int, scenario: str, bias: Bias) -> Measures:
         adjusted = true_value(measures[1], adjusted_means(one))
         conflict = np.nan
         if bias == 0:
-            draws = average_draws(registry, means.trial, 2, schema.kind != "continuous")
+            draws = average_draws(registry, means.trial, 2, bool(schema.outcome.levels))
             expected = mean_responses(registry, means.trial, 2)
             verdict = judge(Estimators(schema, means, draws, draws), expected, None)
             conflict = verdict.label == "conflict"
