@@ -41,33 +41,24 @@ def test_no_id_or_quoted_cell_is_saved(saved):
     assert "Left out 1 row of notes" in str(tf.load(path))
 
 
-def test_of_the_values_only_each_covariates_sorted_quantiles_are_saved(saved):
-    sim, fit, path = saved
+def test_no_value_of_anyone_is_saved(saved):
+    sim, _, path = saved
     text, arrays = contents(path)
     assert not any({2003, 211, 2214} & set(array.shape) for array in arrays)
-    quantiles = fit.record.predictor.fused.gaps.joint.coding.quantiles
-    assert quantiles.shape == (3, 101) and (np.diff(quantiles) >= 0).all()
-    others = [array.ravel() for array in arrays if not np.array_equal(array, quantiles)]
-    assert len(others) == len(arrays) - 1
-    numbers = np.concatenate([*others, list(map(float, re.findall(r"-?\d+\.\d{6,}", text)))])
+    written = list(map(float, re.findall(r"-?\d+\.\d{6,}", text)))
+    numbers = np.concatenate([*(array.ravel() for array in arrays), written])
     for table in (sim.observational, sim.trial):
-        assert not table[sim.outcome].isin(numbers).any()
-        # A curve runs from the 5th to the 95th percentile.
-        assert table[sim.covariates].isin(numbers).sum().max() <= 2
+        assert (
+            not table[[sim.outcome, *sim.covariates]]
+            .isin(numbers[numbers == numbers])
+            .any(axis=None)
+        )
 
 
 def test_saving_a_table_model_warns(tmp_path):
     with pytest.warns(UserWarning, match="small cells are as good as rows") as caught:
         fitted("table").save(tmp_path / "m.tfz")
     assert caught[0].filename == __file__
-
-
-def test_saving_warns_if_the_quantiles_are_as_many_as_the_rows(tmp_path):
-    sim = tf.simulate(observational_rows=300, trial_rows=40, covariates=2, relevant=1)
-    lone = sim.covariates[1]
-    fit = tf.fit(sim.observational.drop(columns=lone), sim.trial, **sim.roles)
-    with pytest.warns(UserWarning, match=f"those of '{lone}' list many"):
-        fit.save(tmp_path / "m.tfz", validate=False)
 
 
 @pytest.mark.filterwarnings("error")

@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from trialfuse.arrays import Floats, Ints, Mask
+from trialfuse.disclosure import shared_quantiles
 
 KNOTS = np.linspace(-5.0, 5.0, 101)
 _STEP = KNOTS[1] - KNOTS[0]
@@ -53,7 +54,7 @@ class Coding:
             elif scored:
                 features[start] = np.interp(np.fmax(cells, knots[0]), knots, scores[column])
             else:
-                features[start] = (np.fmax(cells, knots[0]) - centres[column]) / scales[column]
+                features[start] = np.nan_to_num(cells - centres[column]) / scales[column]
         return features
 
     def spreads(self) -> tuple[Floats, Floats]:
@@ -88,8 +89,9 @@ class Coding:
         )
         distances = (_FINE_SCORES[:, None] - KNOTS) / max(deviation, _STEP)
         density = np.exp(-0.5 * distances**2) @ heights
-        return _quantiles(
+        return shared_quantiles(
             np.concatenate([values, self.score_values(np.array(column), _FINE_SCORES)]),
+            _SHARES_BELOW,
             np.concatenate([weights, density * heights.sum() / density.sum()]),
         )
 
@@ -117,22 +119,16 @@ def fit_coding(levels: list[int], sources: list[tuple[Floats, Floats]]) -> Codin
     """For each covariate: its number of levels (0 for a number), and its values and weights."""
     level_counts = np.array(levels, np.intp)
     quantiles = np.zeros((len(level_counts), len(KNOTS)))
+    whole = np.ones(len(level_counts), dtype=bool)
     for column in np.flatnonzero(level_counts == 0):
-        quantiles[column] = _quantiles(*sources[column])
+        values, weights = sources[column]
+        quantiles[column] = shared_quantiles(values, _SHARES_BELOW, weights)
+        whole[column] = not (values % 1 > 0).any()
     two_valued = np.count_nonzero(np.diff(quantiles), axis=1) == 1
     sizes = np.where(level_counts > 1, level_counts, 2 * two_valued)
-    whole = (quantiles == np.rint(quantiles)).all(axis=1)
     for column in np.flatnonzero(sizes == 0):
         quantiles[column] = _with_tails(quantiles[column], *sources[column])
     return Coding(sizes, level_counts > 0, whole, quantiles)
-
-
-def _quantiles(values: Floats, weights: Floats) -> Floats:
-    order = np.argsort(values)[: np.count_nonzero(values == values)]
-    if not len(order):
-        return np.zeros(len(KNOTS))
-    cumulative = np.cumsum(weights[order])
-    return values[order[np.searchsorted(cumulative, _SHARES_BELOW * cumulative[-1])]]
 
 
 def _with_tails(quantiles: Floats, values: Floats, weights: Floats) -> Floats:

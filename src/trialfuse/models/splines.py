@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trialfuse.arrays import Floats
+from trialfuse.disclosure import shared_quantiles
 
 _KNOT_QUANTILES = np.array([0.05, 0.275, 0.5, 0.725, 0.95])
 _GRID = 200
@@ -44,16 +45,7 @@ def _powers(values: Floats, knots: Floats) -> Floats:
 
 def quantile_grid(values: Floats, weights: Floats | None) -> Floats | None:
     """Evenly spaced quantiles of one covariate, or None if it has too few values to curve."""
-    share = (np.arange(_GRID) + 0.5) / _GRID
-    known = np.count_nonzero(~np.isnan(values))
-    if known == 0:
-        return None
-    if weights is None:
-        grid = np.sort(values)[(share * known).astype(int)]
-    else:
-        order = np.argsort(values)[:known]
-        cumulative = np.cumsum(weights[order])
-        grid = values[order[np.searchsorted(cumulative, share * cumulative[-1], side="right")]]
+    grid = shared_quantiles(values, (np.arange(_GRID) + 0.5) / _GRID, weights)
     return grid if np.count_nonzero(np.diff(grid)) + 1 >= _FEWEST_VALUES else None
 
 

@@ -99,6 +99,7 @@ def curve_panels(record: FitRecord, curves: Sequence[Curve], change: bool = Fals
     panels share one scale, so that covariates can be compared."""
     schema = record.description.schema
     arms = [arm for arm in range(schema.arm_count) if not (change and arm == schema.control)]
+    curves = [curve for curve in curves if curve.values]
     curves = sorted(curves, key=lambda curve: not curve.continuous)  # like beside like
     tables = [(c.effects if change else c.means)[arms] * scale(record) for c in curves]
     shared = np.concatenate([np.empty(0), *(table.ravel() for table in tables)])

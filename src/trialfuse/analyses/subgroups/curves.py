@@ -7,6 +7,7 @@ import numpy as np
 
 from trialfuse.arrays import Floats, systematic_sample
 from trialfuse.column import Label
+from trialfuse.disclosure import FEWEST_PEOPLE, shared_quantiles, tally
 from trialfuse.fusion.analysis import Analysis
 from trialfuse.fusion.effects import mean_responses
 from trialfuse.fusion.prediction import Predictor
@@ -102,16 +103,15 @@ def _grid(dataset: Dataset, index: int) -> tuple[Floats, bool, int]:
     assert dataset.trial is not None
     tables = (dataset.observational, dataset.trial)
     values = np.concatenate([table.values[index] for table in tables])
-    known = ~np.isnan(values)
-    distinct, places = np.unique(values[known], return_inverse=True)
-    counts = np.bincount(places, np.concatenate([table.weights for table in tables])[known])
+    weights = np.concatenate([table.weights for table in tables])
+    distinct, people = tally(values, weights)
     if dataset.schema.covariates[index].is_factor or len(distinct) <= _POINTS // 2:
-        commonest = np.sort(np.argsort(-counts, kind="stable")[:_POINTS])
-        return distinct[commonest], False, len(distinct) - len(commonest)
-    # The extremes are single people's values, and the model knows little there.
-    low, high = np.quantile(distinct, [0.05, 0.95], weights=counts, method="inverted_cdf")
+        commonest = np.sort(np.argsort(-people, kind="stable")[:_POINTS])
+        shown = commonest[people[commonest] >= FEWEST_PEOPLE]
+        return distinct[shown], False, len(distinct) - len(shown)
+    low, high = shared_quantiles(values, [0.05, 0.95], weights)  # the model knows little beyond
     if low == high:
-        low, high = np.quantile(distinct, [0.05, 0.95])
+        low, high = shared_quantiles(values, [0.0, 1.0], weights)
     return np.linspace(low, high, _POINTS), True, 0
 
 
@@ -119,6 +119,8 @@ def _curve(record: FitRecord, dataset: Dataset, people: Table, index: int) -> Cu
     schema, weights = dataset.schema, followed_weights(record)
     column, arms = schema.covariates[index], range(schema.arm_count)
     grid, continuous, omitted = _grid(dataset, index)
+    if not len(grid):  # every level is rare
+        return Curve(column.name, (), False, omitted, *np.empty((2, len(arms), 0, 3)))
 
     def along(posterior: Predictive) -> _Tabulated:
         few, values, found = posterior.thinned(_DRAWS), people.values.copy(), []

@@ -6,6 +6,7 @@ import numpy as np
 
 from trialfuse.arrays import Floats, Mask
 from trialfuse.column import Column, Label
+from trialfuse.disclosure import shared_quantiles
 from trialfuse.tables.spelling import tidy
 
 _MOST_VALUES = 4
@@ -14,7 +15,7 @@ _MOST_VALUES = 4
 def thirds(values: Floats, weights: Floats) -> tuple[Floats, list[Mask]]:
     """The cuts, and who lies between them. Ties leave fewer than three parts."""
     known = ~np.isnan(values)
-    cuts = np.quantile(values[known], [1 / 3, 2 / 3], weights=weights[known], method="inverted_cdf")
+    cuts = shared_quantiles(values, [1 / 3, 2 / 3], weights)
     cuts = np.unique(cuts[cuts < values[known].max()])
     places = np.searchsorted(cuts, values)
     return cuts, [known & (places == place) for place in range(len(cuts) + 1)]
