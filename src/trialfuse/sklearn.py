@@ -93,7 +93,7 @@ class MarkovBoundarySelector(SelectorMixin, BaseEstimator):
             covariates="all",
             always=_named(self.always, names),
             factors=_named(self.factors, names),
-            trusted=names,  # a feature that gives the target away is the best one here
+            trusted=[*names, outcome],  # a feature that gives the target away is the best one here
             splines=self.splines,
             interactions=self.interactions,
             prior=self.prior or AdaptivePrior(),

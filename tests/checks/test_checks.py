@@ -51,9 +51,9 @@ def test_a_named_copy_stops_a_fit_unless_trusted():
     assert names(load(registry, covariates=["alive"])) == ["alive"]
 
 
-def test_separation_twins_and_scale_are_sound():
+def test_twins_and_scale_are_sound():
     columns = {"twin": lambda f: f.blood_pressure, "huge": lambda f: f.blood_pressure * 1e6}
-    dataset = load(*both(died=lambda f: (f.blood_pressure > 120) * 1, **columns))
+    dataset = load(*both(**columns))
     assert names(dataset) == [*SOUND, "twin", "huge"]
     assert {finding.severity for finding in dataset.findings} <= {"note"}
 
@@ -102,16 +102,17 @@ def test_sound_trials_pass():
         ([*range(40, 90)] * 19 + [-99] * 50, [-99]),
         ([*range(10)] * 100, None),
         ([*range(50, 100)] * 20, None),
-        ([-1, 0, 1, 2] * 250, None),
+        ([-2, -1, 0, 1, 2] * 200, None),
     ],
 )
-def test_missing_value_codes_are_pointed_out(values, codes):
+def test_missing_value_codes_are_asked_about(values, codes):
     for name in ("age", "died"):
-        messages = [
-            f.message for f in found(load(REGISTRY.assign(**{name: values})), "missing_code")
-        ]
-        assert len(messages) == bool(codes)
-        assert not codes or f"missing={{'{name}': {codes}}}" in messages[0]
+        frame = REGISTRY.assign(**{name: values})
+        if codes:
+            with pytest.raises(InputError, match=rf"missing=\{{'{name}': \[.*{codes[-1]}\]"):
+                load(frame)
+            assert load(frame, missing={name: codes}).observational
+        assert len(load(frame, trusted=[name] if codes else []).observational) == 1000
 
 
 def repeated(dataset):

@@ -64,7 +64,7 @@ def test_only_a_table_past_the_budget_is_streamed(path):
         ("site", "NORTH ", {}),
         ("site", None, {}),
         ("age", np.nan, {}),
-        ("age", 999, {}),
+        ("age", 999, {"trusted": ["age"]}),
         ("age", 999, {"missing": {"age": [999]}}),
         ("smoker", 2, {}),
         ("smoker", 7, {"factors": ["smoker"]}),
@@ -72,7 +72,7 @@ def test_only_a_table_past_the_budget_is_streamed(path):
         ("arm", "surgery", {}),
         ("arm", None, {}),
         ("died", None, {}),
-        ("died", 2, {}),
+        ("died", 2, {"trusted": ["died"]}),
     ],
 )
 def test_a_value_in_the_last_row(path, column, value, options):

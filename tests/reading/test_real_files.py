@@ -126,8 +126,8 @@ def test_stroke_trial():
     )
     assert not {"ROW", "OCCODE"} & set(names(dataset))
     assert (len(names(dataset)), len(dataset.observational)) == (21, 9372)
-    whole = load(real("ist/ist.csv.gz"), outcome="OCCODE", covariates=["AGE"], **options)
-    assert "[0, 9]" in found(whole, "missing_code")[0].message
+    with pytest.raises(InputError, match=r"missing=\{'OCCODE': \[0, 9\]"):
+        load(real("ist/ist.csv.gz"), outcome="OCCODE", covariates=["AGE"], **options)
 
 
 def test_the_post_test_of_the_within_study_comparison_is_pointed_out():

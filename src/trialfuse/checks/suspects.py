@@ -1,4 +1,4 @@
-"""Covariates that would make an answer wrong: constants, ids, copies, consequences of treatment.
+"""Covariates that would make an answer wrong: ids, copies of the treatment, codes for gaps.
 
 Each check first screens all columns at once, on a sample or on their extremes, and reads a whole
 column only to confirm a suspicion.
@@ -9,15 +9,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from trialfuse.arrays import Floats, Ints, Mask
-from trialfuse.column import Column
+from trialfuse.column import Column, Label
+from trialfuse.columns.gap_codes import gap_codes, is_usual_code
 from trialfuse.tables.spelling import has_id_name
 from trialfuse.tables.table import Table
 
 _SAMPLE = 64
 _ENOUGH = 10  # rows in the rarer class before a perfect match is more than chance
 _MOST_CLASSES = 20
-_HIGH_CODES = (9, 77, 88, 98, 99, 777, 888, 998, 999, 8888, 9998, 9999, 99999, 999999, 9999999)
-_LOW_CODES = (-1, -7, -8, -9, -77, -88, -98, -99, -999, -9999, -99999)
 
 
 def find_ids(columns: Sequence[Column], table: Table, size: int) -> Iterator[int]:
@@ -42,25 +41,21 @@ def find_ids(columns: Sequence[Column], table: Table, size: int) -> Iterator[int
             yield place
 
 
-def find_copies(values: Floats, target: Floats, discrete: bool) -> Iterator[tuple[int, bool]]:
-    """Covariates that are a function of the target or whose few values fix it; and if both."""
+def find_copies(values: Floats, target: Floats) -> Iterator[tuple[int, bool]]:
+    """Covariates that are a function of the arm or whose few values fix it; and if both."""
     if len(target) < 2 * _ENOUGH:
         return
-    if discrete:
-        classes = np.flatnonzero(np.bincount(target.astype(int)))
-        each = max(4, _SAMPLE // len(classes))
-        rows = np.concatenate([np.flatnonzero(target == code)[:each] for code in classes])
-    else:
-        rows = np.arange(0, len(target), max(1, len(target) // _SAMPLE))
-        rows = rows[np.argsort(target[rows])]
-    follows, fixes = _relations(values[:, rows], target[rows], discrete)
+    classes = np.flatnonzero(np.bincount(target.astype(int)))
+    each = max(4, _SAMPLE // len(classes))
+    rows = np.concatenate([np.flatnonzero(target == code)[:each] for code in classes])
+    follows, fixes = _relations(values[:, rows], target[rows])
     for place in np.flatnonzero(follows | fixes):
         known = np.flatnonzero(~np.isnan(values[place]))
         known = known[np.argsort(target[known], kind="stable")]
         row, goal = values[place, known], target[known]
         if len(known) < 2 * _ENOUGH:
             continue
-        follows_all, fixes_all = (found[0] for found in _relations(row[None], goal, discrete))
+        follows_all, fixes_all = (found[0] for found in _relations(row[None], goal))
         if not (follows_all or fixes_all):
             continue
         counts, goal_counts = (np.unique(each, return_counts=True)[1] for each in (row, goal))
@@ -70,12 +65,9 @@ def find_copies(values: Floats, target: Floats, discrete: bool) -> Iterator[tupl
             yield int(place), bool(follows_all and len(counts) == len(goal_counts))
 
 
-def _relations(values: Floats, target: Floats, discrete: bool) -> tuple[Mask, Mask]:
+def _relations(values: Floats, target: Floats) -> tuple[Mask, Mask]:
     """For rows in the target's order: does each covariate follow from it, and does each fix it?"""
     steps = np.diff(values, axis=1)
-    if not discrete:
-        monotone = ~(steps > 0).any(axis=1) | ~(steps < 0).any(axis=1)
-        return np.asarray(monotone), np.zeros(len(values), dtype=bool)
     follows = ~(np.abs(steps[:, np.diff(target) == 0]) > 0).any(axis=1)
     order = np.argsort(values, axis=1)
     tied = np.diff(np.take_along_axis(values, order, axis=1), axis=1) == 0
@@ -99,26 +91,12 @@ def indicators(columns: Sequence[Column], values: Floats) -> tuple[Floats, Ints]
 
 def find_missing_codes(
     values: Floats, low: Floats, high: Floats
-) -> Iterator[tuple[int, list[int]]]:
-    """Extremes such as 9, 999 or -99 that stand well apart from a column's other values."""
-    suspected = (high[:, None] == _HIGH_CODES).any(axis=1) | (low[:, None] == _LOW_CODES).any(
-        axis=1
-    )
-    for place in np.flatnonzero(suspected):
-        distinct, counts = np.unique(values[place][~np.isnan(values[place])], return_counts=True)
-        top = len(distinct)
-        while top > 2 and distinct[top - 1] in _HIGH_CODES and distinct[top - 1] > high[place] / 2:
-            top -= 1
-        bottom = int(np.searchsorted(distinct, 0))
-        codes = []
-        apart = top < len(distinct) and distinct[top - 1] <= 0.7 * distinct[top]
-        if apart and (counts[top:].sum() > 1 or high[place] > 99):
-            codes += distinct[top:].tolist()
-            # Where 9 marks a gap on a scale from 1, a rare 0 often does too.
-            if distinct[0] == 0 and distinct[1] == 1 and counts[0] < 0.05 * counts[1:top].min():
-                codes.insert(0, 0)
-        only_codes = bottom > 0 and np.isin(distinct[:bottom], _LOW_CODES).all()
-        if only_codes and len(distinct) - bottom > 2 and (low[place] < -1 or distinct[1] > 1):
-            codes = distinct[:bottom].tolist() + codes
-        if codes:
-            yield int(place), [int(code) for code in codes]
+) -> Iterator[tuple[int, list[Label]]]:
+    """Each column's `gap_codes`. A column whose `high` is NaN is passed over."""
+    suspected = (is_usual_code(high) | (is_usual_code(low) & (low < 0))) & ~np.isnan(high)
+    for place in np.flatnonzero(suspected).tolist():
+        known = values[place][~np.isnan(values[place])]
+        if len(known) >= 2 * _ENOUGH and (
+            codes := gap_codes(*np.unique(known, return_counts=True))
+        ):
+            yield place, codes

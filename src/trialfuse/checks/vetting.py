@@ -6,16 +6,18 @@ from dataclasses import replace
 import numpy as np
 
 from trialfuse.arrays import Floats
+from trialfuse.checks.giveaways import find_giveaways
 from trialfuse.checks.outliers import IMPOSSIBLY_FAR, find_outliers
 from trialfuse.checks.suspects import find_copies, find_ids, find_missing_codes
 from trialfuse.column import Column
 from trialfuse.columns.factors import code_mismatch
+from trialfuse.columns.gap_codes import ask_about_gaps
 from trialfuse.columns.names import named_covariates
 from trialfuse.columns.numeric import LARGEST, refuse_infinite
 from trialfuse.reading.raw import RawTable
 from trialfuse.tables.findings import Findings, Severity, catalogue
 from trialfuse.tables.roles import Roles
-from trialfuse.tables.spelling import tidy
+from trialfuse.tables.spelling import listed, tidy
 from trialfuse.tables.table import Schema, Table
 
 catalogue(
@@ -25,24 +27,31 @@ catalogue(
         "constant.by_table": "Column {column!r} only tells the tables apart, so it is set aside.",
         "one_table": "Not measured in {table}: {columns:list}.",
         "outlier": (
-            "Column {column!r} of {table} holds <<{value:g},|a value>> far beyond its other "
-            "values. Mend it or, if it marks a gap, declare it in `missing`. If it is sound, pass"
-            " trusted=[{column!r}]."
-        ),
-        "missing_code": (
-            "Column {column!r} of {table} holds {codes:list}, unlike its other values. If that "
-            "marks a gap, pass missing={{{column!r}: [{codes:list}]}}."
+            "Column {column!r} of {table} holds <<{value:g} in row {row},|a value>> far beyond "
+            "its other values. Mend it or, if it marks a gap, declare it in `missing`. If it is "
+            "sound, pass trusted=[{column!r}]."
         ),
     }
 )
-_TRUST = "If it is sound, pass trusted=[{column!r}]."
-for _code in ("id", "copy_of_outcome", "copy_of_treatment"):
-    catalogue(
-        {
-            f"{_code}.set_aside": "Column {column!r} {what}, so it is set aside. " + _TRUST,
-            f"{_code}.kept": "Column {column!r} {what}. Leave it out or `exclude` it. " + _TRUST,
-        }
-    )
+_SUSPICIONS = {
+    "id.number": "looks like an id",
+    "copy_of_outcome.copy": "is a copy of the outcome {of!r}",
+    "copy_of_outcome.gaps": "gives the outcome {of!r} away by its gaps",
+    "copy_of_outcome.one_value": "gives the outcome {of!r} away by its commonest value",
+    "copy_of_outcome.levels": "gives the outcome {of!r} away by its levels",
+    "copy_of_outcome.cut": "gives the outcome {of!r} away by a threshold",
+    "copy_of_treatment.copy": "is a copy of the treatment {of!r}",
+    "copy_of_treatment.version": "is a finer or coarser version of the treatment {of!r}",
+}
+_FATES = {"aside": ", so it is set aside", "kept": ". Leave it out or `exclude` it"}
+catalogue(
+    {
+        f"{key}.{fate}": f"Column {{column!r}} {what}{then}. "
+        "If it is sound, pass trusted=[{column!r}]."
+        for key, what in _SUSPICIONS.items()
+        for fate, then in _FATES.items()
+    }
+)
 
 
 def extremes(values: Sequence[Floats]) -> tuple[Floats, Floats]:
@@ -89,19 +98,19 @@ def vet_values(
                 levels = [list(map(tidy, each)) for each in seen]
                 message = code_mismatch(name, [raw.title for raw in raws], levels)
                 findings.refuse("code_mismatch", f"{message} {_trust(name)}", name)
-    for table, raw in enumerate(raws):
-        tops = np.where(numeric, high[table], np.nan)
-        for place, codes in find_missing_codes(values[table], low[table], tops):
-            warn_of_codes(columns[place].name, codes, raw.title, findings)
-        for place, value, ratio in find_outliers(values[table], low[table], tops):
-            if place not in unusable and (name := columns[place].name) not in roles.trusted:
-                severity: Severity = "error" if ratio > IMPOSSIBLY_FAR else "warning"
-                findings.add(severity, "outlier", name, table=raw.title, value=value)
+    doubted = numeric & np.array([column.name not in roles.trusted for column in columns], bool)
+    doubted[list(unusable)] = False
+    for raw, cells, lows, highs in zip(raws, values, low, high, strict=True):
+        tops = np.where(doubted, highs, np.nan)
+        for place, codes in find_missing_codes(cells, lows, tops):
+            name, tops[place] = columns[place].name, np.nan
+            held = f"Column {name!r} of {raw.title} holds {listed(codes)}, unlike its other values."
+            findings.refuse("missing_code", f"{held} {ask_about_gaps(name, codes)}", name)
+        for place, row, ratio in find_outliers(cells, lows, tops):
+            severity: Severity = "error" if ratio > IMPOSSIBLY_FAR else "warning"
+            name, value, number = columns[place].name, cells[place, row], raw.frame.index[row]
+            findings.add(severity, "outlier", name, table=raw.title, value=value, row=number)
     return columns, unusable
-
-
-def warn_of_codes(name: str, codes: list[int], title: str, findings: Findings) -> None:
-    findings.warn("missing_code", name, table=title, codes=codes)
 
 
 def _trust(name: str) -> str:
@@ -120,16 +129,16 @@ def vet_roles(
     named, aside = set(named_covariates(roles)), set(unusable)
     settled = set(unusable) | {i for i, c in enumerate(columns) if c.name in roles.trusted}
 
-    def report(place: int, code: str, what: str, fatal: bool = False) -> None:
+    def report(place: int, key: str, of: str = "", fatal: bool = False) -> None:
         if place in settled:
             return
         settled.add(place)
         name = columns[place].name
         if name not in named:
             aside.add(place)
-            findings.warn(f"{code}.set_aside", name, what=what)
+            findings.warn(f"{key}.aside", name, of=of)
         else:
-            findings.add("error" if fatal else "warning", f"{code}.kept", name, what=what)
+            findings.add("error" if fatal else "warning", f"{key}.kept", name, of=of)
 
     paired = len(tables) == 2
     # The first table judges each column, and the second those that the first lacks.
@@ -138,11 +147,13 @@ def vet_roles(
         judges.append((tables[1], False))
     for table, first in judges:
         for place in find_ids(columns, table, size if first else len(table)):
-            report(place, "id", "looks like an id")
-        for place, exact in find_copies(table.values, table.outcome, schema.kind != "continuous"):
+            report(place, "id.number")
+        has_levels = bool(schema.outcome.levels)
+        for place, by, exact in find_giveaways(columns, table.values, table.outcome, has_levels):
             if first or not columns[place].in_observational:
-                what = _copy(exact, "outcome", schema.outcome.name)
-                report(place, "copy_of_outcome", what, exact and paired)
+                # A baseline measure may happen to separate the outcomes, but not in these ways.
+                fatal = paired and exact and by in ("copy", "gaps", "one_value")
+                report(place, f"copy_of_outcome.{by}", schema.outcome.name, fatal)
     if schema.treatment:
         judges = [(tables[-1], True)]
         if paired and not all(column.in_trial for column in columns):
@@ -150,12 +161,8 @@ def vet_roles(
         for table, first in judges:
             # Whatever describes a cluster fixes its arm, so there only an exact copy tells.
             strict = first and paired and not roles.cluster
-            for place, exact in find_copies(table.values, table.arm.astype(float), True):
+            for place, exact in find_copies(table.values, table.arm.astype(float)):
                 if strict or (exact and (first or not columns[place].in_trial)):
-                    what = _copy(exact, "treatment", schema.treatment.name)
-                    report(place, "copy_of_treatment", what, paired)
+                    key = f"copy_of_treatment.{'copy' if exact else 'version'}"
+                    report(place, key, schema.treatment.name, paired)
     return aside
-
-
-def _copy(exact: bool, role: str, name: str) -> str:
-    return f"is {'a copy' if exact else 'a finer or coarser version'} of the {role} {name!r}"

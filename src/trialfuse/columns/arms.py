@@ -7,6 +7,7 @@ import numpy as np
 
 from trialfuse.arrays import Floats
 from trialfuse.column import Column
+from trialfuse.columns.arm_doubts import is_tiny, question_arms, question_dose, question_untested
 from trialfuse.columns.cells import Cells, read_cells
 from trialfuse.columns.conventions import control_place
 from trialfuse.columns.covariates import Typed, type_numbers
@@ -20,7 +21,6 @@ from trialfuse.columns.factors import (
 )
 from trialfuse.columns.names import require
 from trialfuse.columns.numeric import (
-    FEW_VALUES,
     quick_numbers,
     refuse_infinite,
     without_number_gaps,
@@ -44,8 +44,8 @@ catalogue(
             "for one of its arms, use `recode`."
         ),
         "tiny_arm": (
-            "The arm {column!r} = {arm!r} has only {rows:#row} in {table}. If it is a typo or a "
-            "gap, use `recode` or `missing`."
+            "<<The arm {column!r} = {arm!r}|An arm>> has only {rows:#row} in {table}. If it is a "
+            "typo or a gap, use `recode` or `missing`."
         ),
         "control": "The control is {column!r} = {arm!r}. To change that, set `control`.",
         "control.first": (
@@ -75,12 +75,10 @@ def type_arms(tables: Sequence[RawTable], name: str, roles: Roles, findings: Fin
             f"{parts[-1].table.title}, so there is nothing to compare. "
             + ("A trial needs two or more arms." if len(parts) > 1 else "Leave out `treatment`.")
         )
-    sizes = parts[-1].counts
-    if len(keys[-1]) > max(FEW_VALUES, sizes.sum() / 3):
-        raise InputError(
-            f"The treatment {name!r} has {len(keys[-1])} different values in {sizes.sum()} rows of "
-            f"{parts[-1].table.title}, like a dose. Group them into arms with `recode`."
-        )
+    open_to_doubt = name not in roles.trusted
+    if open_to_doubt:
+        for cells in parts:
+            question_dose(cells)
     others = keys[0] - keys[-1]
     if others and not keys[-1] <= keys[0]:
         raise InputError(
@@ -92,6 +90,8 @@ def type_arms(tables: Sequence[RawTable], name: str, roles: Roles, findings: Fin
     untested, lost = parts[0].spread(is_other.tolist()) == 1, parts[0].counts[is_other].sum()
     ignored = tuple(dict.fromkeys(label for label in shown if value_key(label) in others))
     if others:
+        if open_to_doubt:
+            question_untested(parts[0], ignored, parts[-1].shown(), lost)
         findings.warn("arm_not_in_trial", name, rows=lost, arms=ignored)
         pairs = zip(parts[0].values, shown, strict=True)
         parts[0] = parts[0].with_values([None if value_key(s) in others else v for v, s in pairs])
@@ -100,7 +100,9 @@ def type_arms(tables: Sequence[RawTable], name: str, roles: Roles, findings: Fin
     codes[0][untested] = OTHER_ARM
     places = [match_level(column, label) for label in parts[-1].shown()]
     sizes = np.bincount(places, parts[-1].counts).astype(int)
-    if sizes.min() < 3 and sizes.max() >= 20 and not roles.weights:
+    if open_to_doubt and parts[-1].table.title == TRIAL:
+        question_arms(parts[-1], column.levels, sizes, roles)
+    if open_to_doubt and is_tiny(sizes, roles):
         arm, title = column.levels[sizes.argmin()], parts[-1].table.title
         findings.warn("tiny_arm", name, arm=arm, rows=sizes.min(), table=title)
     return column, codes
@@ -110,14 +112,20 @@ def _refuse_too_many(cells: Cells, count: int, most: int) -> None:
     if count > most:
         raise InputError(
             f"The treatment {cells.name!r} has {count:,} different values in {cells.table.title}; "
-            f"the limit is {MAX_ARMS} arms. Group doses into arms with `recode`."
+            f"the limit is {MAX_ARMS} arms. A treatment has to be arms: group doses with `recode`."
         )
 
 
-def choose_control(arms: Column, roles: Roles, findings: Findings) -> int:
+def choose_control(arms: Column, of_trial: bool, roles: Roles, findings: Findings) -> int:
+    """In a trial the control gives every effect its sign, so the alphabet does not choose it."""
     if roles.control is not None:
         return match_level(arms, roles.control)
     place = control_place(arms.levels)
+    if place is None and of_trial and arms.name not in roles.trusted:
+        raise InputError(
+            f"The names of the arms of {arms.name!r} do not say which is the control. "
+            f"Set `control` to one of {listed(arms.levels)}."
+        )
     if place is None:
         findings.warn("control.first", arms.name, arm=arms.levels[0])
     elif arms.levels[place] != 0:

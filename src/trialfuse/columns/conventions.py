@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from difflib import SequenceMatcher
 
 from trialfuse.column import Label
 from trialfuse.tables.spelling import value_key
@@ -23,6 +24,11 @@ _CONTROLS = (
     {"standard", "usual", "observation", "waitlist", *_NO},
 )
 _NUMBERED = re.compile(r"(\d+) ?[-_.:=) ] ?(?=[^\d\s])")
+_TRAILING = re.compile(r"(\D+?) ?(\d+)")
+_UNIT = re.compile(
+    r"(sec(ond)?|min(ute)?|h(ou)?r?|d(ay)?|w(ee)?k?|mo(nth)?|y(ea)?r?|[mkμ]?g|mcg|ug|[mcd]?l|[mck]?m"
+    r"|lb|oz|mile|inch|(milli|micro|kilo)?(gram|lit(re|er)|met(re|er))|hundred|thousand|million)s?\b"
+)
 _NEGATED = re.compile(r"(did not |not |non ?|no |un|without )")
 
 
@@ -35,14 +41,47 @@ def _words(level: Label) -> str:
 
 
 def leading_numbers(levels: Sequence[Label]) -> list[float] | None:
-    """Each level's own number, as in 2 or `2_moderate`, if all have a different one."""
+    """Each level's own number, as in 2 or `2_moderate`, if the numbers order them: they differ,
+    and are ranks or amounts of one unit. Those of `6 hours` and `2 days` do not."""
     numbers: list[float] = []
+    units, marked = set(), True
     for level in levels:
         if not isinstance(level, str):
             numbers.append(level)
         elif numbered := _NUMBERED.match(level):
             numbers.append(float(numbered[1]))
-    return numbers if len(set(numbers)) == len(levels) else None
+            units.add(_words(level).removesuffix("s"))
+            marked &= bool(numbered[0][numbered.end(1) :].strip())
+    if len(set(numbers)) < len(levels):
+        return None
+    ranks = marked or max(numbers) - min(numbers) == len(numbers) - 1
+    measured = sum(len(unit) > 1 and _UNIT.match(unit) is not None for unit in units) > 1
+    return numbers if len(units) <= 1 or (ranks and not measured) else None
+
+
+def starts_with_amount(level: Label) -> bool:
+    return re.match(r"[<>≤≥=$€£ ]*\d", str(level)) is not None
+
+
+def say_the_same(one: Label, other: Label) -> bool:
+    """Whether both are words for yes, or both for no."""
+    return any({_words(one), _words(other)} <= words for words in (_NO, _YES))
+
+
+def may_be_one_arm(one: Label, other: Label) -> bool:
+    """Whether two names both mean yes or no treatment, or one contains or misspells the other."""
+    pair = {_words(one), _words(other)}
+    if len(pair) == 1:  # they differ in their leading numbers, as doses do
+        return False
+    if isinstance(one, str) or isinstance(other, str):
+        if pair <= {*_YES, "1"} or pair <= {"0"}.union(*_CONTROLS):
+            return True
+        short, long = sorted(pair, key=len)
+        # `Drug A` and `Drug B`, or `dose 5` and `dose 50`, are told apart on purpose.
+        stems = {re.sub(r"\d+|\b\w$", "", words) for words in pair}
+        if len(stems) == 2 and len(short) > 2:
+            return short in long or SequenceMatcher(None, short, long).ratio() >= 0.8
+    return False
 
 
 def _negates(one: str, other: str) -> bool:
@@ -76,4 +115,7 @@ def control_place(arms: Sequence[Label]) -> int | None:
     if len(arms) == 2 and (event := event_place(arms)) is not None:
         return 1 - event
     numbers = leading_numbers(arms)
+    trailing = [found for text in words if (found := _TRAILING.fullmatch(text))]
+    if len(trailing) == len(arms) and len({found[1] for found in trailing}) == 1:
+        numbers = [float(found[2]) for found in trailing]
     return numbers.index(min(numbers)) if numbers else None

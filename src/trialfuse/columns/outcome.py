@@ -17,7 +17,6 @@ from trialfuse.columns.factors import (
     harmonized,
     level_keys,
     mismatch_between,
-    warn_of_unshared_levels,
     with_levels,
 )
 from trialfuse.columns.numeric import (
@@ -26,6 +25,13 @@ from trialfuse.columns.numeric import (
     quick_numbers,
     refuse_infinite,
     without_number_gaps,
+)
+from trialfuse.columns.outcome_doubts import (
+    is_open_to_doubt,
+    question_levels,
+    question_unshared_levels,
+    question_values,
+    question_zero_words,
 )
 from trialfuse.errors import InputError
 from trialfuse.outcomes.kinds import Kind
@@ -64,7 +70,10 @@ def type_outcome(
             return _continuous(tables, (Column(name), found))
     parts = harmonized([read_cells(table, name) for table in tables])
     if roles.levels is None:
-        parts = without_number_gaps(parts, findings)
+        written, parts = parts, without_number_gaps(parts, findings)
+        if is_open_to_doubt(roles):
+            question_zero_words(written, parts)
+            question_values(parts, roles)
     for cells in parts:
         if not cells.values:
             raise InputError(f"The outcome {name!r} is blank in every row of {cells.table.title}.")
@@ -121,12 +130,14 @@ def _discrete(parts: Sequence[Cells], roles: Roles, findings: Findings) -> tuple
     if roles.levels is None:
         if coded_differently(parts):
             _refuse_other_coding(parts)
-        warn_of_unshared_levels(parts, findings)
         column = build_factor(parts, findings)
         order = _own_order(parts, column.levels)
         levels = order or column.levels
         if order and (scale := _frame_scale(parts[0], order)):
             order = levels = scale
+        if is_open_to_doubt(roles) and roles.family != "binary":
+            question_levels(parts, levels, order is not None)
+            question_unshared_levels(parts)
     else:
         order = levels = _declared_levels(parts, roles.levels)
     _refuse_too_many(name, len(levels), MAX_OUTCOME_LEVELS)

@@ -9,8 +9,8 @@ import numpy as np
 from trialfuse.arrays import Floats
 from trialfuse.checks.balance import vet_balance
 from trialfuse.checks.ids import People
-from trialfuse.checks.suspects import find_missing_codes
-from trialfuse.checks.vetting import extremes, vet_roles, vet_values, warn_of_codes
+from trialfuse.checks.outcome_values import vet_outcome
+from trialfuse.checks.vetting import vet_roles, vet_values
 from trialfuse.column import Column
 from trialfuse.columns import names
 from trialfuse.columns.arms import (
@@ -113,7 +113,7 @@ def inspect_keys(
     weights: list[Floats] = [np.ones(len(raw)) for raw in raws]
     if seen.arms:
         with findings.catching("control", seen.arms[0].name):
-            control = choose_control(seen.arms[0], roles, findings)
+            control = choose_control(seen.arms[0], raws[-1].title == TRIAL, roles, findings)
     if roles.weights:
         with findings.catching("weights", roles.weights):
             weights = _read_weights(raws, roles.weights, roles, findings)
@@ -163,6 +163,7 @@ def inspect_tables(
             everyone = people.with_design(schema, everyone, whole, counted, findings)
         if len(findings.errors) > before:  # under a wrong design, the other checks would mislead
             return seen
+    vet_outcome(schema, tables, raws, findings)
     aside = vet_roles(schema, tables, size, aside, findings)
     schema, everyone = _without_covariates(schema, everyone, aside)
     if paired and not any(found.code == "repeated_id" for found in findings):
@@ -233,25 +234,12 @@ def _type_keys(raws: Sequence[RawTable], roles: Roles, seen: Inspection) -> Insp
             names.require(raw, roles.outcome)
         kind, outcome = type_outcome(raws, roles, findings)
         seen = replace(seen, kind=kind, outcome=outcome)
-        if roles.levels is None and kind != "binary":
-            _warn_of_outcome_codes(outcome, findings)
     if roles.treatment is not None:
         with findings.catching("treatment", roles.treatment):
             for raw in raws:
                 names.require(raw, roles.treatment)
             seen = replace(seen, arms=type_arms(raws, roles.treatment, roles, findings))
     return seen
-
-
-def _warn_of_outcome_codes(outcome: Typed, findings: Findings) -> None:
-    column, values = outcome[0], np.concatenate(outcome[1])
-    if any(isinstance(level, str) for level in column.levels):
-        return
-    if column.is_factor:
-        values = np.array(column.levels, float)[values[~np.isnan(values)].astype(int)]
-    low, high = extremes([values[None]])
-    for _, codes in find_missing_codes(values[None], low[0], high[0]):
-        warn_of_codes(column.name, codes, "the data", findings)
 
 
 def _read_weights(

@@ -1,0 +1,178 @@
+"""Covariates that give the outcome away, and so cannot have been measured before it.
+
+One rule covers copies, thresholds, nested levels and telling gaps: some two-way split of the
+outcome is all but settled by the column, or the reverse. It is judged by Theil's uncertainty
+coefficient, U = 1 - H(split | column) / H(split), less what the search would find by chance.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from trialfuse.arrays import Floats, Ints, Mask
+from trialfuse.column import Column
+
+# U of 0.75 is agreement in 96% of rows on an even split, or a correlation over 0.99: a baseline
+# measure of the outcome itself stays below that. Gaps, or one value against a spread of others,
+# are how follow-up is recorded and are rarely prognostic, so less is asked of them.
+_SETTLED, _SETTLED_BY_RECORDING = 0.75, 0.6
+_ENOUGH = 10  # rows on each side of a split
+_MOST_LEVELS = 20  # with more values, numbers are a measurement and not codes
+_MOST_ROWS, _SCREENED = 20_000, 32
+# The two sides of a cut through one bell or flat spread are under 3.5 standard deviations apart.
+_TWO_GROUPS = 3.5
+
+
+class Giveaway(NamedTuple):
+    place: int
+    by: str  # "copy", "gaps", "one_value", "levels" or "cut"
+    exact: bool
+
+
+def find_giveaways(
+    columns: Sequence[Column], values: Floats, outcome: Floats, has_levels: bool
+) -> Iterator[Giveaway]:
+    """All columns are screened at once on a few rows, and only suspects are read further."""
+    if len(outcome) < 2 * _ENOUGH or not columns:
+        return
+    step = 1 + len(outcome) // _MOST_ROWS
+    if has_levels and step > 1:  # a rare level keeps its rows
+        counts = np.bincount(outcome.astype(int))
+        step = min(step, 1 + counts[counts >= _ENOUGH].min() // 100)
+    values, outcome = values[:, ::step], outcome[::step]
+    sides = _common_values(outcome, _MOST_LEVELS if has_levels else 1)
+    if not has_levels:
+        sides.append(outcome > np.median(outcome))
+    sides = [side for side in sides if _is_split(side)]
+    many_levels = np.array([len(column.levels) > _MOST_LEVELS for column in columns])
+    suspects = np.array([_sorts(values, side) | many_levels for side in sides], dtype=bool)
+    suspects = suspects.reshape(len(sides), len(columns))
+    follows = _follows(values, outcome) & (len(sides) != 1 or not has_levels)
+    for place in np.flatnonzero(suspects.any(axis=0) | follows).tolist():
+        row, is_factor = values[place], columns[place].is_factor
+        known = ~np.isnan(row)
+        found = []
+        for side in (sides[at] for at in np.flatnonzero(suspects[:, place])):
+            if has_levels or len(np.unique(row)) > _MOST_LEVELS:
+                found += _ways(side, row, is_factor, len(columns))
+        if follows[place] or not has_levels:
+            found += _ways_back(row, outcome, has_levels, len(columns))
+        if found:
+            by, exact = max(found, key=lambda way: way[1])
+            copied = exact and by != "gaps" and _is_copy(row[known], outcome[known], has_levels)
+            yield Giveaway(place, "copy" if copied else by, exact)
+
+
+def _is_split(side: Mask) -> bool:
+    return _ENOUGH <= np.count_nonzero(side) <= len(side) - _ENOUGH
+
+
+def _common_values(values: Floats, most: int) -> list[Mask]:
+    """For each of the commonest values, the rows that hold it."""
+    distinct, counts = np.unique(values, return_counts=True)
+    common = distinct[np.argsort(-counts, kind="stable")[: 1 if len(distinct) == 2 else most]]
+    return [values == value for value in common]
+
+
+def _sorts(values: Floats, side: Mask) -> Mask:
+    """Whether each column sorts the two sides apart, or has its gaps on one. In the order of an
+    unrelated column the side changes at every second row; ties are dealt to change at each."""
+    inside, outside = np.flatnonzero(side), np.flatnonzero(~side)
+    each = min(_SCREENED, len(inside), len(outside))
+    rows = np.column_stack([part[:: len(part) // each][:each] for part in (inside, outside)])
+    sample = values[:, rows.ravel()]
+    gaps = np.isnan(sample)
+    pairs = 2 * each - 1 - gaps.sum(axis=1)  # gaps are sorted last
+    changes = np.diff(np.argsort(sample, axis=1, kind="stable") % 2, axis=1) != 0
+    changes &= np.arange(2 * each - 1) < pairs[:, None]
+    lopsided = np.abs(gaps[:, ::2].mean(axis=1) - gaps[:, 1::2].mean(axis=1)) > 0.5
+    return np.asarray((3 * changes.sum(axis=1) < pairs) | lopsided)
+
+
+def _follows(values: Floats, outcome: Floats) -> Mask:
+    """Whether each column changes far less often in the outcome's order than in any other."""
+    size = int(np.clip(2**18 // len(values), 64, 1024))
+    rows = np.random.default_rng(0).permutation(
+        np.arange(0, len(outcome), 1 + len(outcome) // size)
+    )
+    changes = []
+    for order in (rows[np.argsort(outcome[rows], kind="stable")], rows):
+        sample = values[:, order]
+        gaps = np.isnan(sample)
+        steps = (np.abs(np.diff(sample, axis=1)) > 0, np.diff(gaps, axis=1))
+        changes.append(np.array([np.count_nonzero(step, axis=1) for step in steps]))
+    return np.asarray((2 * changes[0] < changes[1]).any(axis=0))
+
+
+def _entropy(inside: Floats, rows: Floats) -> Floats:
+    """Of a split within each group, times the group's rows."""
+    parts = np.array([inside, rows - inside])
+    return -(parts * np.log(np.maximum(parts, 1e-9) / np.maximum(rows, 1))).sum(axis=0)
+
+
+def _ways(side: Mask, values: Floats, is_factor: bool, columns: int) -> list[tuple[str, bool]]:
+    """The ways in which the values settle the side, and whether without exception."""
+    found = []
+
+    def judge(by: str, bar: float, inside: Ints | Floats, rows: Ints | Floats) -> None:
+        """From counts (groups, tries). Each further group, and the log of the number of tries,
+        is worth about one nat by chance."""
+        inside, rows = np.asarray(inside, float), np.asarray(rows, float)
+        left = _entropy(inside, rows).sum(axis=0).min()
+        whole = _entropy(inside[:, 0].sum(), rows[:, 0].sum())
+        chance = len(rows) + np.log(columns * rows.shape[1])
+        exact = bool(left < 1e-6 and whole > chance + 5)
+        if exact or left + chance < (1 - bar) * whole:
+            found.append((by, exact))
+
+    def judge_two(by: str, bar: float, inside: Ints, rows: Ints, of: Mask) -> None:
+        judge(by, bar, np.array([inside, of.sum() - inside]), np.array([rows, len(of) - rows]))
+
+    gaps = np.isnan(values)
+    if gaps.any():
+        inside, rows = np.array([side[gaps].sum()]), np.array([gaps.sum()])
+        judge_two("gaps", _SETTLED_BY_RECORDING, inside, rows, side)
+        side, values = side[~gaps], values[~gaps]
+    if not _is_split(side):
+        return found
+    _, codes, rows = np.unique(values, return_inverse=True, return_counts=True)
+    inside = np.bincount(codes[side], minlength=len(rows))
+    if len(rows) > _ENOUGH:
+        top = rows.argmax(keepdims=True)
+        judge_two("one_value", _SETTLED_BY_RECORDING, inside[top], rows[top], side)
+    if is_factor or len(rows) <= _MOST_LEVELS:
+        judge("levels", _SETTLED, inside[:, None], rows[:, None])
+    if not is_factor and len(rows) > 2:
+        judge_two("cut", _SETTLED, inside.cumsum()[:-1], rows.cumsum()[:-1], side)
+    return found
+
+
+def _ways_back(
+    values: Floats, outcome: Floats, has_levels: bool, columns: int
+) -> list[tuple[str, bool]]:
+    """The outcome settles the column's gaps or a common value, as with a flag for responders."""
+    known = ~np.isnan(values)
+    splits = [("gaps", known, outcome)]
+    splits += [("levels", side, outcome[known]) for side in _common_values(values[known], 5)]
+    found = []
+    for by, side, goal in splits:
+        if _is_split(side):
+            for way, exact in _ways(side, goal, has_levels, columns):
+                if exact or way != "cut" or not _are_two_groups(goal[side], goal[~side]):
+                    found.append((by, exact))
+    return found
+
+
+def _are_two_groups(first: Floats, second: Floats) -> bool:
+    """A strong cause parts the outcome into two humps; a threshold cuts through one."""
+    spread = np.sqrt((first.var() + second.var()) / 2)
+    return bool(abs(first.mean() - second.mean()) > _TWO_GROUPS * spread)
+
+
+def _is_copy(values: Floats, outcome: Floats, has_levels: bool) -> bool:
+    ranks, goal = (np.unique(each, return_inverse=True)[1] for each in (values, outcome))
+    if has_levels:
+        pairs = len(np.unique(ranks * (goal.max() + 1) + goal))
+        return bool(pairs == ranks.max() + 1 == goal.max() + 1)
+    return bool((ranks == goal).all() or (ranks == goal.max() - goal).all())

@@ -1,0 +1,116 @@
+"""The checks of a covariate's values, for the outcome. What would only warn of a covariate stops
+here, since one wrong outcome moves the answer itself."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from trialfuse.arrays import Floats
+from trialfuse.checks.outliers import far_row
+from trialfuse.columns.gap_codes import ask_about_gaps, gap_codes
+from trialfuse.reading.raw import RawTable
+from trialfuse.tables.findings import Findings
+from trialfuse.tables.table import Schema, Table
+
+_TOTAL = r"\s*(.+\s)?(sub[- ]?)?(totals?|sum|mean|average)(\s.*|:.*)?"
+_LABEL_COLUMNS = 3  # a spreadsheet writes "Subtotal" at the left of its row
+_ENOUGH = 20
+
+
+def vet_outcome(
+    schema: Schema, tables: Sequence[Table], raws: Sequence[RawTable], findings: Findings
+) -> None:
+    name = schema.outcome.name
+    if name in schema.roles.trusted:
+        return
+    trust = f"pass trusted=[{name!r}]."
+    for table, raw in zip(tables, raws, strict=True):
+        numbers = _numbers(schema, table)
+        if numbers is None:
+            continue
+        if total := _total_row(raw, numbers):
+            row, label = total
+            message = (
+                f"{raw.cell(name, row)}, which is marked {label!r} and so seems to be no person."
+            )
+            findings.refuse("total_row", f"{message} Remove such rows, or {trust}", name)
+        elif schema.outcome.levels:  # their codes were questioned as they were read
+            continue
+        elif codes := gap_codes(*np.unique(numbers, return_counts=True)):
+            row = int(np.isclose(numbers, float(codes[-1]), atol=0, rtol=1e-6).argmax())
+            message = f"{raw.cell(name, row)}, unlike its other values."
+            findings.refuse("missing_code", f"{message} {ask_about_gaps(name, codes)}", name)
+        elif far := far_row(numbers):
+            findings.refuse(
+                "outlier",
+                f"{raw.cell(name, far[0])}, far beyond its other values. Mend the cell, remove the "
+                f"row if it is a total, or declare a gap in `missing`. If it is sound, {trust}",
+                name,
+            )
+    # A time to an event, or a count over an exposure, grows with the length of follow-up.
+    if len(tables) == 2 and not schema.outcome.levels and tables[0].outcome_columns.ndim == 1:
+        _vet_units(name, tables, findings)
+
+
+def _numbers(schema: Schema, table: Table) -> Floats | None:
+    levels = schema.outcome.levels
+    if any(isinstance(level, str) for level in levels):
+        return None
+    return np.array(levels, float)[table.outcome.astype(int)] if levels else table.outcome
+
+
+def _total_row(raw: RawTable, outcome: Floats) -> tuple[int, str] | None:
+    """A row marked as a total or mean: among ids or numbers, or with the sum or the mean of the
+    rows above it. Elsewhere the word is a level, as with a total gastrectomy."""
+    for _, cells in raw.frame.iloc[:, :_LABEL_COLUMNS].items():
+        if cells.dtype.kind not in "OU" or isinstance(cells.dtype, pd.CategoricalDtype):
+            continue
+        texts = cells.astype("string[pyarrow]")
+        rows = np.flatnonzero(texts.str.fullmatch(_TOTAL, case=False).fillna(False))
+        if not 0 < len(rows) <= len(texts) / 4:
+            continue
+        others = texts.iloc[np.setdiff1d(np.arange(min(len(texts), 1000)), rows)].dropna()
+        among_ids = all(re.fullmatch(r"\S*\d\S*", text) for text in others) and (
+            others.nunique() > _ENOUGH or not len(others)
+        )
+        above = outcome[: rows[0]]
+        adds_up = len(above) > 2 and np.ptp(above) > 0 and outcome[rows[0]] not in above
+        sums = [above.sum(), above.sum() / max(len(above), 1)]
+        if among_ids or (adds_up and np.isclose(outcome[rows[0]], sums, rtol=1e-3).any()):
+            return int(rows[0]), str(texts.iloc[rows[0]])
+    return None
+
+
+def _vet_units(name: str, tables: Sequence[Table], findings: Findings) -> None:
+    """Other units scale both the size and the spread of the values; bias only shifts them."""
+    sizes, spreads, ranges = [], [], []
+    for table in tables:
+        rows = np.flatnonzero(table.outcome)  # zero is the same in any units
+        rows = rows[:: 1 + len(rows) // 20_000]
+        if len(rows) < _ENOUGH:
+            return
+        outcome, arm = table.outcome[rows], table.arm[rows]
+        centres = {code: np.median(outcome[arm == code]) for code in np.unique(arm).tolist()}
+        within = outcome - np.array([centres.get(code, 0.0) for code in range(arm.max() + 1)])[arm]
+        sizes.append(np.median(np.abs(outcome)))
+        spreads.append(np.quantile(np.abs(within), 0.8))
+        ranges.append(np.quantile(outcome, [0.05, 0.95]))
+    larger = int(np.argmax(sizes))
+    apart = max(low for low, _ in ranges) > min(high for _, high in ranges)
+    # Populations alone differ by up to threefold in real pairs of tables; weeks and days by seven.
+    factor = 1.5 if apart else 5.0
+    if (
+        sizes[larger] > factor * sizes[1 - larger]
+        and spreads[larger] > factor * spreads[1 - larger]
+    ):
+        findings.refuse(
+            "other_units",
+            f"The outcome {name!r} is typically {sizes[0]:.3g} in size in the observational table "
+            f"and {sizes[1]:.3g} in the trial, and its spread differs likewise. Give both the same "
+            f"units or, if they have them, pass trusted=[{name!r}].",
+            name,
+        )
+    elif apart:
+        findings.warn("other_units", name)
