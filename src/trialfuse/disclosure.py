@@ -1,5 +1,7 @@
 """The rule for what a result keeps: no value or level that fewer than five people share."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -7,6 +9,16 @@ from trialfuse.arrays import Floats
 
 FEWEST_PEOPLE = 5  # the usual threshold for small cells in health statistics
 _TRIMMED = FEWEST_PEOPLE // 2  # people at each end, so that no mean is mostly one outlier
+_WITHHELD = "(rare level "
+
+
+def withheld_level(place: int) -> str:
+    """What stands for the name of a level that fewer than FEWEST_PEOPLE have."""
+    return f"{_WITHHELD}{place + 1})"
+
+
+def withholds_levels(levels: Iterable[object]) -> bool:
+    return any(isinstance(level, str) and level.startswith(_WITHHELD) for level in levels)
 
 
 def shared_quantiles(values: Floats, shares: ArrayLike, weights: Floats | None = None) -> Floats:

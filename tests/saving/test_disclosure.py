@@ -13,7 +13,7 @@ SHARES = np.linspace(0, 1, 201)
 def test_quantiles_are_close_in_rank_and_nobodys_own(seed, rows, heaped):
     rng = np.random.default_rng(seed)
     values = rng.lognormal(size=rows)
-    values = np.where(rng.random(rows) < heaped, np.minimum(values.round(), 2), values)
+    values = np.where(rng.random(rows) < heaped, np.exp(np.minimum(values.round(), 2)), values)
     found = shared_quantiles(np.append(values, np.nan), SHARES)
     holders = (found[:, None] == values).sum(axis=1)
     assert ((holders == 0) | (holders >= FEWEST_PEOPLE)).all()

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from trialfuse.arrays import Mask, systematic_sample
+from trialfuse.arrays import Ints, Mask, systematic_sample
+from trialfuse.disclosure import FEWEST_PEOPLE, tally
 from trialfuse.missing.coding import fit_coding
 from trialfuse.missing.joint import Joint, JointFitter, with_trial_covariates
 from trialfuse.missing.noise import row_keys
@@ -24,13 +25,17 @@ def learn_joint(dataset: Dataset, registered: Mask, wide: Collection[int]) -> Jo
     limit = _ROWS_IF_ONLY_FOR_PREDICTION
     if has_gaps or (trial is not None and np.isnan(trial.values).any()):
         limit = max(_CELLS // len(registered), _LEAST_ROWS)
-    table = _at_most(dataset.sample, limit)
-    trial = table if trial is None or registered.all() else _at_most(trial, limit)
+    levels = [0 if i in wide else len(column.levels) for i, column in enumerate(schema.covariates)]
+    table = _without_rare_levels(_at_most(dataset.sample, limit), levels)
+    if trial is None or registered.all():
+        trial = table
+    else:
+        trial = _without_rare_levels(_at_most(trial, limit), levels)
     sources = [table if known else trial for known in registered]
-    levels = [len(column.levels) for column in schema.covariates]
     margins = [(source.values[index], source.weights) for index, source in enumerate(sources)]
     for index in wide:
-        levels[index], margins[index] = 0, (np.full(1, float(levels[index])), np.ones(1))
+        unknown = float(len(schema.covariates[index].levels))
+        margins[index] = np.full(FEWEST_PEOPLE, unknown), np.ones(FEWEST_PEOPLE)
     coding = fit_coding(levels, margins)
     fitter = JointFitter(table, schema, coding, registered)
     joint = fitter.joint(registered)
@@ -47,6 +52,29 @@ def _at_most(table: Table, count: int) -> Table:
     """A sample that does not depend on the order of the rows."""
     if len(table) <= count:
         return table
-    order = np.argsort(row_keys(np.vstack([table.values, table.outcome, table.arm])))
+    order = np.argsort(_keys(table))
     sample = table.take(order[systematic_sample(table.weights[order], count)])
-    return replace(sample, weights=np.full(count, table.weights.sum() / count))
+    return sample.as_sample(table.weights.sum())
+
+
+def _without_rare_levels(table: Table, levels: list[int]) -> Table:
+    """The people of rare levels, dealt out among the others by their shares. A level's
+    covariances are the mean of its people's rows, so a rare one's would be as good as a row."""
+    values = table.values
+    for place in np.flatnonzero(levels):
+        codes, people = tally(table.values[place], table.weights)
+        common = people >= FEWEST_PEOPLE
+        rows = np.flatnonzero(np.isin(table.values[place], codes[~common]))
+        if not len(rows):
+            continue
+        if not common.any():  # as many levels as the people can fill, in equal shares
+            common[: max(int(people.sum()) // (2 * FEWEST_PEOPLE), 1)] = True
+            people = np.ones(len(codes))
+        rows = rows[np.argsort(_keys(table.take(rows)))]
+        values = values.copy() if values is table.values else values
+        values[place, rows] = codes[common][systematic_sample(people[common], len(rows))]
+    return replace(table, values=values)
+
+
+def _keys(table: Table) -> Ints:
+    return row_keys(np.vstack([table.values, table.outcome, table.arm]))
