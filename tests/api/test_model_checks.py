@@ -186,7 +186,7 @@ def test_checks_that_do_not_apply_are_refused():
     with pytest.raises(tf.InputError, match="'c' is not among"):
         fit.check_proportional_odds("c")
     with pytest.raises(tf.InputError, match="holds no rows"):
-        replace(fit, analysis=None).posterior_check()
+        replace(fit, summaries=replace(fit.summaries, analysis=None)).posterior_check()
 
 
 def test_the_commands(tmp_path, capsys):

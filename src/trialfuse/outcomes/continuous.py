@@ -1,12 +1,11 @@
 """Linear regression with normal errors. The own parameter is the log of their deviation."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from trialfuse.arrays import LOG_TWO_PI, Floats
-from trialfuse.outcomes.family import Derivatives, Family
+from trialfuse.outcomes.family import Derivatives, Family, normal_prior
 from trialfuse.outcomes.measures import Measure
 from trialfuse.outcomes.outcome import Outcome
 
@@ -77,9 +76,7 @@ class Linear(Family):
         return np.array([0.0, (np.average(outcome, weights=weights) - self._origin) / self._step])
 
     def own_prior(self, own: Floats, jacobian: bool = True) -> tuple[Floats, Floats, Floats]:
-        distance = (own - _PRIOR_CENTRE) / _PRIOR_SCALE
-        value = -0.5 * (distance[:, 0] ** 2 + LOG_TWO_PI) - math.log(_PRIOR_SCALE)
-        return value, -distance / _PRIOR_SCALE, np.full((len(own), 1, 1), _PRIOR_SCALE**-2)
+        return normal_prior(own, [_PRIOR_CENTRE], [_PRIOR_SCALE])
 
     @staticmethod
     def _bounded(own: Floats) -> Floats:

@@ -5,6 +5,7 @@ Shapes, throughout: `eta` is (batch, predictors, rows) and `own` (batch, own_cou
 A batch holds several subsets or several draws. Own parameters are unconstrained.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from trialfuse.arrays import Floats
+from trialfuse.arrays import LOG_TWO_PI, Floats
 
 _ROWS_AT_ONCE = 1024
 
@@ -149,6 +150,34 @@ class Family(ABC):
         """Each level's share of the rows, kept away from zero."""
         counts = np.bincount(outcome.astype(np.intp), weights, self.level_count) + 0.5
         return counts / counts.sum()
+
+
+class LogLinked(Family):
+    """A family of one number that is never negative. Its first predictor is the log of a mean."""
+
+    @property
+    def origin(self) -> float:
+        """The log of that mean where the predictor is zero."""
+        return 0.0 if self.normal_scale or self.centre <= 0 else math.log(self.centre)
+
+    def exp_predictor(self, eta: Floats) -> Floats:
+        """(batch, rows). The cap keeps the square of a wild draw finite."""
+        return np.exp(np.minimum(eta[:, 0] + self.origin, 300.0))
+
+    def natural(self, linear: Floats) -> Floats:
+        """Coefficients (batch, terms, predictors) with the origin in the intercept."""
+        linear = linear.copy()
+        linear[:, 0, 0] += self.origin
+        return linear
+
+
+def normal_prior(
+    own: Floats, centres: Sequence[float], scales: Sequence[float]
+) -> tuple[Floats, Floats, Floats]:
+    """An `own_prior` of independent normals."""
+    distances, precisions = (own - centres) / scales, np.power(scales, -2.0)
+    value = -0.5 * (distances**2 + LOG_TWO_PI - np.log(precisions)).sum(axis=1)
+    return value, -distances / scales, np.tile(np.diag(precisions), (len(own), 1, 1))
 
 
 def logistic_loss(margin: Floats) -> tuple[Floats, Floats, Floats]:

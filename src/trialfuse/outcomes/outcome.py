@@ -4,12 +4,13 @@ An outcome's *response* has one or more *outputs*: each level's probability, or 
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import ClassVar
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from trialfuse.arrays import Floats, sigmoid, softmax
+from trialfuse.arrays import Floats, Mask, sigmoid, softmax
 from trialfuse.column import Column, Label
 from trialfuse.outcomes.family import Family
 from trialfuse.outcomes.measures import Measure, mean_difference, risk_difference
@@ -19,6 +20,14 @@ _LEAST_CHANCE = 1e-12  # keeps one confident miss from making a log loss infinit
 _LEAST_LINKED = 1e-9  # keeps the link of a response at the edge of its range finite
 
 
+class Fault(NamedTuple):
+    """Rows that no outcome of some kind can have."""
+
+    role: str  # of the column at fault: "outcome", or one of the further `roles`
+    rows: Mask
+    need: str  # what follows "but", with the mend
+
+
 @dataclass(frozen=True)
 class Outcome(ABC):
     """The defaults are those of one number for each person."""
@@ -26,7 +35,7 @@ class Outcome(ABC):
     kind: ClassVar[str]  # the value of the `family` option that asks for it
     likelihood: ClassVar[type[Family]]
     range: ClassVar[tuple[float, float]] = (-np.inf, np.inf)  # of each output
-    roles: ClassVar[tuple[str, ...]] = ()  # the options that name its further columns
+    roles: ClassVar[tuple[str, ...]] = ()  # options that name further columns; the first implies it
     loss_name: ClassVar[str] = "squared error"
     model_name: ClassVar[str]
     formula: ClassVar[str] = ""  # how to read the coefficients, where conventions differ
@@ -35,6 +44,15 @@ class Outcome(ABC):
     shown_by_level: ClassVar[bool] = False  # no one number sums an arm up
 
     column: Column
+    further: Mapping[str, Column] = field(default_factory=dict)  # by role, those that were named
+
+    def faults(self, columns: Mapping[str, Floats]) -> Iterator[Fault]:
+        """Of some rows' columns, by role. Gaps are NaN, and no fault."""
+        yield from ()
+
+    def learned_from(self, values: Floats) -> Self:
+        """With whatever its model must know of its values in all tables."""
+        return self
 
     @property
     def name(self) -> str:
@@ -78,6 +96,10 @@ class Outcome(ABC):
     def measures(self, better: str | None = None) -> list[Measure]:
         """The measures of effect, the headline first."""
 
+    def optional_measures(self) -> list[Measure]:
+        """Those that are given only when asked for by name."""
+        return []
+
     @property
     def headline(self) -> Measure:
         return self.measures()[0]
@@ -120,6 +142,27 @@ class Outcome(ABC):
     def scale_note(self) -> str:
         """What a reader must know to read a quantity."""
         return ""
+
+
+class NonNegative(Outcome):
+    """A number that is never negative, whose mean is modelled on a log scale."""
+
+    range = (0.0, np.inf)
+    link_note = "The same ratio changes a large value more than a small one"
+
+    def faults(self, columns: Mapping[str, Floats]) -> Iterator[Fault]:
+        yield Fault(
+            "outcome",
+            columns["outcome"] < 0,
+            f"the {self.kind} family is never negative. Declare a code for a gap in `missing`, or"
+            ' pass family="continuous"',
+        )
+
+    def link(self, responses: Floats) -> Floats:
+        return np.log(np.maximum(responses, 1e-300))
+
+    def inverse_link(self, links: Floats) -> Floats:
+        return np.exp(links)
 
 
 class Levelled(Outcome):
