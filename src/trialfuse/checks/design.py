@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import betainc
 
 from trialfuse.arrays import Floats, Ints
 from trialfuse.column import Column
@@ -15,9 +16,9 @@ from trialfuse.tables.spelling import listed, quoted
 from trialfuse.tables.table import Table
 
 _MOST_MERGED = 0.2  # of the people. Past it the answer would rest on comparisons across strata
-# By Markov's inequality, true chances are this much less likely than any rival's that rarely.
-_LIKELIER = 1e3
-_FAR_SCORE, _FAR_SHARE = 4.5, 0.1  # a total is off if beyond both chance and rounding
+# Chances are wrong if what they imply is off by more than both luck and rounding.
+_UNLIKELY, _ROUNDING = 1e-5, 0.02
+_FAR_SCORE, _FAR_SHARE = 4.5, 0.1
 
 _LACKING = (
     "An arm is lacking in {lacking:,} of the {strata:,} strata of {columns:list}, with {share:.1%} "
@@ -146,13 +147,11 @@ def _vet_probability(units: Table, arms: Column, name: str) -> None:
         "`probability` needs"
     )
     two = len(arms.levels) == 2
-    for arm, level in enumerate(arms.levels):
-        others = units.arm != arm
-        if two and weights[others] @ np.log(1 / chance[others] - 1) > np.log(_LIKELIER):
-            raise InputError(
-                f"{need}: it fits everyone's chance of {arms.name!r} = {level!r}. In the rows of "
-                "the other arm, give one minus it."
-            )
+    if two and not _likelier_arm_as_often(chance, weights):
+        raise InputError(
+            f"{need}: the likelier arm was not given as often as it says. If it is everyone's "
+            "chance of the treatment, give one minus it in the control's rows."
+        )
     for arm, level in enumerate(arms.levels):
         own = units.arm == arm
         # With more arms, the chance of an arm that was not given is unknown: take the least.
@@ -164,6 +163,19 @@ def _vet_probability(units: Table, arms: Column, name: str) -> None:
                 f"{implied:,.0f} randomized, not {total:,.0f}. Check the column, and that the "
                 "trial holds everyone who was randomized."
             )
+
+
+def _likelier_arm_as_often(chance: Floats, weights: Floats) -> bool:
+    """With two arms. The count's tails are at most the binomial's at the mean chance (Hoeffding
+    1956)."""
+    weights = weights * (chance != 0.5)
+    if not (total := weights.sum()):
+        return True
+    given, expected = weights @ (chance > 0.5), weights @ np.maximum(chance, 1 - chance) / total
+    if given / total < expected:
+        given, expected = total - given, 1 - expected
+    tail = betainc(given, total - given + 1, expected)
+    return bool(tail > _UNLIKELY or given / total - expected < _ROUNDING)
 
 
 def _vet_take_up(trial: Table, arms: Column, name: str) -> None:

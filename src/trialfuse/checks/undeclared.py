@@ -50,19 +50,20 @@ def vet_undeclared_clusters(
     found = {}
     for name in _screened(raw, names, arm):
         keys = read_keys(raw, name)
-        groups = _groups_in_one_arm(keys, arm, arms, chances)
+        groups, evidence = _groups_in_one_arm(keys, arm, arms, chances)
         # An outcome may tie a few rows within arms, by being imputed or measured in batches.
         widespread = (pd.Index(keys).duplicated(keep=False) & (keys != BLANK)).mean() >= 0.5
-        if groups and (widespread or has_id_name(name)) and not _is_dose(raw, name, arm):
-            found[name] = groups
+        plain = evidence > math.log(_LIKELIER) and (widespread or has_id_name(name))
+        if plain and not _is_dose(raw, name, arm):
+            found[name] = groups, evidence
     if not found:
         return
-    names = sorted(found, key=lambda name: (not has_id_name(name), found[name]))
+    names = sorted(found, key=lambda name: (not has_id_name(name), -found[name][1]))
     others = f" The same holds for {listed(names[1:])}." if len(names) > 1 else ""
     findings.refuse(
         "undeclared_clusters",
-        f"In {raw.title}, {roles.treatment!r} is the same within {found[names[0]]:,} groups of "
-        f"{names[0]!r}, far beyond chance.{others} If those groups were randomized whole, or are "
+        f"In {raw.title}, {roles.treatment!r} is the same within {found[names[0]][0]:,} groups "
+        f"of {names[0]!r}, far beyond chance.{others} If those groups were randomized whole, or are "
         f"people with several rows, pass cluster={names[0]!r}: without it the interval is too "
         f"narrow. If each row was randomized by itself, pass trusted={names!r}, and use no such "
         "column as a covariate.",
@@ -96,10 +97,11 @@ def _screened(raw: RawTable, names: Sequence[str], arm: Ints) -> list[str]:
     return [names[at] for at in np.flatnonzero(suspect)]
 
 
-def _groups_in_one_arm(keys: Ints, arm: Ints, arms: int, chances: Floats) -> int:
-    """How many groups of several rows lie in one arm, if they look like clusters; else zero."""
+def _groups_in_one_arm(keys: Ints, arm: Ints, arms: int, chances: Floats) -> tuple[int, float]:
+    """How many groups of several rows lie in one arm, and the log likelihood ratio for their having
+    been randomized whole. Zeros if they do not look like clusters."""
     if not (known := keys != BLANK).any():
-        return 0
+        return 0, 0.0
     groups, arm, chances = group_codes([keys[known]]), arm[known], chances[known]
     rows = people_by_arm(groups, arm, arms)
     sizes = rows.sum(axis=1)
@@ -111,14 +113,13 @@ def _groups_in_one_arm(keys: Ints, arm: Ints, arms: int, chances: Floats) -> int
         # A dose, or whatever only the treated have, has one value in the other arm.
         or ((rows > 0).sum(axis=0) < 2).any()
     ):
-        return 0
+        return 0, 0.0
     # Each later row of a whole group repeats the first one's arm. Any groups might have been whole.
     later = whole[groups]
     later[first_rows(groups)] = False
     count, mixed = int(shared.sum()), int((shared & ~whole).sum())
     choices = math.lgamma(count + 2) - math.lgamma(mixed + 1) - math.lgamma(count - mixed + 1)
-    evidence = -np.log(chances[later]).sum() - choices
-    return int(whole.sum()) if evidence > math.log(_LIKELIER) else 0
+    return int(whole.sum()), float(-np.log(chances[later]).sum() - choices)
 
 
 def _is_dose(raw: RawTable, name: str, arm: Ints) -> bool:
