@@ -1,4 +1,14 @@
-"""The exceptions that callers are meant to catch."""
+"""The exceptions that callers are meant to catch, and the warning that they may filter."""
+
+import warnings
+
+
+class Caution(UserWarning):
+    """Said by trialfuse to its user. The command line shows no other warning."""
+
+
+def warn(message: str, stacklevel: int = 1) -> None:
+    warnings.warn(message, Caution, stacklevel + 1)  # noqa: TID251
 
 
 class InputError(ValueError):

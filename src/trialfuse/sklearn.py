@@ -1,6 +1,5 @@
 """The Markov boundary as a feature selector for scikit-learn."""
 
-import warnings
 from collections.abc import Sequence
 from numbers import Real
 from typing import Any, Self
@@ -19,7 +18,7 @@ from sklearn.utils.validation import (
 from trialfuse.api.boundary import markov_boundary
 from trialfuse.arrays import Mask
 from trialfuse.columns.numeric import FEW_VALUES
-from trialfuse.errors import InputError
+from trialfuse.errors import InputError, warn
 from trialfuse.prior_choice import AdaptivePrior, NormalPrior
 from trialfuse.tables.roles import FamilyName
 from trialfuse.tables.spelling import listed
@@ -102,7 +101,7 @@ class MarkovBoundarySelector(SelectorMixin, BaseEstimator):
         )
         for finding in found.findings:
             if finding.severity == "warning" and finding.code != "control":
-                warnings.warn(finding.message, stacklevel=2)
+                warn(finding.message, stacklevel=2)
         self.boundary_ = type(found)(found.record, found.description)
         chances = {**found.inclusion, treatment: 1.0}
         self.inclusion_ = np.array([chances.get(name, 0.0) for name in names])

@@ -6,7 +6,6 @@ import warnings
 import pytest
 from reference.registries import people
 
-from trialfuse.cli import bars
 from trialfuse.cli.flags import with_flags
 from trialfuse.cli.main import main
 
@@ -81,12 +80,3 @@ def test_a_warning_is_one_plain_line(registry, capsys, tmp_path):
     assert main(["predict", "m.tfz", "new.csv"]) == 0
     [line] = capsys.readouterr().err.splitlines()
     assert line.startswith("trialfuse: In 1 of the new rows") and warnings.showwarning is shown
-
-
-def test_a_log_gets_progress_only_from_long_work(capsys, monkeypatch):
-    monkeypatch.setattr(bars.time, "monotonic", lambda: now)
-    now = 0
-    listener = bars.Bars()
-    for now in (2, 9, 11, 12, 22):
-        listener("Work", now, 100)
-    assert capsys.readouterr().err == "Work: 11%\nWork: 22%\n"

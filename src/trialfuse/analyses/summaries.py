@@ -27,12 +27,11 @@ from trialfuse.fusion.analysis import Analysis
 from trialfuse.results.fit import FindImb, FitRecord, adjustment_frame, describe_findimb
 
 
-class Unavailable(str):
+@dataclass(frozen=True)
+class Unavailable:
     """In place of a summary that the rest of a report can do without."""
 
-    @property
-    def reason(self) -> str:
-        return str(self)
+    reason: str
 
 
 @dataclass(frozen=True, eq=False)

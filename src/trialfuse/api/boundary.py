@@ -14,6 +14,7 @@ from trialfuse.api.plots import BoundaryViews
 from trialfuse.api.regress import DRAWS, Posterior, posterior_of
 from trialfuse.api.result import Result
 from trialfuse.errors import InputError
+from trialfuse.files import paths_among
 from trialfuse.keywords import takes
 from trialfuse.loading.streaming import open_dataset
 from trialfuse.models.evidence import true_evidence
@@ -163,4 +164,5 @@ def markov_boundary(given: BoundaryArguments) -> Boundary:
     options = narrowed(given, SearchOptions)
     dataset = open_dataset(given.data, None, options)
     found = find_boundary(dataset, options)
-    return Boundary(found.record, Description.of(dataset), found.searched)
+    inputs = paths_among(given.data, options.catalog)
+    return Boundary(found.record, Description.of(dataset), found.searched, inputs=inputs)

@@ -1,9 +1,8 @@
 """A word of caution for predictions far outside the fitted data."""
 
-import warnings
-
 import numpy as np
 
+from trialfuse.errors import warn
 from trialfuse.fusion.predictive import Draws
 from trialfuse.fusion.recalibration import Recalibrated
 from trialfuse.results.fit import FitRecord
@@ -21,7 +20,7 @@ def warn_of_extrapolation(record: FitRecord, people: Table) -> None:
     for place in posterior.covariates.tolist():
         far = np.abs(people.values[place] - basis.centres[place]) > _FAR * basis.spreads[place]
         if far.any() and not columns[place].is_factor:
-            warnings.warn(
+            warn(
                 f"In {far.sum():,} of the new rows, {columns[place].name!r} is over {_FAR:g} "
                 "standard deviations from its fitted mean. "
                 "Their predictions are extrapolations: check the units and any missing-value code.",

@@ -17,6 +17,7 @@ from trialfuse.api.result import Result
 from trialfuse.api.subgroups import effects_by
 from trialfuse.arrays import Floats
 from trialfuse.errors import InputError
+from trialfuse.files import paths_among, protecting
 from trialfuse.fusion.analysis import Analysis
 from trialfuse.fusion.hypotheses import prior_weights
 from trialfuse.fusion.verdict import Verdict
@@ -162,7 +163,9 @@ class Fit(Result, FitViews):
         """
         from trialfuse.saving.fits import write_fit
 
-        return write_fit(self.summaries, self.boundary.description, path, validate)
+        # A loaded model holds all that its file did, so it may take that file's place.
+        with protecting(self.inputs if self.summaries.analysis else ()):
+            return write_fit(self.summaries, self.boundary.description, path, validate)
 
     def _people(self, rows: Any) -> tuple[Table, pd.Index]:
         if isinstance(rows, Table):  # read once, for several predictions
@@ -252,11 +255,11 @@ class Fit(Result, FitViews):
         }
 
 
-def fit_dataset(dataset: Dataset, options: Options) -> Fit:
+def fit_dataset(dataset: Dataset, options: Options, inputs: tuple[Path, ...] = ()) -> Fit:
     analysis, found = analyse(dataset, options)
     record = describe_fit(analysis, Description.of(dataset), found.record)
-    boundary = Boundary(record.boundary, record.description, found.searched)
-    return Fit(record, boundary, Summaries(record, analysis))
+    boundary = Boundary(record.boundary, record.description, found.searched, inputs=inputs)
+    return Fit(record, boundary, Summaries(record, analysis), inputs=inputs)
 
 
 @dataclass(frozen=True)
@@ -289,4 +292,5 @@ def fit(given: FitArguments) -> Fit:
             " rows from the observational ones."
         )
     prior_weights(options)
-    return fit_dataset(open_dataset(given.observational, given.trial, options), options)
+    inputs = paths_among(given.observational, given.trial, options.catalog)
+    return fit_dataset(open_dataset(given.observational, given.trial, options), options, inputs)

@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,7 +17,7 @@ import pandas as pd
 from trialfuse.analyses.summaries import Summaries, Unavailable
 from trialfuse.api.naming import known_covariates
 from trialfuse.errors import InputError
-from trialfuse.files import REPORT_ENDINGS, replacing
+from trialfuse.files import REPORT_ENDINGS, protecting, replacing
 from trialfuse.results.boundary import BoundaryRecord
 from trialfuse.results.description import Description
 from trialfuse.results.posterior import PosteriorRecord
@@ -47,8 +48,15 @@ def _inclusion(record: BoundaryRecord) -> Figure:
     )
 
 
+@dataclass(frozen=True, repr=False, eq=False)
 class Tabled(ABC):
-    description: Description
+    inputs: tuple[Path, ...] = field(default=(), kw_only=True)
+    """The files that the result was read from. It writes over none of them."""
+
+    if TYPE_CHECKING:
+
+        @property
+        def description(self) -> Description: ...
 
     @abstractmethod
     def _tables(self) -> dict[str, pd.DataFrame]: ...
@@ -63,7 +71,8 @@ class Tabled(ABC):
         """Write `tables()` as a workbook. Names and values from the data are stored as text."""
         from trialfuse.report.workbook import write_workbook
 
-        write_workbook(self.tables(), path)
+        with protecting(self.inputs):
+            write_workbook(self.tables(), path)
 
 
 class PosteriorViews(Tabled):
@@ -131,7 +140,7 @@ class FitViews(Tabled):
         from trialfuse.report.fit_page import fit_page
         from trialfuse.report.html import page_html
 
-        with replacing(path, *REPORT_ENDINGS) as scratch:
+        with protecting(self.inputs), replacing(path, *REPORT_ENDINGS) as scratch:
             page = fit_page(self.complete_summaries(validate))
             scratch.write_text(page_html(page), encoding="utf-8")
         return Path(path).expanduser()

@@ -1,6 +1,6 @@
 """One Bayesian regression."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ from trialfuse.api.plots import PosteriorViews
 from trialfuse.api.result import Result
 from trialfuse.arrays import Floats, Ints
 from trialfuse.errors import InputError
+from trialfuse.files import paths_among
 from trialfuse.keywords import takes
 from trialfuse.loading.streaming import open_dataset
 from trialfuse.models.evidence import true_evidence
@@ -69,11 +70,12 @@ class Posterior(Result, PosteriorViews):
         return self.record.summary()
 
     def to_arviz(self) -> Any:
-        """The draws as ArviZ's DataTree."""
+        """The draws as ArviZ's DataTree. A term named like one of its axes ends in "(term)"."""
         import arviz_base
 
         draws = np.moveaxis(self.record.evidence.draws, 2, 0)
         names = [term.replace("/", "∕") for term in self.record.terms]  # a slash would be a path
+        names = [f"{name} (term)" if name in ("chain", "draw") else name for name in names]
         return arviz_base.from_dict({"posterior": dict(zip(names, draws, strict=True))})
 
     def posterior_check(self) -> "PosteriorCheck":
@@ -141,4 +143,5 @@ def regress(given: RegressArguments) -> Posterior:
             " family='table' with `markov_boundary` or `fit`."
         )
     problem = build_problem(open_dataset(given.data, None, options), options)
-    return posterior_of(problem, np.arange(problem.basis.width), options, given.draws)
+    posterior = posterior_of(problem, np.arange(problem.basis.width), options, given.draws)
+    return replace(posterior, inputs=paths_among(given.data, options.catalog))

@@ -4,6 +4,7 @@ import os
 
 from trialfuse.api.boundary import Boundary
 from trialfuse.api.fit import Fit
+from trialfuse.files import paths_among
 from trialfuse.saving.fits import read_fit
 
 
@@ -22,4 +23,5 @@ def load(path: str | os.PathLike[str]) -> Fit:
     >>> model.predict("new_patients.csv", do="yes")
     """
     summaries, searched = read_fit(path)
-    return Fit(summaries.record, Boundary(summaries.record.boundary, searched), summaries)
+    record, inputs = summaries.record, paths_among(path)
+    return Fit(record, Boundary(record.boundary, searched, inputs=inputs), summaries, inputs=inputs)

@@ -1,51 +1,85 @@
-"""Progress bars on standard error, for work that turns out to be long."""
+"""Progress on standard error, for any wait that turns out to be long."""
 
 import sys
+import threading
 import time
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from typing import Any, TextIO
 
-_PATIENCE = 1.0  # seconds of work before any bar is worth its import
-_LINE_INTERVAL = 10.0  # seconds before each line, where standard error is not a terminal
+from trialfuse import progress
+
+# Seconds of silence before the first sign of life, and between signs.
+_ON_A_TERMINAL, _IN_A_LOG = (1.0, 0.2), (5.0, 10.0)
+_BAR_WIDTH = 20
 
 
-class Bars:
-    """A listener for `progress`. A bar vanishes when its task ends, before results are printed."""
+class _Status:
+    """One line, shown by a clock, so that a step which reports nothing is not silent either."""
 
-    def __init__(self) -> None:
-        self._terminal = sys.stderr.isatty()
-        self._quiet_until = time.monotonic() + (_PATIENCE if self._terminal else _LINE_INTERVAL)
-        self._display: Any = None
-        self._tasks: dict[str, Any] = {}
+    def __init__(self, stream: TextIO) -> None:
+        self.stream, self.terminal = stream, stream.isatty()
+        self.patience, self.interval = _ON_A_TERMINAL if self.terminal else _IN_A_LOG
+        self.tasks: dict[str, float] = {}
+        self.lock, self.finished = threading.RLock(), threading.Event()
+        self.started, self.drawn = time.monotonic(), 0
+        self.due = self.started + self.patience
 
-    def __call__(self, task: str, done: float, total: float) -> None:
-        if done >= total:
-            if task in self._tasks:
-                self._display.remove_task(self._tasks.pop(task))
-            if not self._tasks:
-                self.close()
-        elif time.monotonic() < self._quiet_until:
-            return
-        elif self._terminal:
-            self._draw(task, done, total)
-        else:
-            print(f"{task}: {done / total:.0%}", file=sys.stderr, flush=True)
-            self._quiet_until = time.monotonic() + _LINE_INTERVAL
+    def record(self, task: str, done: float, total: float) -> None:
+        with self.lock:
+            self.tasks.pop(task, None)
+            if done < total:
+                self.tasks[task] = done / total
 
-    def _draw(self, task: str, done: float, total: float) -> None:
-        if self._display is None:
-            from rich.console import Console
-            from rich.progress import Progress
+    def line(self) -> str:
+        elapsed = f"({time.monotonic() - self.started:.0f} s)"
+        if not self.tasks:
+            return f"Working {elapsed}"
+        task, share = next(reversed(self.tasks.items()))
+        bar = f" [{'#' * round(share * _BAR_WIDTH):{_BAR_WIDTH}}]" if self.terminal else ""
+        return f"{task[:40]}:{bar} {share:.0%} {elapsed}"
 
-            console = Console(stderr=True)
-            self._display = Progress(console=console, transient=True, redirect_stdout=False)
-            self._display.start()
-        if task not in self._tasks:
-            from rich.markup import escape
+    def watch(self) -> None:
+        while not self.finished.wait(_ON_A_TERMINAL[1]):
+            with self.lock:
+                if time.monotonic() >= self.due:
+                    self.erase()
+                    line = self.line()
+                    print(line, end="" if self.terminal else "\n", file=self.stream, flush=True)
+                    self.drawn = len(line) if self.terminal else 0
+                    self.due = time.monotonic() + self.interval
 
-            self._tasks[task] = self._display.add_task(escape(task))
-        self._display.update(self._tasks[task], completed=done, total=total)
+    def erase(self) -> None:
+        if self.drawn:
+            print("\r" + " " * self.drawn, end="\r", file=self.stream, flush=True)
+        self.drawn, self.due = 0, time.monotonic() + self.patience
 
-    def close(self) -> None:
-        if self._display is not None:
-            self._display.stop()
-        self._display, self._tasks = None, {}
+
+class _Sharing:
+    """A stream that takes the terminal's last line back from the status before it writes."""
+
+    def __init__(self, stream: TextIO, status: _Status) -> None:
+        self._stream, self._status = stream, status
+
+    def write(self, text: str) -> int:
+        with self._status.lock:
+            self._status.erase()
+            return self._stream.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+@contextmanager
+def showing_progress() -> Iterator[None]:
+    status = _Status(sys.stderr)
+    output, errors = (_Sharing(s, status) if s.isatty() else s for s in (sys.stdout, sys.stderr))
+    watcher = threading.Thread(target=status.watch, daemon=True)
+    watcher.start()
+    try:
+        with progress.listening(status.record), redirect_stdout(output), redirect_stderr(errors):  # type: ignore[type-var]
+            yield
+    finally:
+        status.finished.set()
+        watcher.join()
+        status.erase()

@@ -1,6 +1,9 @@
 """Command-line options made from the library's option records, so that the two cannot differ."""
 
 import dataclasses
+import functools
+import os
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, get_args, get_origin
@@ -118,7 +121,9 @@ def _arguments(record: type) -> Any:
         fields.append((field.name, Annotated[kind | None, parameter], None))
     config = Parameter(help="A TOML file of the options below. The command line wins.")
     fields.append(("config", Annotated[Path | None, config], None))
-    holder = dataclasses.make_dataclass(f"{record.__name__}Arguments", fields, frozen=True)
+    holder = dataclasses.make_dataclass(
+        f"{record.__name__}Arguments", fields, frozen=True, eq=False
+    )
     holder.__doc__, holder.__module__ = " ", __name__
     return Annotated[holder | None, Parameter(name="*")]
 
@@ -142,6 +147,12 @@ else:
         return _arguments(_RECORDS[name])
 
 
+@functools.cache
+def _settings(arguments: Any) -> dict[str, Any]:
+    """Read once for each command, as it may be a pipe."""
+    return read_toml(arguments.config)
+
+
 def keywords(arguments: Any) -> dict[str, Any]:
     """The library's keyword arguments, from the configuration file and the command line.
 
@@ -150,7 +161,7 @@ def keywords(arguments: Any) -> dict[str, Any]:
     given = {} if arguments is None else dict(vars(arguments))
     path = given.pop("config", None)
     chosen: dict[str, Any] = {"outcome": None}
-    for key, value in (read_toml(path) if path else {}).items():
+    for key, value in (_settings(arguments) if path else {}).items():
         name = key.replace("-", "_")
         if name not in Options.__dataclass_fields__:
             raise InputError(f"{path} sets {key!r}, which is not an option. See --help.")
@@ -165,5 +176,18 @@ def keywords(arguments: Any) -> dict[str, Any]:
     return chosen
 
 
+def discard_output() -> None:
+    """What is still buffered would fail again when Python exits."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def emit(text: str) -> None:
+    """Print at once. If the reader, such as `head`, has seen enough, files are still written."""
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:
+        discard_output()
+
+
 def show(result: Any, json: bool) -> None:
-    print(result.to_json() if json else with_flags(str(result)))
+    emit(result.to_json() if json else with_flags(str(result)))

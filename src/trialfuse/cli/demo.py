@@ -1,8 +1,11 @@
 """The `demo` command."""
 
 from pathlib import Path
+from typing import Annotated
 
-from trialfuse.files import REPORT_ENDINGS, check_target
+from trialfuse.cli.common import emit
+from trialfuse.cli.outputs import Writes
+from trialfuse.files import REPORT_ENDINGS
 
 _STORY = (
     "Do steroids help in sepsis? Each of two hospitals has a registry of {registry:,} patients, in"
@@ -16,7 +19,9 @@ _CASES = {
 _REGISTRY_ROWS, _TRIAL_ROWS = 20_000, 1_500
 
 
-def demo(*, seed: int = 0, report: Path = Path("trialfuse-demo.html")) -> None:
+def demo(
+    *, seed: int = 0, report: Annotated[Path, Writes(*REPORT_ENDINGS)] = Path("trialfuse-demo.html")
+) -> None:
     """See two analyses of simulated data: a sound registry and a confounded one.
 
     Parameters
@@ -31,8 +36,7 @@ def demo(*, seed: int = 0, report: Path = Path("trialfuse-demo.html")) -> None:
     from trialfuse.report.layout import WIDTH, page, paragraph, plain, table
     from trialfuse.simulation.simulate import simulate
 
-    check_target(report, *REPORT_ENDINGS)
-    print(paragraph(_STORY.format(registry=_REGISTRY_ROWS, trial=_TRIAL_ROWS)))
+    emit(paragraph(_STORY.format(registry=_REGISTRY_ROWS, trial=_TRIAL_ROWS)))
     for number, (title, confounding) in enumerate(_CASES.items(), start=1):
         data = simulate(
             "sepsis",
@@ -51,5 +55,5 @@ def demo(*, seed: int = 0, report: Path = Path("trialfuse-demo.html")) -> None:
             table(heading, shown, estimate=3, lower=3, upper=3),
             f"Verdict: {found.verdict.label}",
         ]
-        print(page(sections))
-    print(f"\nThe report of the second analysis is in {plain(found.report(report))}.")
+        emit(page(sections))
+    emit(f"\nThe report of the second analysis is in {plain(found.report(report))}.")

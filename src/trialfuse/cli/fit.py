@@ -1,10 +1,12 @@
 """The `fit` command."""
 
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from trialfuse.cli.common import FitArguments, Json, keywords, show
-from trialfuse.files import REPORT_ENDINGS, check_target
+from trialfuse.cli.common import FitArguments, Json, emit, keywords, show
+from trialfuse.cli.graph import graph_text
+from trialfuse.cli.outputs import Writes
+from trialfuse.files import REPORT_ENDINGS
 
 _TITLES = {
     "effects_by": "Effects within groups of the trial's people, with 95% intervals",
@@ -23,8 +25,8 @@ def fit(
     adjustment_sets: bool = False,
     verify: bool = False,
     graph: str | None = None,
-    report: Path | None = None,
-    save: Path | None = None,
+    report: Annotated[Path | None, Writes(*REPORT_ENDINGS)] = None,
+    save: Annotated[Path | None, Writes()] = None,
     validate: bool = True,
     json: Json = False,
 ) -> None:
@@ -53,13 +55,14 @@ def fit(
     """
     from trialfuse.api.fit import fit
 
-    if report is not None:
-        check_target(report, *REPORT_ENDINGS)
     if save is not None:
         from trialfuse.saving.archive import check_model_path
 
         check_model_path(save)
+    drawn = None if graph is None else graph_text(graph)
     found = fit(observational, trial, **keywords(options))
+    if not json:
+        show(found, json)
     extras: dict[str, Any] = {}
     if by is not None:
         extras["effects_by"] = found.effects(by)
@@ -67,18 +70,14 @@ def fit(
         extras["adjustment_sets"] = found.adjustment_sets
     if verify:
         extras["verification"] = found.verify()
-    if graph is not None:
-        from trialfuse.cli.graph import graph_text
-
-        extras["graph"] = found.compare(graph_text(graph))
+    if drawn is not None:
+        extras["graph"] = found.compare(drawn)
+    if extras or json:
+        emit(_with_extras(found, extras, json))
     if report is not None:
         found.report(report, validate=validate)
     if save is not None:
         found.save(save, validate=validate)
-    if extras:
-        print(_with_extras(found, extras, json))
-    else:
-        show(found, json)
 
 
 def _with_extras(found: Any, extras: dict[str, Any], json: bool) -> str:
@@ -89,6 +88,6 @@ def _with_extras(found: Any, extras: dict[str, Any], json: bool) -> str:
 
     if json:
         parts = {k: plain_data(v) if k in _TITLES else v.to_dict() for k, v in extras.items()}
-        return dumps(found.to_dict() | parts, indent=2)
+        return dumps(found.to_dict() | parts, indent=2, allow_nan=False)
     texts = (table(_TITLES[k], v) if k in _TITLES else str(v) for k, v in extras.items())
-    return page([str(found), *texts])
+    return "\n" + page(list(texts))

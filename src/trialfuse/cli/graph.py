@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from trialfuse.cli.outputs import Writes
 from trialfuse.errors import InputError
 
 Nodes = Annotated[list[str] | None, Parameter(negative=(), json_list=False)]
@@ -23,7 +24,7 @@ def graph(
     between: Nodes = None,
     latent: Nodes = None,
     max_sets: int = 10,
-    draw: Path | None = None,
+    draw: Annotated[Path | None, Writes(".svg")] = None,
     to: Literal["short", "dagitty", "dot", "svg"] | None = None,
     json: Annotated[bool, Parameter(negative=())] = False,
 ) -> None:

@@ -1,18 +1,22 @@
 """The entry point. Results go to standard output, progress to standard error; bad input exits 2."""
 
+import errno
 import io
-import os
+import logging
 import signal
 import sys
 import warnings
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import nullcontext
 
 from cyclopts import App, CycloptsError, UnusedCliTokensError
 
-from trialfuse import __version__, progress
-from trialfuse.cli.bars import Bars
-from trialfuse.errors import InputError
+from trialfuse import __version__
+from trialfuse.cli.bars import showing_progress
+from trialfuse.cli.common import discard_output
+from trialfuse.cli.flags import with_flags
+from trialfuse.cli.outputs import guarded
+from trialfuse.errors import Caution, InputError
 
 # Each is the function of its name in the module of its name, imported only when it is used.
 _COMMANDS = {
@@ -39,8 +43,6 @@ def _app() -> App:
         help="Combine a large observational table with a small randomized trial.",
         version=__version__,
         help_format="plaintext",
-        result_action="return_value",
-        suppress_keyboard_interrupt=False,
     )
     for place, (name, summary) in enumerate(_COMMANDS.items()):
         module = name.replace("-", "_")
@@ -48,24 +50,42 @@ def _app() -> App:
     return app
 
 
-def _say(message: object, *_: object, **__: object) -> None:
-    """Also shows warnings, whose category, file and line are of no use to the reader."""
-    from trialfuse.cli.flags import with_flags
-
+def _say(message: object) -> None:
     lines = with_flags(str(message)).splitlines()
     text = "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines)
     print(f"trialfuse: {text}", file=sys.stderr)
 
 
+def _show_cautions(message: object, category: type, *_: object, **__: object) -> None:
+    """The libraries' warnings are for programmers, who can ask for them with Python's -W."""
+    if issubclass(category, Caution) or sys.warnoptions:
+        _say(message)
+
+
+def _become_a_program() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # to clean up as Ctrl-C does
+    logging.getLogger().addHandler(logging.NullHandler())  # mici logs Ctrl-C with a traceback
+    sys.unraisablehook = lambda _: None  # openpyxl's writers complain when they are cut short
+
+
+def _run(arguments: Sequence[str] | None) -> object:
+    command, call, _ = _app().parse_args(
+        arguments, exit_on_error=False, print_error=False, help_on_error=False
+    )
+    with guarded(call), showing_progress() if arguments is None else nullcontext():
+        return command(*call.args, **call.kwargs)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    if arguments is None:  # as a program, a request to stop cleans up as Ctrl-C does
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a file can hold what a terminal cannot show
+        encoding = None if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
+    if arguments is None:
+        _become_a_program()
     try:
-        with closing(Bars()) as bars, progress.listening(bars), warnings.catch_warnings():
-            warnings.showwarning = _say
-            status = _app()(arguments, exit_on_error=False, print_error=False, help_on_error=False)
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_cautions
+            status = _run(arguments)
         sys.stdout.flush()
     except UnusedCliTokensError as error:
         _say(f"{error} Join a list with commas and no spaces, and quote a name that has spaces.")
@@ -76,7 +96,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         _say("stopped.")
         return 130
-    except BrokenPipeError:  # the reader, such as `head`, has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+    except MemoryError:
+        _say("Out of memory. Name fewer covariates, or give Parquet and a lower `memory`.")
+        return 2
+    except OSError as error:
+        if error.errno in (errno.EPIPE, errno.ENOSPC):
+            discard_output()
+        if error.errno == errno.EPIPE:  # the reader has seen enough
+            return 141
+        _say(f"Cannot use {error.filename or 'the output'}: {error.strerror or error}.")
+        return 2
     return status if isinstance(status, int) else 0

@@ -1,12 +1,12 @@
 """The `model-check` command."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from trialfuse.cli.common import FitArguments, Json, keywords, show
-from trialfuse.cli.outputs import check_outputs
+from trialfuse.cli.common import FitArguments, Json, emit, keywords, show
+from trialfuse.cli.outputs import Writes
 from trialfuse.errors import InputError
-from trialfuse.files import write_figure
+from trialfuse.files import FIGURE_ENDINGS, write_figure
 
 
 def model_check(
@@ -16,7 +16,7 @@ def model_check(
     *,
     options: FitArguments = None,
     check: Literal["posterior", "proportional-odds"] | None = None,
-    plot: Path | None = None,
+    plot: Annotated[Path | None, Writes(*FIGURE_ENDINGS)] = None,
     json: Json = False,
 ) -> None:
     """Check the model against the data: posterior predictive checks, and proportional odds.
@@ -35,7 +35,6 @@ def model_check(
     import trialfuse as tf
     from trialfuse.options import ModelOptions
 
-    check_outputs(None, plot)
     given = keywords(options)
     model: Any
     if trial or "source" in given:
@@ -50,14 +49,14 @@ def model_check(
         found["posterior_check"] = model.posterior_check()
     if check == "proportional-odds" or (check is None and model.family == "ordinal"):
         found["proportional_odds"] = model.check_proportional_odds()
-    if plot:
-        write_figure(next(iter(found.values())).plot(), plot)
     if json:
         from json import dumps
 
-        print(dumps({name: each.to_dict() for name, each in found.items()}, indent=2))
+        emit(dumps({name: each.to_dict() for name, each in found.items()}, indent=2))
     else:
         from trialfuse.report.layout import page
         from trialfuse.report.text import data_section
 
         show(page([*map(str, found.values()), data_section(model.description)]), json=False)
+    if plot:
+        write_figure(next(iter(found.values())).plot(), plot)

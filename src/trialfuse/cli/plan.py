@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from trialfuse.cli.common import FitArguments, Json, keywords
-from trialfuse.cli.outputs import Numbers, PlotPath, TablePath, check_outputs, deliver, numbers
+from trialfuse.cli.outputs import Numbers, PlotPath, TablePath, deliver, numbers
 
 
 def plan(
@@ -54,7 +54,6 @@ def plan(
     """
     from trialfuse.studies.plan import plan
 
-    check_outputs(table, plot)
     found = plan(
         observational,
         sizes=[int(size) if size.is_integer() else size for size in numbers(sizes, "sizes") or ()],

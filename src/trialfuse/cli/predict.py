@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from trialfuse.cli.writing import TABLE_ENDINGS, inert, write_table
-from trialfuse.errors import InputError
-from trialfuse.files import check_target
+from trialfuse.cli.outputs import Writes
+from trialfuse.cli.writing import inert, write_table
+from trialfuse.files import TABLE_ENDINGS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,7 +22,9 @@ def predict(
     rows: Path,
     /,
     *,
-    output: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None,
+    output: Annotated[
+        Path | None, Writes(*TABLE_ENDINGS, ".xlsx"), Parameter(name=["--output", "-o"])
+    ] = None,
     do: Level = None,
     level: Level = None,
     probabilities: Annotated[bool, Parameter(negative=())] = False,
@@ -51,8 +53,6 @@ def predict(
     from trialfuse.api.predictions import Request, prediction_table
     from trialfuse.api.saved import load
 
-    if output is not None:
-        _check_output(output.expanduser(), rows.expanduser())
     sheet = output is not None and output.suffix.lower() == ".xlsx"
     request = Request(do, level, probabilities, id)
     table = prediction_table(load(model), rows, request, _SHEET_ROWS if sheet else None)
@@ -64,12 +64,6 @@ def predict(
         write_workbook({"predictions": table}, output)
     else:
         write_table(table, output)
-
-
-def _check_output(output: Path, rows: Path) -> None:
-    check_target(output, *TABLE_ENDINGS, ".xlsx")
-    if output.exists() and rows.exists() and output.samefile(rows):
-        raise InputError(f"Will not write over the rows in {rows}. Name another file with -o.")
 
 
 def _print(table: "pd.DataFrame") -> None:

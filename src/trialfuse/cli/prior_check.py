@@ -6,8 +6,8 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from trialfuse.cli.common import FitArguments, Json, keywords, read_prior, show
-from trialfuse.cli.outputs import check_outputs
-from trialfuse.files import write_figure
+from trialfuse.cli.outputs import Writes
+from trialfuse.files import FIGURE_ENDINGS, write_figure
 
 
 def prior_check(
@@ -18,7 +18,7 @@ def prior_check(
     options: FitArguments = None,
     priors: Annotated[list[str] | None, Parameter(negative_iterable=(), json_list=False)] = None,
     sensitivity: bool | None = None,
-    plot: Path | None = None,
+    plot: Annotated[Path | None, Writes(*FIGURE_ENDINGS)] = None,
     json: Json = False,
 ) -> None:
     """See what a prior implies for your covariates, and whether the answer depends on it.
@@ -38,9 +38,8 @@ def prior_check(
     """
     from trialfuse.api.priors import prior_check
 
-    check_outputs(None, plot)
     named = [read_prior([text.strip()]) for texts in priors or [] for text in texts.split(",")]
     found = prior_check(data, trial, priors=named, sensitivity=sensitivity, **keywords(options))
+    show(found, json)
     if plot:
         write_figure(found.plot(), plot)
-    show(found, json)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from trialfuse.cli.common import FitArguments, Json, keywords
-from trialfuse.cli.outputs import Numbers, PlotPath, TablePath, check_outputs, deliver, numbers
+from trialfuse.cli.outputs import Numbers, PlotPath, TablePath, deliver, numbers
 
 
 def sensitivity(
@@ -30,7 +30,6 @@ def sensitivity(
     """
     from trialfuse.api.fit import fit
 
-    check_outputs(table, plot)
     assumed = numbers(biases, "biases")
     found = fit(observational, trial, **keywords(options)).sensitivity(assumed)
     deliver(found, table, plot, json)

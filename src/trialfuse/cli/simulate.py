@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+from trialfuse.cli.outputs import Writes
 from trialfuse.errors import InputError
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ _NAMING_SETTINGS = ("treatment", "outcome")
 def simulate(
     scenario: str = "general",
     *,
-    output: Annotated[Path, Parameter(alias="-o")],
+    output: Annotated[Path, Writes(folder=True), Parameter(alias="-o")],
     observational_rows: int = 1_000,
     trial_rows: int = 200,
     seed: int = 0,

@@ -6,8 +6,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from trialfuse.cli.common import Json
-from trialfuse.cli.outputs import check_outputs
+from trialfuse.cli.common import Json, emit
+from trialfuse.cli.outputs import PlotPath, TablePath, Writes
 from trialfuse.studies.registry import BUILT_IN
 
 _SOURCES = "A TOML file, or a built-in study. " + " ".join(f"{n}: {s}" for n, s in BUILT_IN.items())
@@ -20,12 +20,12 @@ def study(
     runs: int | None = None,
     seed: int | None = None,
     only: str | None = None,
-    results: Path | None = None,
+    results: Annotated[Path | None, Writes()] = None,
     trials: Path | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
-    table: Path | None = None,
-    plot: Path | None = None,
+    table: TablePath = None,
+    plot: PlotPath = None,
     json: Json = False,
 ) -> None:
     """Repeat simulations over a grid, with Monte Carlo errors.
@@ -46,17 +46,12 @@ def study(
         Processes on this machine. Default: one for each core.
     scheduler
         The address of a Dask scheduler to run on.
-    table
-        Write the summary to this .csv or .parquet file.
-    plot
-        Draw the summary to this .svg, .png or .pdf file.
     """
     from trialfuse.cli.writing import write_table
     from trialfuse.results.export import plain_data
     from trialfuse.studies.study import study
     from trialfuse.studies.summary import shown
 
-    check_outputs(table, plot)
     result = study(
         source,
         runs=runs,
@@ -69,9 +64,9 @@ def study(
     )
     if json:
         whole = {"summary": result.summary, "cpu_seconds": result.cpu_seconds, **result.totals}
-        print(jsonlib.dumps(plain_data(whole | {"notes": result.study.notes}), indent=2))
+        emit(jsonlib.dumps(plain_data(whole | {"notes": result.study.notes}), indent=2))
     else:
-        print(result)
+        emit(str(result))
     if table:
         summary = result.summary
         mixed = [name for name in summary if summary[name].dtype == object]

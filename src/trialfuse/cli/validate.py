@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from trialfuse.cli.common import FitArguments, Json, keywords
-from trialfuse.cli.outputs import PlotPath, TablePath, check_outputs, deliver
+from trialfuse.cli.outputs import PlotPath, TablePath, deliver
 
 
 def validate(
@@ -30,5 +30,4 @@ def validate(
     """
     from trialfuse.api.fit import fit
 
-    check_outputs(table, plot)
     deliver(fit(observational, trial, **keywords(options)).validate(folds), table, plot, json)

@@ -119,6 +119,11 @@ class _Parser:
             if len(self.tokens) > 1 and self.tokens[-2].kind == "=" and self.in_dagitty:
                 self.attribute(None)  # of the drawing, such as its bounding box
                 continue
+            first_two = [(token.kind, token.text) for token in self.tokens[:-3:-1]]
+            if self.in_dagitty and first_two == [("bare", "graph"), ("[", "[")]:
+                self.take("bare")
+                self.attributes(None)  # the same, in DOT's spelling
+                continue
             self.chain(depth)
             # Else 'blood pressure -> Y' would be read as two nodes, as dagitty reads it.
             if closer == "end" and self.tokens[-1].kind not in ("\n", ";", "end"):
@@ -148,12 +153,15 @@ class _Parser:
         else:
             nodes = [self.need("a name", "bare", "quoted")]
             self.source.nodes.extend(nodes)
+        self.attributes(None if after_arrow else nodes)
+        return nodes
+
+    def attributes(self, nodes: list[str] | None) -> None:
         if self.take("["):
             self.skip("\n")
             while not self.take("]"):
-                self.attribute(None if after_arrow else nodes)
+                self.attribute(nodes)
                 self.skip("\n", ",", ";")
-        return nodes
 
     def attribute(self, nodes: list[str] | None) -> None:
         """Record a mark of `nodes`, or pass over a setting such as a position.

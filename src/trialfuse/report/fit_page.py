@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from trialfuse import __version__
 from trialfuse.analyses.subgroups.benefit import SMALLEST_GROUP
+from trialfuse.analyses.summaries import Summaries, Unavailable
 from trialfuse.report import agreement_plots, answer, effect_plots, page_tables, validation_plots
 from trialfuse.report.bias_text import bias_paragraphs
 from trialfuse.report.covariate_plots import curve_panels, inclusion_panel
@@ -20,7 +21,6 @@ from trialfuse.report.fit_text import (
 )
 from trialfuse.report.html import Beside, Block, Grid, Items, Page, Section, Text
 from trialfuse.report.methods import methods, settings
-from trialfuse.report.summaries import Summaries
 from trialfuse.report.text import boundary_sentence, data_sentences, search_sentence
 from trialfuse.report.validation_text import validation_paragraphs
 from trialfuse.report.wording import ESTIMATOR_TITLES
@@ -149,8 +149,8 @@ def _benefit(found: Summaries) -> list[Block]:
 def _validation(found: Summaries) -> list[Block]:
     record, checked = found.record, found.validation
     blocks: list[Block] = [Text("Cross-validation on the trial", "heading")]
-    if isinstance(checked, str):
-        blocks.append(Text(f"This report has no cross-validation. {checked}"))
+    if isinstance(checked, Unavailable):
+        blocks.append(Text(f"This report has no cross-validation. {checked.reason}"))
     else:
         paragraphs = validation_paragraphs(record, checked)
         panels = zip(validation_plots.validation_panels(record, checked), paragraphs, strict=False)

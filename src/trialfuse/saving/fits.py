@@ -1,12 +1,12 @@
 """A fit's record and summaries, to a file and back."""
 
 import os
-import warnings
 from dataclasses import replace
 from pathlib import Path
 
 from trialfuse.analyses.summaries import Summaries, Unavailable
 from trialfuse.columns.names import plain_roles
+from trialfuse.errors import warn
 from trialfuse.options import Options
 from trialfuse.results.description import Description
 from trialfuse.saving.archive import check_model_path, read_model, write_model
@@ -35,7 +35,7 @@ def write_fit(
     record = without_cells(replace(summaries.record, options=options))
     write_model(record, {name: found[name] for name in SUMMARIES}, path)
     if caution := disclosure(record):
-        warnings.warn(caution, stacklevel=3)
+        warn(caution, stacklevel=3)
     return Path(path).expanduser()
 
 

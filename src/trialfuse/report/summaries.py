@@ -1,1 +1,0 @@
-from trialfuse.analyses.summaries import Summaries as Summaries
