@@ -25,7 +25,6 @@ FLAGS = "--outcome died --treatment arm --covariates age"
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("HOME", str(tmp_path))
     people(400).to_csv("o.csv", index=False)
     people(100, seed=1).to_csv("t.csv", index=False)
     Path("parts").mkdir()
@@ -70,7 +69,8 @@ def write(path, text="after"):
         "graph g.svg --draw g.svg",
     ],
 )
-def test_no_output_replaces_an_input(command, capsys):
+def test_no_output_replaces_an_input(command, capsys, monkeypatch, folder):
+    monkeypatch.setenv("HOME", str(folder))
     before = contents()
     assert main(command.split()) == 2
     printed = capsys.readouterr()
