@@ -274,7 +274,8 @@ def test_the_balance_test_has_its_level(design):
     ],
 )
 def test_real_cluster_trials(file, treatment, outcome, cluster):
-    registry = pd.DataFrame({treatment: ROWS % 2, outcome: ROWS // 2 % 2})
+    outcomes = pd.read_csv(real(f"designs/{file}"))[outcome][:400]
+    registry = pd.DataFrame({treatment: ROWS % 2, outcome: outcomes})
     roles = {"treatment": treatment, "outcome": outcome, "covariates": []}
     with pytest.raises(InputError, match=f"cluster='{cluster}'"):
         load(registry, real(f"designs/{file}"), **roles)

@@ -62,8 +62,8 @@ def vet_undeclared_clusters(
     others = f" The same holds for {listed(names[1:])}." if len(names) > 1 else ""
     findings.refuse(
         "undeclared_clusters",
-        f"In {raw.title}, {roles.treatment!r} is the same within {found[names[0]][0]:,} groups "
-        f"of {names[0]!r}, far beyond chance.{others} If those groups were randomized whole, or are "
+        f"In {raw.title}, {roles.treatment!r} is the same within {found[names[0]][0]:,} groups of "
+        f"{names[0]!r}, far beyond chance.{others} If those groups were randomized whole, or are "
         f"people with several rows, pass cluster={names[0]!r}: without it the interval is too "
         f"narrow. If each row was randomized by itself, pass trusted={names!r}, and use no such "
         "column as a covariate.",

@@ -22,10 +22,10 @@ _ID_NAME = re.compile(
 _NUMBER = "(id|identifier|no|nr|num|number|#)"
 _PERSON_NAME = re.compile(
     r"((unique|study|trial|anon|pseudo) ?)?"
-    rf"((patient|pat|pt|subject|subj|participant|person|respondent|individual)( ?{_NUMBER})?"
-    r"|(record|case|study|sub|child|student|pupil|user|customer|member|employee|voter|volunteer"
-    rf"|nhs|chart|medical record|screening|randomi[sz]ation) ?{_NUMBER}"
-    rf"|id( ?{_NUMBER})?|identifier|usubjid|pid|uid|uuid|mrn|ssn|seqn|eid)"
+    rf"((patient|subject|subj|participant|person|respondent|individual|id)( ?{_NUMBER})?"
+    rf"|(pat|pt|record|case|study|student|pupil|customer|member|employee|volunteer) ?{_NUMBER}"
+    rf"|(nhs|chart|medical record|screening|randomi[sz]ation) ?{_NUMBER}|(sub|child|user|voter) ?id"
+    r"|identifier|usubjid|pid|uid|uuid|mrn|ssn|seqn|eid)"
 )
 DASHES = frozenset(dash * count for dash in "-–—−" for count in range(1, 9))
 # Fair names for a category, so they mean a gap only among numbers.
