@@ -156,23 +156,28 @@ def test_verify_agrees_with_the_search():
 
 @pytest.mark.usefixtures("by_chains")
 @pytest.mark.parametrize("seed", [0, 1, 2])
-def test_chains_match_every_subset_where_the_screen_is_poor(seed):
+def test_chains_match_every_subset_where_rows_are_few(seed):
     data = correlated_table(70, 10, seed, slopes=(2.5, -2.0, 2.0, -1.5, 1.5))
     options = ROLES | LINEAR | {"engine": "laplace"}
     found, exact = tf.markov_boundary(data, **options), every_subset(data, **options)
-    assert found.converged and found.diagnostics.refitted > 40
+    assert found.converged
     assert found.inclusion.to_numpy() == pytest.approx(
         inclusion(exact, found.inclusion.index), abs=0.03
     )
 
 
-def test_a_tilted_screen_scores_neighbours_as_it_scores_subsets():
-    searched = tf.markov_boundary(correlated_table(500, 4, 0), **ROLES, **LINEAR).searched
-    plain = searched.search.screen
-    screen = plain.tilted(np.array([0.5, -1.0, 2.0, 0.0]))
+def test_a_screen_scores_neighbours_as_it_scores_subsets():
+    screen = tf.markov_boundary(
+        correlated_table(500, 4, 0), **ROLES, **LINEAR
+    ).searched.search.screen
     states = np.array([[1, 0, 0, 1], [1, 0, 1, 1]], dtype=bool)
-    assert screen.log_posterior(states) - plain.log_posterior(states) == pytest.approx([0.5, 2.5])
     joint = screen.by_scale(states)[:, 1] + screen.space.log_prior(states)
     assert screen.log_odds(states, np.ones(2, int))[:, 2] == pytest.approx(joint[1] - joint[0])
     given = screen.given(np.array([True, False, False, False]))
     assert given.log_posterior(states[:, 1:]) == pytest.approx(screen.log_posterior(states))
+
+
+def test_a_crowded_table_gets_a_screen_that_allows_for_the_spread_of_its_posterior():
+    data = correlated_table(300, 40, 1, correlation=0.0, slopes=(0.5, -0.5) * 10)
+    found = tf.markov_boundary(data, **ROLES, **LINEAR, engine="laplace")
+    assert found.converged and found.diagnostics.screen_error < 0.4

@@ -95,6 +95,7 @@ def importance(target: Whitened, request: Request, fitted: Proposal | None = Non
     normal = guarded_normal(target.size)
     proposal = fitted or normal
     budget = target.evaluations + max(_BUDGET, 16 * request.draws)
+    budget = int(min(budget, target.most_evaluations - 2))  # draws come in pairs
     first = _FEWEST_OTHERWISE if fitted else _FIRST * (2 if request.draws else 1)
     sample = _draw(target, proposal, first, request.rng, budget)
     past: list[tuple[Proposal, _Sample]] = []

@@ -6,12 +6,17 @@ from trialfuse.arrays import Floats
 from trialfuse.engines.density import Density, Gaussian
 
 
+class Exhausted(Exception):
+    """The evaluations that were allowed are spent."""
+
+
 class Whitened:
     """Has the same integral as the density it wraps, and counts the evaluations spent on it."""
 
     def __init__(self, density: Density, start: Gaussian) -> None:
         self.size = len(start.mean)
         self.evaluations = 0
+        self.most_evaluations = np.inf
         self._density = density
         self._centre = start.mean
         self._root = np.linalg.cholesky(start.covariance)
@@ -22,6 +27,8 @@ class Whitened:
         return self._centre + points @ self._root.T
 
     def log_density(self, points: Floats) -> Floats:
+        if self.evaluations + len(points) > self.most_evaluations:
+            raise Exhausted
         # Heavy-tailed proposals reach places where a likelihood overflows; they hold no mass.
         with np.errstate(all="ignore"):
             values = self._density.log_density(self.restore(points))

@@ -1,6 +1,6 @@
 """From Laplace's approximation to the true evidence, spending draws only where it matters."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from trialfuse.arrays import Floats, Ints
 from trialfuse.engines.density import Evidence, Gaussian
 from trialfuse.engines.run import integrate
 from trialfuse.models.closed_form import closed_form, has_closed_form
+from trialfuse.models.cost import density_seconds, factoring_seconds
 from trialfuse.models.model import Fits
 from trialfuse.models.regression import Regression, SubsetDensity
 from trialfuse.options import ModelOptions
@@ -15,6 +16,8 @@ from trialfuse.options import ModelOptions
 # Above this `roughness`, Laplace's error differs enough between subsets to move their odds.
 _ROUGH = 0.025
 _ROUGH_WITH_CLOSED_FORM = 0.002
+_MOST_SECONDS = 30.0  # of sampling for one regression that was asked for by name
+_CLOSED_FORM_FACTORINGS = 37 * 20  # deviations times prior scales
 
 
 def roughness(regression: Regression, fits: Fits) -> Floats:
@@ -47,10 +50,12 @@ def true_evidence(
     options: ModelOptions,
     tolerance: float = 0.01,
     draws: int = 0,
+    seconds: float = _MOST_SECONDS,
 ) -> Evidence:
     """The evidence of one subset by the chosen engine, starting from member `fit[1]` of `fit[0]`.
 
-    Its random numbers depend on the subset alone, not on what else was computed.
+    Its random numbers depend on the subset alone, not on what else was computed. The
+    automatic engine gives Laplace's approximation if it cannot do better within `seconds`.
     """
     fits, index = fit
     columns = columns[columns < regression.model.width]
@@ -61,9 +66,36 @@ def true_evidence(
     if options.engine == "auto" and has_closed_form(regression):
         return closed_form(regression, columns, start, draws, rng)
     density = SubsetDensity(regression, columns)
+    most = seconds / density_seconds(regression, len(columns))
     found = integrate(
-        density, start, engine=options.engine, rng=rng, draws=draws, tolerance=tolerance
+        density, start, engine=options.engine, rng=rng, draws=draws, tolerance=tolerance, most=most
     )
-    if options.engine == "laplace":  # the prior's scale is summed over, not approximated
+    if found.engine == "laplace":  # the prior's scale is summed over, not approximated
         return replace(found, log_value=float(fits.log_evidence[index]))
     return found
+
+
+@dataclass
+class Budget:
+    """The seconds (see `cost`) that are left for the true evidences of several subsets."""
+
+    seconds: float
+
+    def evidence(
+        self,
+        regression: Regression,
+        columns: Ints,
+        fit: tuple[Fits, int],
+        options: ModelOptions,
+        tolerance: float,
+    ) -> Evidence | None:
+        """None if it could not be afforded. An engine that was named finishes what it began."""
+        if self.seconds <= 0:
+            return None
+        width = int(np.sum(columns < regression.model.width))
+        found = true_evidence(regression, columns, fit, options, tolerance, seconds=self.seconds)
+        if "evaluations" in found.diagnostics:
+            self.seconds -= found.diagnostics["evaluations"] * density_seconds(regression, width)
+        else:
+            self.seconds -= _CLOSED_FORM_FACTORINGS * factoring_seconds(width)
+        return None if found.engine == "laplace" != options.engine else found

@@ -60,6 +60,16 @@ def value_and_gradient(family: Family, columns: Ints, point: Floats, block: Bloc
     return np.append(value, _gradient(matrix, rows, weights))
 
 
+def mean_gradient(family: Family, points: Floats, block: Block) -> Floats:
+    """(all coordinates,): the log likelihood's gradient, averaged over points."""
+    rows = family.derivatives(block.outcome, *predictors(family, points, block.matrix))
+    weights = np.broadcast_to(_mixed(block, rows.value)[1], rows.value.shape)[:, None]
+    linear = (block.matrix @ (rows.score * weights).mean(axis=0).T).ravel()
+    if rows.own_score is None:
+        return linear
+    return np.append((rows.own_score * weights).sum(axis=2).mean(axis=0), linear)
+
+
 def _information(family: Family, matrix: Floats, rows: Derivatives, weights: Floats) -> Floats:
     if isinstance(rows.curvature, LevelCovariance):
         return rows.curvature.information(matrix, weights)

@@ -5,12 +5,14 @@ each from its own conditional odds, damped until about half the proposals are ac
 steps swap terms that stand in for each other. The chains run until they agree.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from trialfuse import progress
 from trialfuse.arrays import Floats, Ints, Mask, logsumexp, sigmoid, softmax, softplus
+from trialfuse.models.cost import factoring_seconds, product_seconds
 from trialfuse.models.search.climb import Peak
 from trialfuse.models.search.screen import Screen
 from trialfuse.models.search.space import Space
@@ -19,6 +21,10 @@ _CHAINS = 32
 _WARM_UP, _ROUND, _MOST_STEPS = 5, 6, 4000
 _NEIGHBOURS = 100
 _WORTH_SPARING, _MOST_LAYERED = 10, 1500  # columns; coordinates
+_MOST_REMEMBERED_TERMS = 40
+_FACTORINGS = 10  # what scoring a subset at its live scales and inverting it are worth
+_LONG_SECONDS, _MOST_SECONDS = 1.0, 8.0  # at the tolerance below; a rough search gets less
+_FULL_TOLERANCE = 0.007
 
 
 @dataclass(frozen=True)
@@ -45,7 +51,43 @@ class _Chains:
             mine[these] = theirs[these]
 
 
-def _evaluate(screen: Screen, states: Mask, rng: np.random.Generator) -> _Chains:
+class _Scorer:
+    """Scores subsets on a screen, and counts the seconds (see `cost`). In a space of few terms the
+    chains keep meeting the same subsets, so it remembers them."""
+
+    def __init__(self, screen: Screen) -> None:
+        self.screen, self.space, self.seconds = screen, screen.space, 0.0
+        self._known: dict[tuple[bytes, int], Floats] = {}
+
+    def _remembered(self, states: Mask, scales: Ints, score: Callable[[Ints], Floats]) -> Floats:
+        if len(self.space) > _MOST_REMEMBERED_TERMS:
+            return score(np.arange(len(states)))
+        keys = list(zip(map(np.ndarray.tobytes, states), scales.tolist(), strict=True))
+        if new := {key: place for place, key in enumerate(keys) if key not in self._known}:
+            self._known.update(zip(new, score(np.array(list(new.values()))), strict=True))
+        return np.array([self._known[key] for key in keys])
+
+    def by_scale(self, states: Mask) -> Floats:
+        return self._remembered(
+            states, np.full(len(states), -1), lambda these: self.screen.by_scale(states[these])
+        )
+
+    def log_odds(self, states: Mask, scales: Ints) -> Floats:
+        def score(these: Ints) -> Floats:
+            model = self.screen.model
+            size = (
+                self.space.column_masks(states[these]).sum(axis=1).max() * model.family.predictors
+            )
+            each = _FACTORINGS * factoring_seconds(size) + product_seconds(
+                (size + 40) * size * model.size
+            )
+            self.seconds += len(these) * each
+            return self.screen.log_odds(states[these], scales[these])
+
+        return self._remembered(states, scales, score)
+
+
+def _evaluate(screen: _Scorer, states: Mask, rng: np.random.Generator) -> _Chains:
     space, by_scale = screen.space, screen.by_scale(states)
     odds = screen.log_odds(states, (by_scale + rng.gumbel(size=by_scale.shape)).argmax(axis=1))
     conditional = sigmoid(odds)
@@ -100,7 +142,7 @@ def _log_total(states: Mask, log_posterior: Floats, visits: Ints, inclusion: Flo
 
 
 def _step(
-    screen: Screen, chains: _Chains, peak: Peak, boldness: float | None, rng: np.random.Generator
+    screen: _Scorer, chains: _Chains, peak: Peak, boldness: float | None, rng: np.random.Generator
 ) -> float:
     """Redraw the terms or, without a `boldness`, swap some. Returns the share accepted."""
     space = screen.space
@@ -153,7 +195,8 @@ def _neighbours(screen: Screen, chains: _Chains) -> Mask:
 
 def _run(screen: Screen, peak: Peak, tolerance: float, rng: np.random.Generator) -> Sample:
     space, register = screen.space, _Register()
-    chains = _evaluate(screen, np.tile(peak.state, (_CHAINS, 1)), rng)
+    scorer, most_seconds = _Scorer(screen), _MOST_SECONDS * _FULL_TOLERANCE / tolerance
+    chains = _evaluate(scorer, np.tile(peak.state, (_CHAINS, 1)), rng)
     near = _neighbours(screen, chains)
     register.enter(near, screen.log_posterior(near))
     swapping = np.vstack([peak.groups, peak.jumps]).any(axis=0)
@@ -162,10 +205,12 @@ def _run(screen: Screen, peak: Peak, tolerance: float, rng: np.random.Generator)
 
     for step in range(1, _MOST_STEPS + 1):
         if swapping.any() and step % 2:
-            _step(screen, chains, peak, None, rng)
+            _step(scorer, chains, peak, None, rng)
         else:
-            change = (_step(screen, chains, peak, boldness, rng) - 0.5) * min(1.0, _WARM_UP / step)
+            change = (_step(scorer, chains, peak, boldness, rng) - 0.5) * min(1.0, _WARM_UP / step)
             boldness = float(np.clip(boldness * np.exp(change), 0.02, 0.95))
+        if scorer.seconds > most_seconds / 2:  # half the time is the most that warming up gets
+            warm_up = min(warm_up, step - 1)
         if (kept := step - warm_up) <= 0:
             continue
         visits.append(register.enter(chains.states, chains.log_posterior))
@@ -173,7 +218,8 @@ def _run(screen: Screen, peak: Peak, tolerance: float, rng: np.random.Generator)
         if kept % _ROUND == 0:
             error = max(float((sums / kept).std(axis=0, ddof=1).max() / np.sqrt(_CHAINS)), 1e-12)
             # A long run's error is itself well estimated, and needs less of a safety margin.
-            if error <= tolerance * (1.4 if kept >= 16 * _ROUND else 1.0):
+            long = kept >= 16 * _ROUND or scorer.seconds > _LONG_SECONDS
+            if error <= tolerance * (1.6 if long else 1.0) or scorer.seconds > most_seconds:
                 break
             progress.advance("Searching subsets", (tolerance / error) ** 2, 1)
             # Chains that started at the peak need longer to forget it when they mix slowly.
@@ -197,7 +243,7 @@ def _run(screen: Screen, peak: Peak, tolerance: float, rng: np.random.Generator)
 def sample_subsets(
     screen: Screen, peak: Peak, tolerance: float, rng: np.random.Generator
 ) -> Sample:
-    """Run until no inclusion probability has a standard error above `tolerance`."""
+    """Run until no inclusion probability has a standard error above `tolerance`, or time is up."""
     spared = len(screen.space.columns_added_by(peak.certain))
     if spared < _WORTH_SPARING or screen.model.size > _MOST_LAYERED or peak.certain.all():
         return _run(screen, peak, tolerance, rng)

@@ -30,7 +30,7 @@ def enumerate_subsets(screen: Screen, floor: float) -> tuple[Mask, Floats] | Non
     are too many to list."""
     space, model = screen.space, screen.model
     everything = np.ones((1, len(space)), dtype=bool)
-    if len(space) > _MOST_TERMS or screen.tilt is not None:
+    if len(space) > _MOST_TERMS:
         return None
     if len(space) == 0:
         return everything, logsumexp(screen.by_scale(everything))

@@ -1,12 +1,13 @@
 """The posterior over subsets: screen them all, then fit those that can hold real mass."""
 
+import itertools
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from trialfuse import progress
 from trialfuse.arrays import Floats, Ints, Mask, logsumexp, softmax, systematic_sample
-from trialfuse.models.evidence import needs_correction, roughness, true_evidence
+from trialfuse.models.evidence import Budget, needs_correction, roughness
 from trialfuse.models.model import Fits
 from trialfuse.models.regression import Regression
 from trialfuse.models.search.centring import centred_screen
@@ -14,14 +15,17 @@ from trialfuse.models.search.chains import Sample, sample_subsets
 from trialfuse.models.search.climb import survey
 from trialfuse.models.search.enumeration import enumerate_subsets
 from trialfuse.models.search.refits import corrected, refit
-from trialfuse.models.search.screen import Screen, screen_at, whole_point
+from trialfuse.models.search.screen import Screen, screen_at, screen_over, whole_point
 from trialfuse.models.search.space import Space
 from trialfuse.options import ModelOptions
 
 INCLUSION_TOLERANCE = 0.007
 _WINDOW = 11.0  # how far below the best subset, in log posterior, the listing reaches
 _ROUGH = 0.03  # the tolerance of a search that only shows where to look
-_MOST_INTEGRATED, _MOST_ROUNDS, _ROWS_PER_COLUMN = 64, 6, 10
+_SCOUTING_ROUNDS = 2  # the first finds the posterior's bulk, and the second its spread
+_TRUSTED_SHIFT = 0.15  # in total variation; after more, subsets off the list may hold real mass
+_MOST_INTEGRATED, _ROWS_PER_COLUMN = 64, 10
+_SAMPLING_SECONDS = 4.0
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,7 @@ class Search:
     def fit(self, regression: Regression, columns: Ints) -> Fits:
         """Posteriors of any subsets: from the screen where it has proved accurate."""
         screened = self.screen.fit(columns)
-        if self.screen_error < 0.1 and self.screen.tilt is None:
+        if self.screen_error < 0.1:
             return screened
         return regression.fit(columns, screened.means, tolerance=2e-3)
 
@@ -90,66 +94,81 @@ def _integrated(regression: Regression, search: Search, options: ModelOptions) -
     fits = regression.fit(columns, search.screen.fit(columns).means, tolerance=1e-2)
     tolerances = _tolerances(sample.weights[leading])
     tolerances[0] = min(tolerances[0], 0.015)
-    found = []
+    found, budget = [], Budget(_SAMPLING_SECONDS if options.engine == "auto" else np.inf)
     for index, error in enumerate(tolerances):
         with progress.listening(None):
-            found.append(true_evidence(regression, columns[index], (fits, index), options, error))
+            evidence = budget.evidence(regression, columns[index], (fits, index), options, error)
+        if evidence is None:
+            break
+        found.append(evidence)
         progress.advance("Integrating subsets", index + 1, len(leading))
+    progress.advance("Integrating subsets", 1, 1)
+    if not found:
+        return search
+    values = np.array([evidence.log_value for evidence in found])
     return replace(
         search,
-        sample=corrected(sample, leading, np.array([evidence.log_value for evidence in found])),
+        sample=corrected(sample, leading[: len(found)], values),
         engines=tuple(sorted({evidence.engine for evidence in found})),
         reliable=all(evidence.diagnostics.get("reliable", True) for evidence in found),
     )
 
 
-def _recentred(regression: Regression, search: Search) -> tuple[Screen, Mask]:
-    """A screen at the best listed subset, or at the mean of sampled ones; and the best subset."""
-    sample, space = search.sample, search.space
-    best = search.log_posterior.argmax()
-    typical = [best] if sample.error == 0 else systematic_sample(sample.weights, 8)
-    columns = space.columns(sample.states[typical])
-    fits = regression.fit(columns, search.screen.fit(columns).means, tolerance=1e-2)
-    points = [whole_point(regression.model, fits, index) for index in range(len(columns))]
-    screen, state = screen_at(regression, space, np.mean(points, axis=0)), sample.states[best]
-    return screen if sample.error == 0 else screen.near(sample.states[typical[4]]), state
+def _recentred(regression: Regression, screen: Screen, sample: Sample) -> tuple[Screen, Mask]:
+    """A screen at the best listed subset, or over the sampled ones; and the best subset."""
+    space = screen.space
+    best = sample.states[np.argmax(sample.log_evidence + space.log_prior(sample.states))]
+    listed = sample.error == 0
+    typical = best[None] if listed else sample.states[systematic_sample(sample.weights, 16)]
+    columns = space.columns(typical)
+    fits = regression.fit(columns, screen.fit(columns).means, tolerance=1e-2)
+    if listed:
+        return screen_at(regression, space, whole_point(regression.model, fits)), best
+    return screen_over(regression, space, fits).near(typical), best
+
+
+def _is_crowded(regression: Regression, screen: Screen, state: Mask) -> bool:
+    """Whether rows are so few beside coefficients that the posterior may lie far from its peak."""
+    reach = 40 + 3 * regression.model.coordinates(screen.space.columns(state[None])).size
+    return regression.rows.count < _ROWS_PER_COLUMN * min(regression.model.size, reach)
 
 
 def laplace_search(
     regression: Regression, start: tuple[Screen, Mask], seed: int, tolerance: float
 ) -> Search:
-    """The posterior over subsets with Laplace evidences, from an `centred_screen`."""
+    """The posterior over subsets with Laplace evidences, from a `centred_screen`.
+
+    A round takes the screen's posterior and corrects it by fitting subsets. If that moves it too
+    far to be trusted, the next round has a screen centred on the corrected posterior.
+    """
     screen, state = start[0].near(start[1]), start[1]
     careful = tolerance < _ROUGH
-    # With few rows a column, the posterior can lie far from its peak. Rough rounds find it.
-    reach = 40 + 3 * regression.model.coordinates(screen.space.columns(state[None])).size
-    crowded = regression.rows.count < _ROWS_PER_COLUMN * min(regression.model.size, reach)
-    aim = max(tolerance, _ROUGH) if crowded else tolerance
-    for rounds in range(1, _MOST_ROUNDS + 1):
-        sample = screen_subsets(screen, state, seed, aim, _WINDOW + 8.0 * (rounds - 1))
+    for _ in range(_SCOUTING_ROUNDS if careful and _is_crowded(regression, screen, state) else 0):
+        sample = screen_subsets(screen, state, seed, 2 * _ROUGH)
+        if sample.error == 0:  # listing is cheap, and needs no scouts
+            break
+        screen, state = _recentred(regression, screen, sample)
+    for done in itertools.count(1):
+        sample = screen_subsets(screen, state, seed, tolerance, _WINDOW + 8.0 * (done - 1))
         listed = sample.error == 0
-        most = 48 if not careful else 4096 if listed else 768 if aim == tolerance else 96 * rounds
-        found = refit(regression, screen, sample, tolerance if listed else aim, most)
-        search = Search(screen, found.sample, found.count, found.mean_error)
-        if listed and (found.shift < 0.15 + tolerance or rounds >= 3):
+        most = 48 if not careful else 4096 if listed else 768
+        found = refit(regression, screen, sample, tolerance, most)
+        trusted = found.shift < _TRUSTED_SHIFT + tolerance
+        if careful and not listed:  # the error then includes that of the correction
+            trusted = has_converged(found.sample, tolerance)
+        if trusted or done >= (3 if listed else 2):
             break
-        roughly_right = found.shift < 0.25 or rounds > 1
-        settled = has_converged(found.sample, tolerance) if careful else roughly_right
-        if not listed and aim == tolerance and settled:
-            break
-        if listed or rounds == 1:
-            screen, state = _recentred(regression, search)
-        else:  # what error is left is mostly a sum over terms
-            screen, state = (
-                screen.tilted(found.by_term),
-                sample.states[search.log_posterior.argmax()],
-            )
-        if found.shift < 0.4 or rounds >= _MOST_ROUNDS - 1:
-            aim = tolerance
-    return search
+        screen, state = _recentred(regression, screen, found.sample)
+    return Search(screen, found.sample, found.count, found.mean_error)
 
 
-def search_subsets(regression: Regression, space: Space, options: ModelOptions) -> Search:
-    start = centred_screen(regression, space)
+def search_subsets(
+    regression: Regression,
+    space: Space,
+    options: ModelOptions,
+    start: tuple[Screen, Mask] | None = None,
+) -> Search:
+    """`start` is the space's `centred_screen`, if that is at hand."""
+    start = start or centred_screen(regression, space)
     search = laplace_search(regression, start, options.seed, INCLUSION_TOLERANCE)
     return _integrated(regression, search, options)

@@ -6,11 +6,13 @@ import numpy as np
 
 from trialfuse import progress
 from trialfuse.arrays import Floats, Ints, logsumexp, softmax
+from trialfuse.models.cost import fit_seconds
 from trialfuse.models.regression import Regression
 from trialfuse.models.search.chains import Sample
 from trialfuse.models.search.screen import Screen
 
 _FIRST_REFITS, _ENOUGH_TO_REGRESS = 6, 40
+_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,6 @@ class Refits:
     sample: Sample  # corrected
     count: int
     mean_error: float  # of the screen's log evidence
-    by_term: Floats  # the part of that error which each term brings
     shift: float  # how far the corrections moved the posterior, in total variation
 
 
@@ -72,8 +73,10 @@ def _order(screen: Screen, sample: Sample) -> Ints:
 def refit(
     regression: Regression, screen: Screen, sample: Sample, tolerance: float, most: int
 ) -> Refits:
-    """Fit subsets until the screen's error on the rest cannot matter."""
-    listed, order = sample.error == 0, _order(screen, sample)[:most]
+    """Fit subsets until the screen's error on the rest cannot matter, or the time is spent."""
+    listed, order = sample.error == 0, _order(screen, sample)
+    each = fit_seconds(regression, screen.space.column_masks(sample.states[order[:1]]).sum())
+    order = order[: int(np.clip(_SECONDS / each, _FIRST_REFITS, most))]
     exact, done, better, risk = np.empty(0), 0, sample, np.inf
     first = _FIRST_REFITS if regression.rows.count < 30_000 else 3  # its error falls with the rows
     while risk > tolerance and done < len(order):
@@ -100,5 +103,4 @@ def refit(
         noise = (moves**2 * (sample.weights < 0.003)) @ (sample.states - better.inclusion) ** 2
         better = replace(better, error=float(np.sqrt(sample.error**2 + noise.max())))
     mean_error = float(np.average(np.abs(errors), weights=better.weights[known] + 1e-300))
-    by_term = _usual_changes(sample, known, changes)[1]
-    return Refits(better, done, mean_error, by_term, float(np.abs(moves).sum() / 2))
+    return Refits(better, done, mean_error, float(np.abs(moves).sum() / 2))

@@ -1,17 +1,19 @@
 """One quadratic approximation of the likelihood, which scores any subset without the rows."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from trialfuse.arrays import Floats, Ints, Mask, logsumexp
-from trialfuse.engines.newton import Quadratic, cholesky, plus_diagonal, times, whitened
+from trialfuse.engines.newton import Quadratic, cholesky, plus_diagonal, solve, times, whitened
+from trialfuse.models.likelihood import mean_gradient
 from trialfuse.models.model import Fits, Model, live_scales
 from trialfuse.models.regression import Regression
 from trialfuse.models.search.space import Space
 
 _SCALE_WINDOW = 6.0
+_DRAWS_OF_A_FIT = 2  # mirrored pairs
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,6 @@ class Screen:
     # of `scales` once some terms have been integrated out.
     whole: Quadratic
     scales: slice
-    tilt: Floats | None = None  # by coordinate: a learned correction of the log evidence
 
     def _by_layer(self, coordinates: Ints) -> Quadratic:
         """(layers of `whole`, subsets, ...)."""
@@ -43,24 +44,14 @@ class Screen:
 
     def by_scale(self, states: Mask) -> Floats:
         coordinates = self.model.coordinates(self.space.columns(states))
-        found = self.model.evidence_by_scale(self._by_layer(coordinates), coordinates, self.scales)
-        return found + np.reshape(self._tilt_of(coordinates), (-1, 1))
-
-    def _tilt_of(self, coordinates: Ints) -> Floats | float:
-        return 0.0 if self.tilt is None else self.tilt[coordinates].sum(axis=-1)
-
-    def tilted(self, by_term: Floats) -> "Screen":
-        tilt = np.zeros(self.model.size) if self.tilt is None else self.tilt.copy()
-        firsts = np.array([columns[:1] for columns in self.space.columns_of_terms])
-        tilt[self.model.coefficients_of(firsts)[:, 0]] += by_term
-        return replace(self, tilt=tilt)
+        return self.model.evidence_by_scale(self._by_layer(coordinates), coordinates, self.scales)
 
     def log_posterior(self, states: Mask) -> Floats:
         return logsumexp(self.by_scale(states)) + self.space.log_prior(states)
 
-    def near(self, state: Mask) -> "Screen":
-        """The screen without the prior scales that subsets like this one rule out."""
-        by_scale = replace(self, scales=slice(0, None)).by_scale(state[None])
+    def near(self, states: Mask) -> "Screen":
+        """The screen without the prior scales that subsets like these, or this one, rule out."""
+        by_scale = replace(self, scales=slice(0, None)).by_scale(np.atleast_2d(states))
         return replace(self, scales=live_scales(by_scale, _SCALE_WINDOW))
 
     def given(self, certain: Mask) -> "Screen":
@@ -77,7 +68,6 @@ class Screen:
         gain = Quadratic(
             (0.5 * pull**2 + occam).sum(axis=1), -times(moved.mT, pull), -(moved.mT @ moved)
         )
-        gain.constant[:] += self._tilt_of(inside)
         return replace(self, space=self.space.given(certain), whole=self.whole + gain)
 
     @cached_property
@@ -131,9 +121,7 @@ class Screen:
             added = precision.take(where, axis=1) * ~included[:, :, None]
             gain, size = whitened(matrices, vectors, added)
             narrowness = 0.5 * log_precision.take(where, axis=1).sum(axis=2)
-            odds[:, terms] += (
-                gain + np.where(included, size, -size) + narrowness + self._tilt_of(where)
-            )
+            odds[:, terms] += gain + np.where(included, size, -size) + narrowness
         return odds
 
 
@@ -147,3 +135,26 @@ def whole_point(model: Model, fits: Fits, index: int = 0) -> Floats:
 def screen_at(regression: Regression, space: Space, point: Floats) -> Screen:
     every = np.arange(regression.model.width + 1)[None]
     return Screen(regression.model, space, regression.expand(every, point), slice(0, None))
+
+
+def screen_over(regression: Regression, space: Space, fits: Fits) -> Screen:
+    """A screen for a posterior that is spread over subsets like those of `fits`.
+
+    An evidence holds -log det(information) / 2, which a screen takes as fixed, though it changes
+    with the coefficients. The gradient averaged over the posterior exceeds that at its mean by
+    just that term's slope, to first order (as in Opper and Archambeau 2009), so it is used instead.
+    """
+    model, rng = regression.model, np.random.default_rng(0)
+    every, (count, size) = np.arange(model.width + 1), fits.means.shape
+    where = np.arange(count)[:, None], fits.coordinates
+    means, steps = np.zeros((count, model.size)), np.zeros((_DRAWS_OF_A_FIT, count, model.size))
+    means[where] = fits.means
+    roots = cholesky(fits.precisions).mT
+    steps[:, *where] = solve(roots, rng.standard_normal((_DRAWS_OF_A_FIT, count, size)))
+    centre = means.mean(axis=0, keepdims=True)
+    steps = (steps + means - centre).reshape(-1, model.size)
+    points = centre + np.vstack([steps, -steps])
+    gradient = regression.rows.total(partial(mean_gradient, model.family, points))
+    at_centre = regression.likelihood(every[None], centre)
+    whole = Quadratic.around(centre, at_centre.value(centre), gradient[None], at_centre.information)
+    return Screen(model, space, whole + model.own_prior(centre), slice(0, None))
