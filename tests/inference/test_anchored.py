@@ -41,7 +41,9 @@ def test_frequency_weights_stand_for_repeated_rows():
     counts = np.arange(150) % 3 + 1
     registry, trial = sim.observational.assign(count=1), sim.trial.assign(count=counts)
     weighted = anchored(registry, trial, sim.roles, weights="count")
-    repeated = anchored(registry, trial.loc[trial.index.repeat(counts)], sim.roles)
+    repeated = anchored(
+        registry, trial.loc[trial.index.repeat(counts)], sim.roles, trusted=sim.roles["covariates"]
+    )
     names = ["estimate", "lower", "upper"]
     assert weighted[names].tolist() == pytest.approx(repeated[names].tolist(), abs=0.004)
 

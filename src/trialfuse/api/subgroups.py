@@ -9,7 +9,7 @@ from trialfuse.fusion.analysis import Analysis
 
 
 def effects_by(analysis: Analysis, by: str) -> pd.DataFrame:
-    schema, means = analysis.dataset.schema, analysis.anchored
+    schema, trial = analysis.dataset.schema, analysis.scores.trial
     names = [column.name for column in schema.covariates if column.in_trial]
     matches = [name for name in names if name.strip().casefold() == str(by).strip().casefold()]
     if not matches:
@@ -17,14 +17,13 @@ def effects_by(analysis: Analysis, by: str) -> pd.DataFrame:
     name = by if by in matches else matches[0]
     index = [column.name for column in schema.covariates].index(name)
     measures, frames = schema.outcome.measures(analysis.options.better), []
-    values = means.trial.values[index]
-    groups = groups_by_value(schema.covariates[index], values, means.trial.weights)
+    values = trial.values[index]
+    groups = groups_by_value(schema.covariates[index], values, trial.weights)
     if np.isnan(values).any():
         groups.append(("(missing)", np.isnan(values)))
     for label, inside in groups:
-        part = means.take(np.flatnonzero(inside))
-        frame = analysis.estimators_for(part).effects(measures)
-        frame["people"] = round(part.trial.weights.sum())
+        frame = analysis.estimators_among(inside).effects(measures)
+        frame["people"] = round(trial.weights[inside].sum())
         frame.insert(
             0,
             f"by_{name}" if name in frame else name,

@@ -5,16 +5,19 @@ from functools import cached_property
 
 import numpy as np
 
-from trialfuse.arrays import Floats, Ints
+from trialfuse.arrays import Floats, Ints, Mask
 from trialfuse.fusion.backend import Backend, Fusion
 from trialfuse.fusion.effects import Estimators, average_draws, mean_responses
 from trialfuse.fusion.hypotheses import prior_weights
 from trialfuse.fusion.prediction import Predictor
 from trialfuse.fusion.predictive import DRAWS, Predictive
 from trialfuse.fusion.recalibration import Recalibrated, recalibrated
-from trialfuse.fusion.verdict import Verdict, judge
+from trialfuse.fusion.verdict import Sides, Verdict, judge
 from trialfuse.inference.adjustable import adjustable
-from trialfuse.inference.working_model import ArmMeans, anchored_means
+from trialfuse.inference.anchored import Anchoring
+from trialfuse.inference.arm_means import ArmDraws
+from trialfuse.inference.estimate import Estimate
+from trialfuse.inference.scores import Scores
 from trialfuse.options import Options
 from trialfuse.tables.table import Dataset, Table
 
@@ -32,22 +35,29 @@ class Analysis:
     def fusion(self) -> Fusion:
         return self.backend.fuse()
 
-    def prognosis(self) -> Floats:
-        assert self.dataset.trial is not None
-        return self.backend.prognosis(adjustable(self.dataset.schema, self.dataset.trial))
+    def prognosis(self, people: Table | None = None) -> Floats | None:
+        """Of all who were randomized, or of other `people`. None if nothing is to be borrowed."""
+        if not prior_weights(self.options)[:-1].any():
+            return None
+        return self.backend.prognosis(
+            adjustable(self.dataset.schema, self.dataset.randomized, people)
+        )
 
     @cached_property
-    def anchored(self) -> ArmMeans:
-        borrows = prior_weights(self.options)[:-1].any()
-        return anchored_means(self.dataset, self.prognosis() if borrows else None, self.ranking)
+    def anchoring(self) -> Anchoring:
+        return Anchoring(self.dataset, self.prognosis(), self.ranking)
+
+    @property
+    def scores(self) -> Scores:
+        return self.anchoring.scores
 
     def _average(self, posterior: Predictive, people: Table) -> Floats:
         schema = self.dataset.schema
-        return average_draws(posterior, people, schema.arm_count, schema.kind != "continuous")
+        return average_draws(posterior, people, schema.arm_count, bool(schema.outcome.levels))
 
     @cached_property
     def _without_borrowed_effect(self) -> Floats:
-        return self._average(self.fusion.anchored.thinned(DRAWS // 2), self.anchored.trial)
+        return self._average(self.fusion.anchored.thinned(DRAWS // 2), self.scores.people)
 
     @cached_property
     def recalibration(self) -> Recalibrated | None:
@@ -55,7 +65,7 @@ class Analysis:
         if not (ordinal and self.fusion.guarded):
             return None
         modelled = self._without_borrowed_effect.mean(axis=0)
-        return recalibrated(self.fusion.anchored, modelled, self.anchored, self.options.seed)
+        return recalibrated(self.fusion.anchored, modelled, self.scores, self.options.seed)
 
     @cached_property
     def predictor(self) -> Predictor:
@@ -80,33 +90,53 @@ class Analysis:
         shares = np.bincount(sample.arm, sample.weights, schema.arm_count) / sample.weights.sum()
         return np.sqrt(np.maximum(squares / max(shares @ squares, 1e-300), 1.0))
 
-    def estimators_for(self, means: ArmMeans) -> Estimators:
-        """The estimators over the people of `means`: all of `anchored`, or a part of it."""
-        draws = self._average(self.backend.observational.thinned(DRAWS // 2), means.trial)
-        observational = draws + (draws - draws.mean(axis=0)) * (self._arm_noise[:, None] - 1)
-        observational[:, np.array(self.dataset.counts["observational"].used_by_arm) == 0] = np.nan
-        fused = self._average(self.predictor.fused, means.trial)
-        return Estimators(self.dataset.schema, means, fused, observational)
+    def _observational_draws(self, people: Table) -> Floats:
+        draws = self._average(self.backend.observational.thinned(DRAWS // 2), people)
+        draws = draws + (draws - draws.mean(axis=0)) * (self._arm_noise[:, None] - 1)
+        draws[:, np.array(self.dataset.counts["observational"].used_by_arm) == 0] = np.nan
+        return draws
+
+    def estimators_among(self, among: Mask) -> Estimators:
+        """Over some of the rows of `scores`."""
+        people = self.scores.people.take(among)
+        return Estimators(
+            self.dataset.schema,
+            {
+                "anchored": self.scores.arm_means(among),
+                "fused": ArmDraws(self._average(self.predictor.fused, people)),
+                "trial": self.scores.unadjusted().arm_means(among),
+                "observational": ArmDraws(self._observational_draws(people)),
+            },
+        )
 
     @cached_property
     def estimators(self) -> Estimators:
-        return self.estimators_for(self.anchored)
+        return self.estimators_among(np.ones(len(self.scores.trial), dtype=bool))
+
+    def _draws(self, estimator: str) -> Floats:
+        means = self.estimators.means[estimator]
+        assert isinstance(means, ArmDraws)
+        return means.draws
+
+    @cached_property
+    def sides(self) -> Sides:
+        arms, draws = self.dataset.schema.arm_count, self._draws("observational")
+        expected = mean_responses(self.backend.observational, self.scores.trial, arms)
+        return Sides.of(self.scores, Estimate.of_draws(draws), expected)
 
     def verdict(self) -> Verdict:
-        arms = self.dataset.schema.arm_count
-        expected = mean_responses(self.backend.observational, self.anchored.trial, arms)
-        return judge(self.estimators, expected, self.options.margin)
+        return judge(self.dataset.schema, self.scores, self.sides, self.options.margin)
 
     def borrowed(self) -> float:
         """The extra trial patients that would narrow the effect as much as the fusion did."""
         if self.recalibration:
             return 0.0
-        scores, trial = self.dataset.schema.outcome.scores, self.anchored.trial
+        scores, trial = self.dataset.schema.outcome.scores, self.scores.people
 
         def spread(draws: Floats) -> float:
             effects = draws - draws.mean(axis=1, keepdims=True)
             return float((effects if scores is None else effects @ scores).var(axis=0).sum())
 
-        ratio = spread(self._without_borrowed_effect) / spread(self.estimators.fused)
+        ratio = spread(self._without_borrowed_effect) / spread(self._draws("fused"))
         most = self.dataset.outcome_moments.totals[0]
         return float(np.clip(trial.weights.sum() * (ratio - 1), 0.0, most))

@@ -7,8 +7,8 @@ import pandas as pd
 
 from trialfuse.arrays import Floats, systematic_sample
 from trialfuse.fusion.predictive import Predictive
-from trialfuse.inference.intervals import SamplingError, score_limits
-from trialfuse.inference.working_model import ArmMeans
+from trialfuse.inference.arm_means import ArmDraws, ArmMeans
+from trialfuse.inference.intervals import CONFIDENCE, Interval
 from trialfuse.outcomes.measures import Measure
 from trialfuse.tables.table import Schema, Table
 
@@ -47,145 +47,62 @@ def average_draws(posterior: Predictive, table: Table, arms: int, discrete: bool
     return np.clip(means, 1e-15, 1 - 1e-15) if discrete else means
 
 
-def _from_draws(measure: Measure, pair: Floats) -> Floats:
-    values = measure.compute(pair)
-    return measure.shown(np.array([values.mean(), *np.quantile(values, [0.025, 0.975])]))
+_NUMBERS = ["estimate", "lower", "upper", "standard_error"]
 
 
-def _with_open_limits(measure: Measure, values: Floats) -> Floats:
-    """With no events a ratio's limit is open, which arrives here as 0/0."""
-    values[1:] = np.where(np.isnan(values[1:]), [-np.inf, np.inf], values[1:])
-    return measure.shown(values)
+def effect_row(measure: Measure, interval: Interval, confidence: float) -> tuple[float, ...]:
+    """The estimate, its limits, its standard error (of the log, for a ratio) and its p-value."""
+    shown = measure.shown(np.array([interval.estimate, *interval.limits(confidence)]))
+    return *shown.tolist(), interval.standard_error, interval.p_value()
 
 
-@dataclass(frozen=True)
-class _Pair:
-    """Two arms of the trial, control first."""
-
-    means: Floats  # (2, outputs)
-    shares: Floats  # (2, outputs, rows)
-    events: Floats  # (2, outputs): the sums of what was observed
-    sizes: Floats  # (2,)
-    trial: Table
-    adjusted: bool
-
-    def error(self, gradient: Floats) -> SamplingError:
-        shares = np.tensordot(gradient, self.shares, 2)
-        return SamplingError.of(shares, self.trial.arm, self.trial.weights)
-
-    def by_score(self, measure: Measure, output: int) -> Floats:
-        """The score interval, at the sample size that the adjustment is worth."""
-        risks, gain = self.means[:, output], 1.0
-        binomial = np.sum(risks * (1 - risks) / self.sizes)
-        if self.adjusted and binomial > 0:
-            gradient = np.zeros(self.means.shape)
-            gradient[:, output] = -1.0, 1.0
-            rarer = min(self.events[:, output].sum(), np.sum(self.sizes - self.events[:, output]))
-            trust = rarer**2 / (rarer**2 + 50.0)  # a few events cannot show a gain
-            gain = 1.0 + trust * (self.error(gradient).variance / binomial - 1.0)
-        ends = np.repeat(self.means[None], 3, axis=0)
-        ends[1:, :, output] = score_limits(risks, self.sizes / max(gain, 0.01), measure.name)
-        return _with_open_limits(measure, measure.compute(ends))
-
-    def by_split(self, measure: Measure) -> Floats:
-        """An ordinal odds ratio where the arms hardly overlap, so that no slope describes its
-        error: the score interval of the levels above the median against the rest."""
-        below = np.cumsum(self.means, axis=1)[:, :-1]
-        risks = np.clip(1 - below[:, np.abs(below.mean(axis=0) - 0.5).argmin()], 0.0, 1.0).round(12)
-        ends = np.vstack([risks, score_limits(risks, self.sizes, "odds_ratio")])
-        with np.errstate(divide="ignore", invalid="ignore"):
-            values = np.diff(np.log(ends) - np.log1p(-ends))[:, 0]
-        return _with_open_limits(measure, values)
-
-    def by_delta_method(self, measure: Measure) -> Floats:
-        if measure.is_ratio:
-            pairs = np.outer(*self.means)
-            if min(np.triu(pairs, 1).sum(), np.tril(pairs, -1).sum()) * self.sizes.min() < 0.5:
-                return self.by_split(measure)
-        step = 1e-6 * max(1.0, float(np.abs(self.means).max()))
-        moves = step * np.eye(self.means.size).reshape(-1, *self.means.shape)
-        values = measure.compute(self.means + np.concatenate([0 * moves[:1], moves]))
-        half = self.error(((values[1:] - values[0]) / step).reshape(self.means.shape)).half_width()
-        half = half if self.sizes.min() >= 2 else np.inf
-        ends = values[0] + np.array([0.0, -half, half])
-        return np.clip(ends, -1, 1) if "_minus_" in measure.name else measure.shown(ends)
-
-
-def trial_means(means: ArmMeans, discrete: bool) -> tuple[Floats, Floats]:
-    """`means.estimate()`, with shares of levels kept possible: a level that an arm never had
-    gets none."""
-    estimates, shares = means.estimate()
-    if discrete:
-        estimates = np.where(
-            means.membership @ means.observed.T > 0, np.maximum(estimates, 1e-4), 0.0
-        )
-        estimates /= np.maximum(estimates.sum(axis=1, keepdims=True), 1e-300)
-    return estimates, shares
-
-
-def trial_intervals(
-    schema: Schema, means: ArmMeans, arm: int, measures: list[Measure], adjusted: bool = True
-) -> Floats:
-    """(measures, 3): an arm against the control by randomization alone, with 95% limits."""
-    arms, source = [schema.control, arm], means if adjusted else means.unadjusted()
-    events, sizes = source.membership[arms] @ source.observed.T, source.sizes[arms]
-    if sizes.min() == 0:
-        return np.full((len(measures), 3), np.nan)
-    estimates, shares = trial_means(source, schema.kind != "continuous")
-    two = _Pair(estimates[arms], shares[arms], events, sizes, source.trial, adjusted)
-    return np.array(
-        [
-            two.by_delta_method(each) if each.risk_of is None else two.by_score(each, each.risk_of)
-            for each in measures
-        ]
+def effects_frame(rows: list[tuple[object, ...]]) -> pd.DataFrame:
+    """From rows of the estimator, the arm, the measure, its level, and an `effect_row`."""
+    frame = pd.DataFrame(
+        rows, columns=["estimator", "arm", "measure", "level", *_NUMBERS, "p_value"]
     )
+    frame["level"] = pd.Series([row[3] for row in rows], dtype=object)
+    return frame if frame["level"].notna().any() else frame.drop(columns="level")
 
 
 @dataclass(frozen=True)
 class Estimators:
-    """The four views of each arm's mean over one set of the trial's people."""
+    """Each arm's mean over one set of people, by each estimator, the headline's first."""
 
     schema: Schema
-    anchored: ArmMeans
-    fused: Floats  # (draws, arms, outputs)
-    observational: Floats  # the same; NaN for an arm that the observational table lacks
+    means: dict[str, ArmMeans | ArmDraws]
 
-    def _intervals(self, name: str, arm: int, measures: list[Measure]) -> Floats:
-        if name in ("anchored", "trial"):
-            return trial_intervals(self.schema, self.anchored, arm, measures, name == "anchored")
-        pair = getattr(self, name)[:, [self.schema.control, arm]]
-        if np.isnan(pair).any():
-            return np.full((len(measures), 3), np.nan)
-        return np.array([_from_draws(measure, pair) for measure in measures])
-
-    def effects(self, measures: list[Measure]) -> pd.DataFrame:
+    def effects(
+        self, measures: list[Measure], against: int | None = None, confidence: float = CONFIDENCE
+    ) -> pd.DataFrame:
         assert self.schema.treatment is not None
-        rows = [
-            (name, label, measure.name, measure.level, *values.tolist())
-            for name in ("anchored", "fused", "trial", "observational")
-            for arm, label in enumerate(self.schema.treatment.levels)
-            if arm != self.schema.control
-            for measure, values in zip(measures, self._intervals(name, arm, measures), strict=True)
-        ]
-        names = ["estimator", "arm", "measure", "level", "estimate", "lower", "upper"]
-        frame = pd.DataFrame(rows, columns=names)
-        frame["level"] = pd.Series([row[3] for row in rows], dtype=object)
-        return frame if frame["level"].notna().any() else frame.drop(columns="level")
+        base = self.schema.control if against is None else against
+        return effects_frame(
+            [
+                (
+                    name,
+                    label,
+                    m.name,
+                    m.level,
+                    *effect_row(m, means.compare(m, arm, base), confidence),
+                )
+                for name, means in self.means.items()
+                for arm, label in enumerate(self.schema.treatment.levels)
+                if arm != base
+                for m in measures
+            ]
+        )
 
     def arm_means(self) -> pd.DataFrame:
         """Each arm's share of each level, or its mean."""
         assert self.schema.treatment is not None
-        discrete = self.schema.kind != "continuous"
-        estimates = {
-            "anchored": trial_means(self.anchored, discrete)[0],
-            "fused": self.fused.mean(axis=0),
-            "trial": trial_means(self.anchored.unadjusted(), discrete)[0],
-            "observational": self.observational.mean(axis=0),
-        }
-        rows = [
-            (name, arm, level, float(value))
-            for name, by_arm in estimates.items()
-            for arm, values in zip(self.schema.treatment.levels, by_arm, strict=True)
-            for level, value in zip(self.schema.outcome.levels or (None,), values, strict=True)
-        ]
-        return pd.DataFrame(rows, columns=["estimator", "arm", "level", "estimate"])
+        outcome = self.schema.outcome
+        outputs = list(zip(outcome.levels or (None,), np.eye(outcome.outputs), strict=True))
+        found = (
+            (name, label, level, means.level(arm, weights))
+            for name, means in self.means.items()
+            for arm, label in enumerate(self.schema.treatment.levels)
+            for level, weights in outputs
+        )
+        rows = [(*key, mean.estimate, *mean.limits(), mean.standard_error) for *key, mean in found]
+        return pd.DataFrame(rows, columns=["estimator", "arm", "level", *_NUMBERS])

@@ -12,7 +12,7 @@ import numpy as np
 from trialfuse.arrays import Floats
 from trialfuse.fusion.effects import mean_responses
 from trialfuse.fusion.predictive import DRAWS, Predictive
-from trialfuse.inference.working_model import ArmMeans
+from trialfuse.inference.scores import Scores
 from trialfuse.tables.table import Table
 
 _CLEAR_MISS = 3.5  # standard errors
@@ -35,15 +35,17 @@ class Recalibrated:
 
 
 def recalibrated(
-    posterior: Predictive, modelled: Floats, means: ArmMeans, seed: int
+    posterior: Predictive, modelled: Floats, scores: Scores, seed: int
 ) -> Recalibrated | None:
     """None if the `modelled` shares (arms, levels) are within noise of the trial's."""
-    (shares, errors), weights = means.estimate(), means.trial.weights
+    means, weights = scores.arm_means(), scores.people.weights
+    shares = means.estimate.value
+    variances = np.diag(means.estimate.covariance).reshape(shares.shape)
     binomial = modelled * (1 - modelled) / means.sizes[:, None]
-    deviations = np.sqrt(np.maximum(errors**2 @ weights, binomial))
+    deviations = np.sqrt(np.maximum(variances, binomial))
     if np.all(np.abs(shares - modelled) - 1 / means.sizes[:, None] < _CLEAR_MISS * deviations):
         return None
-    chances = mean_responses(posterior, means.trial, len(shares))
+    chances = mean_responses(posterior, scores.trial, len(shares))
     shares, factors = np.maximum(shares, 0.5 / means.sizes[:, None]), np.ones(shares.shape)
     for _ in range(50):  # iterative proportional fitting
         moved = chances * factors[:, :, None]

@@ -1,6 +1,6 @@
 """Whether the observational table agrees with the trial about the treatment."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import Literal
 
@@ -8,8 +8,11 @@ import numpy as np
 
 from trialfuse.arrays import Floats
 from trialfuse.column import Label
-from trialfuse.fusion.effects import Estimators
-from trialfuse.inference.intervals import SamplingError
+from trialfuse.inference.arm_means import ArmMeans
+from trialfuse.inference.estimate import Estimate
+from trialfuse.inference.intervals import Difference, Interval, Student
+from trialfuse.inference.scores import Scores
+from trialfuse.tables.table import Schema
 
 VerdictLabel = Literal["consistent", "conflict", "inconclusive"]
 _Z = NormalDist().inv_cdf
@@ -60,64 +63,76 @@ class Verdict:
         return self.label
 
 
-def _trial_size(
-    margin: float, error: SamplingError, other_variance: float, size: float
-) -> int | None:
-    room = (margin / (2 * _Z(0.95))) ** 2 - other_variance
-    return int(np.ceil(size * error.variance / room)) if room > 0 else None
+@dataclass(frozen=True)
+class Sides:
+    """Both tables' arm means over the trial's people. Who those people are is an error of both
+    alike, and adds none to their difference, so neither has it here."""
+
+    trial: ArmMeans
+    observational: Estimate  # (arms, outputs); NaN for an arm that the table lacks
+
+    @staticmethod
+    def of(scores: Scores, observational: Estimate, expected: Floats) -> "Sides":
+        """`expected` (arms, outputs, rows) is the observational model's mean for each row."""
+        means, people = scores.arm_means(), scores.design.mean(expected)
+        own = replace(means.estimate - people, value=means.estimate.value)
+        return Sides(replace(means, estimate=own), observational)
+
+    @property
+    def arms(self) -> list[int]:
+        """Those that both tables have."""
+        return np.flatnonzero(~np.isnan(self.observational.value[:, 0])).tolist()
+
+    def bias(self, arm: int, against: int | None, level: Label | None) -> Difference:
+        """Of an effect or, `against` no other arm, of one arm's mean."""
+        outcome = self.trial.outcome
+        weights = dict(outcome.quantities)[level]
+        seen = self.observational[arm].dot(weights)
+        if against is None:
+            return Difference(Student.of(seen), self.trial.level(arm, weights))
+        seen -= self.observational[against].dot(weights)
+        return Difference(
+            Student.of(seen), self.trial.compare(outcome.difference(level), arm, against)
+        )
 
 
-def judge(estimators: Estimators, expected: Floats, margin: float | None) -> Verdict:
-    """`expected` (arms, outputs, rows) is the observational model's mean for the trial's rows."""
-    schema, means = estimators.schema, estimators.anchored
+def _trial_size(margin: float, seen: Interval, tried: Interval, people: float) -> int | None:
+    """Two one-sided 5% tests both pass nine times in ten if the margin is 2 · z(0.95) errors."""
+    room = (margin / (2 * _Z(0.95))) ** 2 - seen.standard_error**2
+    size = people * tried.standard_error**2 / room if room > 0 else np.inf
+    return int(np.ceil(size)) if np.isfinite(size) else None
+
+
+def _default_margin(scores: Scores, weights: Floats) -> float:
+    seen = scores.people.weights * (scores.seen > 0)
+    return 0.1 * float(np.sqrt(np.cov(weights @ scores.observed, aweights=seen, ddof=0))) or 0.01
+
+
+def judge(schema: Schema, scores: Scores, sides: Sides, margin: float | None) -> Verdict:
     assert schema.treatment is not None
-    trial, labels = means.trial, schema.treatment.levels
-    present = np.flatnonzero(~np.isnan(estimators.observational[0, :, 0])).tolist()
+    labels, quantities, present = schema.treatment.levels, schema.outcome.quantities, sides.arms
     base = schema.control if schema.control in present else present[0]
     pairs: list[tuple[int, int | None]] = [(arm, base) for arm in present if arm != base]
     pairs = pairs or [(base, None)]
-    scores = schema.outcome.scores
-    levels = list(zip(schema.outcome.levels, np.eye(len(means.observed)), strict=False))
-    quantities = levels if scores is None else [(None, scores)]
-
-    estimates, shares = means.estimate()
-    # Both estimates average over the same people, so who they are adds no error to the bias.
-    centre = np.average(expected, axis=2, weights=trial.weights)[..., None]
-    shares = shares - (expected - centre) / trial.weights.sum()
-    coverage = 1 - 0.05 / (len(pairs) * len(quantities))
+    confidence = 1 - 0.05 / (len(pairs) * len(quantities))  # Bonferroni
     comparisons = []
     for (arm, against), (level, weights) in ((p, q) for p in pairs for q in quantities):
-        arms, signs = ([arm], [1.0]) if against is None else ([arm, against], [1.0, -1.0])
-        gradient = np.outer(signs, weights)
-        draws = np.tensordot(estimators.observational[:, arms], gradient, 2)
-        error = SamplingError.of(np.tensordot(gradient, shares[arms], 2), trial.arm, trial.weights)
-        if schema.kind != "continuous":  # with few events the residuals understate the error
-            spread = weights**2 @ expected[arms] - (weights @ expected[arms]) ** 2
-            floor = np.sum(np.average(spread, axis=1, weights=trial.weights) / means.sizes[arms])
-            error = error.plus(max(float(floor) - error.variance, 0.0))
-        values = weights @ means.observed
-        deviation = np.sqrt(np.cov(values, aweights=trial.weights, ddof=0))
-        limit = margin or 0.1 * float(deviation) or 0.01
-        total = error.plus(float(draws.var()))
-        bias = float(draws.mean() - np.sum(gradient * estimates[arms]))
-        wide, narrow = total.half_width(coverage), total.half_width(0.9)
-        if means.sizes[arms].min() < 2:  # one person says nothing of an arm's spread
-            wide = narrow = np.inf
+        bias, limit = sides.bias(arm, against, level), margin or _default_margin(scores, weights)
+        lower, upper = bias.limits(confidence)
         comparisons.append(
             Comparison(
                 labels[arm],
                 None if against is None else labels[against],
                 level,
-                bias,
-                total.variance**0.5,
-                bias - wide,
-                bias + wide,
-                bias - narrow,
-                bias + narrow,
+                bias.estimate,
+                bias.standard_error,
+                lower,
+                upper,
+                *bias.limits(0.9),
                 limit,
-                detectable=wide + _Z(0.8) * total.variance**0.5,
+                detectable=(upper - lower) / 2 * (1 + _Z(0.8) / _Z((1 + confidence) / 2)),
                 trial_size_needed=_trial_size(
-                    limit, error, float(draws.var()), trial.weights.sum()
+                    limit, bias.first, bias.second, scores.trial.weights.sum()
                 ),
             )
         )

@@ -27,15 +27,16 @@ def lopsided_gaps(trial: Table) -> Ints:
     return gappy[(np.abs(gaps - rates * sizes) - 0.5 > limit * errors).any(axis=1)]
 
 
-def adjustable(schema: Schema, trial: Table) -> Table:
-    """Without the covariates that have `lopsided_gaps`, and with far values drawn in, so that one
-    of them cannot swamp an arm's mean residual."""
-    values = trial.values.copy()
-    values[lopsided_gaps(trial)] = np.nan
+def adjustable(schema: Schema, trial: Table, people: Table | None = None) -> Table:
+    """The trial, or other `people`, without the covariates that have `lopsided_gaps`, and with
+    values far from the trial's drawn in, so that none can swamp an arm's mean residual."""
+    people = trial if people is None else people
     numeric = np.flatnonzero([not column.is_factor for column in schema.covariates])
-    ordered, known = np.sort(values[numeric]), (~np.isnan(values[numeric])).sum(axis=1)[:, None]
+    ordered = np.sort(trial.values[numeric])
+    known = (~np.isnan(ordered)).sum(axis=1)[:, None]
     outer = np.ceil(0.03 * known).astype(np.intp) * (known > 4)
     low, high = (np.take_along_axis(ordered, at, axis=1) for at in (outer, known - 1 - outer))
-    room = np.where(high > low, high - low, np.inf)
+    room, values = np.where(high > low, high - low, np.inf), people.values.copy()
     values[numeric] = np.clip(values[numeric], low - room, high + room)
-    return replace(trial, values=values)
+    values[lopsided_gaps(trial)] = np.nan
+    return replace(people, values=values)

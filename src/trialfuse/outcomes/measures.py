@@ -17,6 +17,7 @@ class Measure:
     is_ratio: bool = False
     level: Label | None = None
     risk_of: int | None = None  # the output whose two risks are compared, if only one is
+    bound: float = np.inf  # the largest size that it can have
 
     def shown(self, values: Floats) -> Floats:
         with np.errstate(over="ignore"):

@@ -192,7 +192,7 @@ class Ordinal(Ranked):
         net = "better_minus_worse" if better else "higher_minus_lower"
         return [
             Measure("common_odds_ratio", _common_log_odds, True),
-            Measure(net, lambda means: sign * _net_higher(means)),
+            Measure(net, lambda means: sign * _net_higher(means), bound=1.0),
             self.difference(),
             *self.by_level(),
         ]

@@ -31,7 +31,7 @@ catalogue(
 def cautions(analysis: Analysis) -> Findings:
     findings, dataset, prior = Findings(), analysis.dataset, analysis.options.prior
     schema, outcome = dataset.schema, dataset.schema.outcome.name
-    if names := [schema.covariates[i].name for i in lopsided_gaps(analysis.anchored.trial)]:
+    if names := [schema.covariates[i].name for i in lopsided_gaps(analysis.scores.people)]:
         findings.warn("lopsided_gaps", *names)
     if analysis.recalibration:
         findings.warn(NOT_PROPORTIONAL, outcome)

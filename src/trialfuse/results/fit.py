@@ -103,7 +103,7 @@ def describe_fit(
         boundary=_with_trial_only(boundary, schema, over_hypotheses),
         effects=estimators.effects(schema.outcome.measures(analysis.options.better)),
         arm_means=estimators.arm_means(),
-        population=f"the {analysis.anchored.trial.weights.sum():,.0f} people in the trial",
+        population=f"the {analysis.dataset.randomized.weights.sum():,.0f} people in the trial",
         verdict=analysis.verdict(),
         hypotheses=hypotheses_frame(schema, over_hypotheses),
         borrowed=analysis.borrowed(),

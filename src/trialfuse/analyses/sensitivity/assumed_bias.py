@@ -16,9 +16,9 @@ from trialfuse.arrays import Floats
 from trialfuse.column import Label
 from trialfuse.errors import InputError
 from trialfuse.fusion.analysis import Analysis
-from trialfuse.fusion.effects import mean_responses
 from trialfuse.fusion.verdict import Comparison, judge
-from trialfuse.inference.intervals import SamplingError
+from trialfuse.inference.estimate import Estimate
+from trialfuse.inference.intervals import Interval, Student
 from trialfuse.results.fit import FitRecord
 
 _STEPS, _MOST_BIASES = 10, 1000
@@ -66,72 +66,48 @@ class BiasRecord:
     untouched: tuple[Label, ...]  # arms that the observational table lacks, with the control
 
 
-def _comparisons(
-    record: FitRecord, analysis: Analysis, expected: Floats, arms: list[int]
-) -> Iterator[Comparison]:
-    """The verdict's own, then those that it would make of a table that held only `arms`."""
-    yield from record.verdict.comparisons
-    draws = np.full(analysis.estimators.observational.shape, np.nan)
-    draws[:, arms] = analysis.estimators.observational[:, arms]
-    estimators = replace(analysis.estimators, observational=draws)
-    yield from judge(estimators, expected, record.options.margin).comparisons
+def _half_width(interval: Interval) -> float:
+    lower, upper = interval.limits()
+    return (upper - lower) / 2
 
 
-def _anchored(record: FitRecord, arm: Label, level: Label | None) -> tuple[float, float, float]:
-    effects, kind = record.effects, record.description.schema.kind
-    measure = "risk_difference" if kind in ("binary", "categorical") else "mean_difference"
-    rows = effects[(effects["estimator"] == "anchored") & (effects["measure"] == measure)]
-    row = next(r for r in rows.to_dict("records") if r["arm"] == arm and r.get("level") == level)
-    return row["estimate"], row["lower"], row["upper"]
-
-
-def _lines(record: FitRecord, analysis: Analysis, expected: Floats, arm: int) -> Iterator[BiasLine]:
-    schema, means = record.description.schema, analysis.anchored
+def _lines(record: FitRecord, analysis: Analysis, arm: int) -> Iterator[BiasLine]:
+    schema, scores, sides = record.description.schema, analysis.scores, analysis.sides
     assert schema.treatment is not None
-    labels, trial, draws = schema.treatment.levels, means.trial, analysis.estimators.observational
-    signs = np.eye(len(labels))[arm] - np.eye(len(labels))[schema.control]
-    present = [a for a in (arm, schema.control) if not np.isnan(draws[0, a, 0])]
-    if not present:
+    labels, outcome, means = schema.treatment.levels, schema.outcome, scores.arm_means()
+    if not (present := [each for each in (arm, schema.control) if each in sides.arms]):
         return
-    biased = labels[present[0]], labels[schema.control] if len(present) == 2 else None
-    estimates, shares = means.estimate()
-    # Who the trial's people are is an error of both estimates, which no borrowing removes.
-    centre = np.average(expected, axis=2, weights=trial.weights)[..., None]
-    own_shares = shares - (expected - centre) / trial.weights.sum()
+    first, against = present[0], schema.control if len(present) == 2 else None
+    biased = labels[first], None if against is None else labels[against]
+    # The verdict's own comparisons, then those that it would make of a table of only these arms.
+    lacking = np.where(np.isin(np.arange(len(labels)), present), 0.0, np.nan)[:, None]
+    fewer = replace(sides, observational=sides.observational + Estimate(lacking, ()))
+    comparisons = record.verdict.comparisons
+    comparisons += judge(schema, scores, fewer, record.options.margin).comparisons
 
-    def error_of(parts: Floats) -> SamplingError:
-        return SamplingError.of(parts, trial.arm, trial.weights)
-
-    scores, levels = schema.outcome.scores, schema.outcome.levels
-    each_level = zip(levels, np.eye(len(levels)), strict=True)
-    for level, weights in each_level if scores is None else [(None, scores)]:
-        measured = next(
-            found
-            for found in _comparisons(record, analysis, expected, present)
-            if (found.arm, found.against, found.level) == (*biased, level)
-        )
-        observational = float((draws[:, present] @ weights @ signs[present]).var())
-        total = max(measured.standard_error**2, 1e-300)
-        weight = max(1 - observational / total, 0.0)  # of the observational estimate
-        replaced = signs[present] @ (weights @ own_shares[present])
-        error = error_of(signs @ (weights @ shares) - weight * replaced)
-        unseen = max(weight * total - error_of(replaced).variance, 0.0)  # with few events
-        variance = error.variance + (1 - weight) ** 2 * unseen + weight**2 * observational
-        anchored = _anchored(record, labels[arm], level)
-        half_width = replace(error, variance=variance).half_width()
-        if len(present) == 1:  # the other arm keeps the headline's guard against few events
-            headline = (anchored[2] - anchored[1]) / 2
-            half_width = max(half_width, max(headline**2 - 1.96**2 * weight**2 * total, 0) ** 0.5)
-        slope = -weight * float(signs[present[0]])
+    for level, weights in outcome.quantities:
+        measured = next(c for c in comparisons if (c.arm, c.against, c.level) == (*biased, level))
+        headline = means.compare(outcome.difference(level), arm, schema.control)
+        bias = sides.bias(first, against, level)
+        seen, tried = _half_width(bias.first) ** 2, _half_width(bias.second) ** 2
+        weight = 1 - seen / max(seen + tried, 1e-300)  # of the observational estimate
+        # No borrowing removes the error of who the trial's people are, or of an arm that only
+        # the trial has.
+        if against is None:
+            rest = _half_width(means.level(arm + schema.control - first, weights))
+        else:
+            people = means.estimate - sides.trial.estimate
+            rest = _half_width(Student.of((people[arm] - people[against]).dot(weights)))
+        slope = -weight if first == arm else weight
         yield BiasLine(
             labels[arm],
             level,
             measured,
-            anchored,
-            float(signs @ estimates @ weights) - slope * measured.bias,
+            (headline.estimate, *headline.limits()),
+            headline.estimate - slope * measured.bias,
             slope,
-            half_width,
-            float(np.ptp(weights)) if levels else np.inf,
+            float(np.sqrt(weight * seen + rest**2)),
+            float(np.ptp(weights)) if outcome.levels else np.inf,
         )
 
 
@@ -180,10 +156,8 @@ def bias_table(lines: Sequence[BiasLine], biases: Floats | None = None) -> pd.Da
 def describe_bias(record: FitRecord, analysis: Analysis) -> BiasRecord:
     schema = record.description.schema
     assert schema.treatment is not None
-    posterior, trial = analysis.backend.observational, analysis.anchored.trial
-    expected = mean_responses(posterior, trial, schema.arm_count)
     by_arm = {
-        label: list(_lines(record, analysis, expected, arm))
+        label: list(_lines(record, analysis, arm))
         for arm, label in enumerate(schema.treatment.levels)
         if arm != schema.control
     }

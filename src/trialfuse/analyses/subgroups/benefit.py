@@ -75,7 +75,7 @@ def describe_benefit(record: FitRecord, analysis: Analysis) -> tuple[Benefit, ..
 
 def _by_prognosis(record: FitRecord, analysis: Analysis) -> list[tuple[Label, Mask]]:
     """The observational model ranks people, so no one's own arm or outcome picks their group."""
-    schema, trial = record.description.schema, analysis.anchored.trial
+    schema, trial = record.description.schema, analysis.scores.people
     expected = mean_responses(analysis.backend.observational, trial, schema.arm_count)
     parts = thirds(followed_weights(record) @ expected[schema.control], trial.weights)[1]
     names = {2: ("Lower", "Higher"), 3: ("Lowest", "Middle", "Highest")}.get(len(parts), ())
@@ -85,29 +85,28 @@ def _by_prognosis(record: FitRecord, analysis: Analysis) -> list[tuple[Label, Ma
 def _subgroups(
     record: FitRecord, analysis: Analysis, covariate: str | None, groups: list[tuple[Label, Mask]]
 ) -> Subgroups:
-    schema, means, level = record.description.schema, analysis.anchored, followed_level(record)
-    wanted = "mean_difference" if schema.kind in ("ordinal", "continuous") else "risk_difference"
-    measure = next(m for m in schema.outcome.measures() if (m.name, m.level) == (wanted, level))
-    sizes = np.array([means.trial.weights[inside].sum() for _, inside in groups])
+    schema, trial = record.description.schema, analysis.scores.people
+    measure = schema.outcome.difference(followed_level(record))
+    sizes = np.array([trial.weights[inside].sum() for _, inside in groups])
     largest = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_GROUPS])
     shown, rows = largest[sizes[largest].round() >= SMALLEST_GROUP], []
     for place in shown:
         label, inside = groups[place]
-        effects = analysis.estimators_for(means.take(np.flatnonzero(inside))).effects([measure])
+        effects = analysis.estimators_among(inside).effects([measure])
         rows += [
             (str(label), round(sizes[place]), r.estimator, r.arm, r.estimate, r.lower, r.upper)
             for r in effects.itertuples()
             if r.estimator in ("anchored", "fused")
         ]
     names = ["group", "people", "estimator", "arm", "estimate", "lower", "upper"]
-    left_out = round(means.trial.weights.sum() - sizes[shown].sum())
+    left_out = round(trial.weights.sum() - sizes[shown].sum())
     return Subgroups(covariate, pd.DataFrame(rows, columns=names), left_out)
 
 
 def describe_subgroups(record: FitRecord, analysis: Analysis) -> tuple[Subgroups, ...]:
     """By prognosis, then by the likeliest modifiers and the leading covariates. A split that
     leaves fewer than two groups of some size compares nothing, and is passed over."""
-    schema, trial = record.description.schema, analysis.anchored.trial
+    schema, trial = record.description.schema, analysis.scores.people
     places = {c.name: place for place, c in enumerate(schema.covariates) if c.in_trial}
     leading = dict.fromkeys(
         leading_modifiers(record) + list(influential_covariates(record, analysis))

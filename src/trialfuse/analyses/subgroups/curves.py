@@ -69,7 +69,7 @@ def influential_covariates(record: FitRecord, analysis: Analysis) -> tuple[str, 
     """The boundary's members whose values, if people swapped them, would move predictions most.
     Inclusion cannot rank them, since in a large table many have a probability of one."""
     schema, posterior = record.description.schema, record.predictor.fused.thinned(16)
-    people = _typical_people(analysis.anchored.trial, posterior)
+    people = _typical_people(analysis.scores.people, posterior)
     others = np.random.default_rng(record.options.seed).permutation(len(people))
     places = {column.name: place for place, column in enumerate(schema.covariates)}
 

@@ -10,7 +10,7 @@ from trialfuse.analyses.validation.held_out import FOLDS, HeldOut, hold_out
 from trialfuse.arrays import Floats, Ints
 from trialfuse.column import Label
 from trialfuse.fusion.analysis import Analysis
-from trialfuse.inference.intervals import t_quantile
+from trialfuse.inference.intervals import Student
 from trialfuse.results.fit import FitRecord
 from trialfuse.tables.table import Schema
 
@@ -41,8 +41,7 @@ class ValidationRecord:
 
 
 def _limits(estimate: float, error: float, people: float) -> tuple[float, float, float]:
-    half = t_quantile(0.975, people - 1) * error if people > 1 else np.inf
-    return estimate, estimate - half, estimate + half
+    return estimate, *Student(estimate, error if people > 1 else np.inf, people - 1).limits()
 
 
 def _mean_and_error(values: Floats, weights: Floats, least: Floats | float) -> tuple[float, float]:

@@ -9,9 +9,10 @@ import numpy as np
 
 import trialfuse as tf
 from trialfuse.analyses.search import analyse
-from trialfuse.fusion.effects import Estimators, average_draws, mean_responses, trial_intervals
-from trialfuse.fusion.verdict import judge
-from trialfuse.inference.working_model import anchored_means
+from trialfuse.fusion.effects import average_draws, mean_responses
+from trialfuse.fusion.verdict import Sides, judge
+from trialfuse.inference.anchored import Anchoring
+from trialfuse.inference.estimate import Estimate
 from trialfuse.loading.load import load_dataset
 from trialfuse.options import Options, gather_options
 from trialfuse.studies.experiment import Experiment, Measures, grid
@@ -51,8 +52,8 @@ def headline(seed: int, scenario: str, bias: Bias) -> Measures:
     options = gather_options(Options, **sim.roles)
     dataset = load_dataset(sim.observational, sim.trial, options)
     analysis, schema, everyone = analyse(dataset, options)[0], dataset.schema, dataset.trial
-    assert everyone is not None
     prognosis, registry = analysis.prognosis(), analysis.backend.observational.thinned(200)
+    assert everyone is not None and prognosis is not None
     # Dealing by arm gives every trial the allocation exactly.
     order = np.argsort(everyone.arm * ("allocation" in truth.arguments), kind="stable")
     measures = judged_measures(schema)
@@ -60,15 +61,18 @@ def headline(seed: int, scenario: str, bias: Bias) -> Measures:
     found = []
     for rows in (order[first::count] for first in range(count)):
         one = replace(dataset, trial=everyone.take(rows))
-        means = anchored_means(one, prognosis[..., rows], analysis.ranking)
-        (_, lower, upper), (estimate, _, _) = trial_intervals(schema, means, 1, measures)
+        trial = Anchoring(one, prognosis[..., rows], analysis.ranking).scores
+        headline, anchored = (trial.arm_means().compare(each, 1, 0) for each in measures)
+        (lower, upper), estimate = headline.limits(), anchored.estimate
+        lower, upper = measures[0].shown(np.array([lower, upper]))
         adjusted = true_value(measures[1], adjusted_means(one))
         conflict = np.nan
         if bias == 0:
-            draws = average_draws(registry, means.trial, 2, bool(schema.outcome.levels))
-            expected = mean_responses(registry, means.trial, 2)
-            verdict = judge(Estimators(schema, means, draws, draws), expected, None)
-            conflict = verdict.label == "conflict"
+            draws = average_draws(registry, trial.people, 2, bool(schema.outcome.levels))
+            sides = Sides.of(
+                trial, Estimate.of_draws(draws), mean_responses(registry, trial.people, 2)
+            )
+            conflict = judge(schema, trial, sides, None).label == "conflict"
         errors = np.array([estimate, adjusted]) - difference
         found.append([lower <= leading <= upper, *errors**2, conflict])
     names = ("headline_covered", "anchored_squared_error", "adjusted_squared_error", "conflict")

@@ -1,0 +1,105 @@
+"""From a trial's rows to its scores, which give the anchored estimate."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from trialfuse.arrays import Floats, Ints
+from trialfuse.inference.adjustable import adjustable
+from trialfuse.inference.chances import fitted_chances
+from trialfuse.inference.design import Design
+from trialfuse.inference.folds import dealt
+from trialfuse.inference.scores import Scores
+from trialfuse.inference.working_model import MOST_SLOPES, Regressors, WorkingModel, cross_fit
+from trialfuse.models.basis import build_basis
+from trialfuse.models.problem import outcome_family
+from trialfuse.tables.table import Dataset, Table
+
+_MOST_STRATA = 20  # that get a column each; more are small, and centring takes care of them
+
+
+@dataclass(frozen=True)
+class Anchoring:
+    dataset: Dataset
+    prognosis: Floats | None  # (arms, predictors, rows) of all who were randomized
+    ranking: Ints  # the covariates, the most promising first
+
+    def _covariates(self, people: Table) -> tuple[Floats, Ints]:
+        """Main effects, standardized as in the trial, and their covariates. A gap takes the mean,
+        which uses neither arm nor outcome."""
+        schema, trial = self.dataset.schema, self.dataset.randomized
+        own = adjustable(schema, trial)
+        basis = build_basis(Dataset(schema, own, None, {}))
+        main, owners = basis.main_with_gaps(own.values, 0.0)
+        order = np.argsort(np.argsort(self.ranking)[owners], kind="stable")
+        kept = order[main.any(axis=1)[order]][:MOST_SLOPES]
+        if people is not trial:
+            main = basis.main_with_gaps(adjustable(schema, trial, people).values, 0.0)[0]
+        return main[kept], owners[kept]
+
+    def regressors(self, people: Table, prognosis: Floats | None) -> Regressors:
+        """Of any people, on the trial's scales."""
+        trial, covariates = self.dataset.randomized, self._covariates(people)[0]
+        strata = np.unique(trial.extras.get("stratum", []))
+        if 1 < len(strata) <= _MOST_STRATA:
+            own, theirs = (
+                t.extras.get("stratum", np.nan) == strata[:, None] for t in (trial, people)
+            )
+            centred = (theirs - own.mean(axis=1, keepdims=True)) * theirs.any(axis=0)
+            covariates = np.vstack([covariates, 2 * centred * np.ones(len(people))])
+        if prognosis is None or self.prognosis is None:
+            return Regressors(covariates, np.empty((self.dataset.schema.arm_count, 0, len(people))))
+        centres = np.average(self.prognosis, axis=2, weights=trial.weights)
+        return Regressors(covariates, prognosis - centres[..., None])
+
+    @cached_property
+    def _dealt(self) -> tuple[Design, Regressors, Ints]:
+        trial, arms = self.dataset.randomized, self.dataset.schema.arm_count
+        known = self.regressors(trial, self.prognosis)
+        if known.prognosis.shape[1]:
+            key = known.prognosis.mean(axis=0)[0]
+        else:  # any order will do that the covariates alone decide
+            key = np.sqrt(np.arange(len(known.covariates)) + 2) @ known.covariates
+        table, rows, folds = dealt(trial, arms, key)
+        return Design(table, arms), known.take(rows), folds
+
+    @property
+    def known(self) -> Regressors:
+        """Of the rows of `scores`."""
+        return self._dealt[1]
+
+    def _seen(self, seen: Floats) -> Floats:
+        """[seen] / ρ, with outcomes missing at random given the covariates and the arm."""
+        trial, columns = self._dealt[0].table, predictive_columns(self.known)
+        for arm in np.unique(trial.arm[seen == 0]):
+            rows = np.flatnonzero(trial.arm == arm)
+            chances = fitted_chances(
+                seen[rows].astype(np.intp), columns[:, rows], trial.weights[rows]
+            )
+            seen[rows] /= chances[-1]
+        return seen
+
+    def scores_of(self, dataset: Dataset, outcome: Floats) -> tuple[Scores, WorkingModel]:
+        """For any `outcome` of the rows of `scores`, NaN where unseen, of the `dataset`'s kind."""
+        (design, known, folds), family = self._dealt, outcome_family(dataset)
+        trial, seen = design.table, ~np.isnan(np.atleast_2d(outcome)[0])
+        outcome = np.where(seen, outcome, outcome[..., seen.argmax(), None])
+        model, predicted = cross_fit(family, known, outcome, trial.arm, trial.weights * seen, folds)
+        observed, inverse = family.observed(outcome) * seen, self._seen(1.0 * seen)
+        return Scores(dataset.schema.outcome, design, observed, inverse, predicted), model
+
+    @cached_property
+    def _fitted(self) -> tuple[Scores, WorkingModel]:
+        return self.scores_of(self.dataset, self._dealt[0].table.outcome_columns)
+
+    @property
+    def scores(self) -> Scores:
+        return self._fitted[0]
+
+
+def predictive_columns(known: Regressors) -> Floats:
+    """What a model of chances should balance: the prognosis, standardized, and the covariates."""
+    prognosis = known.prognosis.mean(axis=0)[:3]
+    spreads = np.maximum(prognosis.std(axis=1, keepdims=True), 1e-9)
+    return np.vstack([prognosis / spreads, known.covariates])

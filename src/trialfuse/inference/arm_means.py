@@ -1,0 +1,94 @@
+"""Each arm's mean response, and the one way from there to an interval."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from trialfuse.arrays import Floats
+from trialfuse.inference.estimate import Estimate
+from trialfuse.inference.intervals import Credible, Interval, Student
+from trialfuse.inference.risks import OneRisk, TwoRisks
+from trialfuse.outcomes.measures import Measure, odds_ratio
+from trialfuse.outcomes.outcome import Outcome
+
+UNKNOWN = Student(np.nan, np.nan)
+
+
+@dataclass(frozen=True)
+class ArmMeans:
+    outcome: Outcome
+    estimate: Estimate  # (arms, outputs)
+    sizes: Floats  # (arms,): effective numbers of units; zero for an arm that no one had
+
+    def _as_binomial(self, risks: Estimate, sizes: Floats) -> tuple[Floats, float, float]:
+        """For one risk or two: the simple random samples that would be as precise (Korn and
+        Graubard 1998), the degrees of freedom of that, and the binomial variance over Bessel's."""
+        spread, of_people = risks.value * (1 - risks.value), risks.influences[0].units.are_people
+        error = Student.of(risks.dot(np.array([-1.0, 1.0])[: len(sizes)]))
+        plain = float(np.sum(spread / np.maximum(sizes - of_people, 0.5)))
+        if not (plain > 0 and error.standard_error > 0):
+            return sizes, np.inf, 1.0
+        freedom = np.inf if of_people else error.freedom
+        return sizes * plain / error.standard_error**2, freedom, np.sum(spread / sizes) / plain
+
+    def _compare_risks(
+        self, name: str, effect: Estimate, risks: Estimate, sizes: Floats
+    ) -> Interval:
+        effective, freedom, bessel = self._as_binomial(risks, sizes)
+        error = (effect.variance * bessel) ** 0.5 if np.isfinite(effect.value) else np.nan
+        return TwoRisks(float(effect.value), error, name, risks.value, effective, freedom)
+
+    def effect(self, measure: Measure, arm: int, against: int) -> Estimate:
+        return self.estimate[[against, arm]].through(measure.compute)
+
+    def compare(self, measure: Measure, arm: int, against: int) -> Interval:
+        pair, sizes = self.estimate[[against, arm]], self.sizes[[against, arm]]
+        if sizes.min() == 0:
+            return UNKNOWN
+        if measure.risk_of is not None:
+            effect = pair.through(measure.compute)
+            return self._compare_risks(measure.name, effect, pair[:, measure.risk_of], sizes)
+        if measure.is_ratio and self.outcome.levels:
+            # Where ordered arms hardly overlap, no slope describes the odds ratio's error. The
+            # levels above the median are then compared with the rest.
+            pairs = np.outer(*pair.value)
+            if min(np.triu(pairs, 1).sum(), np.tril(pairs, -1).sum()) * sizes.min() < 0.5:
+                cut = np.abs(np.cumsum(pair.value.mean(axis=0))[:-1] - 0.5).argmin()
+                above = pair.linear(lambda values: values[:, cut + 1 :].sum(axis=1))
+                above = Estimate(above.value.round(12), above.influences)
+                effect = above[:, None].through(odds_ratio(0).compute)
+                return self._compare_risks("odds_ratio", effect, above, sizes)
+        return _student(pair.through(measure.compute), sizes, (-measure.bound, measure.bound))
+
+    def level(self, arm: int, weights: Floats) -> Interval:
+        """One arm's weighted sum of outputs."""
+        found, sizes = self.estimate[arm].dot(weights), self.sizes[[arm]]
+        if sizes[0] == 0:
+            return UNKNOWN
+        if self.outcome.range == (0.0, 1.0) and np.isin(weights, (0, 1)).all():
+            effective, freedom, bessel = self._as_binomial(found[None], sizes)
+            error = (found.variance * bessel) ** 0.5
+            return OneRisk(min(float(found.value), 1.0), error, float(effective[0]), freedom)
+        levels = (weights.min(), weights.max())
+        return _student(found, sizes, levels if self.outcome.levels else self.outcome.range)
+
+
+def _student(estimate: Estimate, sizes: Floats, range: tuple[float, float]) -> Student:
+    if sizes.min() < 1 + 1e-6:  # one unit says nothing of an arm's spread
+        return Student(float(estimate.value), np.inf, range=range)
+    return Student.of(estimate, range)
+
+
+@dataclass(frozen=True)
+class ArmDraws:
+    """A posterior of the same, which answers the same questions."""
+
+    draws: Floats  # (draws, arms, outputs); NaN for an arm that it does not know
+
+    def compare(self, measure: Measure, arm: int, against: int) -> Interval:
+        pair = self.draws[:, [against, arm]]
+        return UNKNOWN if np.isnan(pair).any() else Credible(measure.compute(pair))
+
+    def level(self, arm: int, weights: Floats) -> Interval:
+        draws = self.draws[:, arm] @ weights
+        return UNKNOWN if np.isnan(draws).any() else Credible(draws)

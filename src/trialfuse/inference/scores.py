@@ -1,0 +1,108 @@
+"""Each person's score under each arm, whose mean is the arm's whatever the working model:
+
+    score(i, a) = m(a, xᵢ) + [armᵢ = a, outcome seen] · (yᵢ - m(a, xᵢ)) / (π(a, i) · ρ(a, xᵢ))
+
+m is the working model, fitted without i's fold; π is the chance of the arm, and ρ that the outcome
+is seen. The weights are normalized within arms (Hájek).
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from trialfuse.arrays import Floats, Mask
+from trialfuse.inference.arm_means import ArmMeans
+from trialfuse.inference.design import Design, sums_by
+from trialfuse.inference.estimate import Estimate
+from trialfuse.outcomes.outcome import Outcome
+from trialfuse.tables.table import Table
+
+_LEAST_SHARE = 1e-4  # of a level that occurred, which a correction could take below zero
+
+
+@dataclass(frozen=True)
+class Scores:
+    outcome: Outcome
+    design: Design
+    observed: Floats  # (outputs, rows): y; zero where it is not seen
+    seen: Floats  # (rows,): [outcome seen] / ρ
+    predicted: Floats | None = None  # (arms, outputs, rows): m; None for no adjustment
+
+    @property
+    def trial(self) -> Table:
+        return self.design.table
+
+    @cached_property
+    def people(self) -> Table:
+        """The trial, each row weighted by the people whom it stands for."""
+        return replace(self.trial, weights=self.trial.weights * self.design.weights)
+
+    def unadjusted(self) -> "Scores":
+        """Of those whose outcome is seen, under the design but without any covariate."""
+        return replace(self, seen=1.0 * (self.seen > 0), predicted=None)
+
+    @cached_property
+    def residuals(self) -> Floats:
+        """(outputs, rows), under each person's own arm."""
+        if self.predicted is None:
+            return self.observed
+        return self.observed - np.take_along_axis(self.predicted, self.trial.arm[None, None], 0)[0]
+
+    def _by_arm(self, values: Floats) -> Floats:
+        return sums_by(self.trial.arm, values * self.trial.weights, self.design.arms)
+
+    def shares(self, among: Floats | Mask | float = 1.0) -> Floats:
+        """(rows,): each person's share of their arm's mean residual."""
+        inverse = self.design.weights * among * self.seen / self.design.chances
+        return inverse / np.maximum(self._by_arm(inverse), 1e-300)[self.trial.arm]
+
+    @property
+    def values(self) -> Floats:
+        """(arms, outputs, rows): the scores themselves."""
+        own = self.trial.arm == np.arange(self.design.arms)[:, None, None]
+        inverse = self.shares() * self.people.weights.sum() / self.design.weights
+        return own * inverse * self.residuals + (0.0 if self.predicted is None else self.predicted)
+
+    def _missed_by_stratum(self, terms: Floats, parts: Floats) -> Floats:
+        """(arms, outputs, rows): what m misses of the mean in each person's stratum. Centring takes
+        that out of the residuals' `terms`, though it varies with who enters the trial. The
+        differences between arms are shrunk to their variance beyond noise."""
+        design, copies = self.design, self.trial.weights
+        sizes = np.maximum(np.bincount(design.stratum, parts * copies), 1e-300)
+        cells, count = design.stratum * design.arms + self.trial.arm, len(sizes) * design.arms
+        totals = sums_by(cells, copies * terms, count)
+        spread = terms - (totals / np.maximum(np.bincount(cells, copies, count), 1))[:, cells]
+        noise = (
+            (design.by_unit(spread) ** 2 @ design.copies) * (len(sizes) - 1) * (1 - 1 / design.arms)
+        )
+        means = totals.reshape(len(terms), -1, design.arms).transpose(2, 0, 1) / sizes
+        common = means.mean(axis=0)
+        apart = ((means - common) ** 2 @ sizes).sum(axis=0)
+        kept = np.sqrt(np.maximum(1 - noise / np.maximum(apart, 1e-300), 0.0))[:, None]
+        return ((common + kept * (means - common)) * ~design.thin).take(design.stratum, axis=2)
+
+    def arm_means(
+        self, among: Floats | Mask | float = 1.0, modelled: Estimate | None = None
+    ) -> ArmMeans:
+        """Over the trial's people, or weighted `among` them. `modelled` is m's mean over other
+        people, to whom those weights then lead (Dahabreh and others 2020)."""
+        design, shares = self.design, self.shares(among)
+        correction = self._by_arm(shares * self.residuals)  # (outputs, arms)
+        residuals = self.residuals - correction.take(self.trial.arm, axis=1)
+        value, of_people = correction.T, np.zeros((1, 1, len(shares)))
+        if self.predicted is not None and modelled is None:
+            parts = design.weights * among
+            parts = parts / (parts @ self.trial.weights)
+            average = self.predicted @ (parts * self.trial.weights)
+            value, of_people = value + average, self.predicted - average[..., None]
+            if design.stratum.any() and not design.thin.all():
+                of_people += self._missed_by_stratum(shares * residuals, parts)
+            of_people *= parts
+        estimate = Estimate(value, (design.influence(shares, residuals, of_people),))
+        estimate = estimate if modelled is None else estimate + modelled
+        if self.outcome.levels:
+            occurred = self._by_arm(shares * self.observed).T > 0
+            value = np.maximum(estimate.value, _LEAST_SHARE) * occurred
+            estimate = replace(estimate, value=value / np.maximum(value.sum(1), 1e-300)[:, None])
+        return ArmMeans(self.outcome, estimate, design.effective_sizes(shares))
