@@ -56,6 +56,11 @@ def test_spellings_of_one_id_and_of_different_ones():
     assert len(set(keys(["P-017", "p17", " P 17", "P_0017"]))) == 1
     different = ["1-11", "11-1", "111", "1.1", "1.10", "1.01", "A+", "A-", "<65", ">65", "-1", "1"]
     assert len(set(keys(different))) == len(different)
+    assert (
+        keys(["123-45-0789", "a123450789b", "0123450789.0"], digits_alone=True) == [123450789] * 3
+    )
+    assert keys(["-12", "-12.0"]) == [-12, -12]
+    assert keys(["", ""]) == [BLANK, BLANK]
     assert keys(["", "NA", None, "7"]) == [BLANK, BLANK, BLANK, 7]
 
 

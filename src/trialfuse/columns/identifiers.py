@@ -14,7 +14,8 @@ from trialfuse.tables.spelling import is_gap
 
 BLANK = np.iinfo(np.int64).min  # the key of a gap
 
-_WHOLE = r"^-?\d{1,18}$"  # what 64 bits hold
+_MOST_DIGITS = 18  # that 64 bits hold
+_WHOLE = rf"^-?\d{{1,{_MOST_DIGITS}}}$"
 # Each is a pattern and its replacement. Between two numbers a separator stays: 1-11 is not 11-1.
 _ONE_SPELLING = (
     (r"^(-?\d+)\.0+$", r"\1"),
@@ -22,7 +23,7 @@ _ONE_SPELLING = (
     (r"([^\d\s_/#:-])[\s_/#:-]+|[\s_/#:-]+([^\d\s_/#:-])", r"\1\2"),
     (r"[\s_/#:-]+", "-"),
 )
-_DIGITS_ALONE = ((r"\.0+$|\D", ""), (r"^0+(\d)", r"\1"))
+_DIGITS_ALONE = ((r"\.0+$|\D", ""), (rf"^\d*(\d{{{_MOST_DIGITS}}})$", r"\1"))
 
 
 def read_keys(table: RawTable, name: str, *, digits_alone: bool = False) -> Ints:
@@ -50,20 +51,48 @@ def read_keys(table: RawTable, name: str, *, digits_alone: bool = False) -> Ints
 
 
 def _text_keys(texts: pa.Array, digits_alone: bool) -> Ints:
-    if not digits_alone and pc.all(pc.match_substring_regex(texts, _WHOLE)).as_py():
-        return texts.cast(pa.int64()).fill_null(BLANK).to_numpy()
-    codes, distinct = pd.factorize(pd.arrays.ArrowExtensionArray(texts))
-    texts = pc.utf8_lower(pc.utf8_trim_whitespace(pa.array(distinct)))
-    gaps = ~_matches(texts, r"\d")
+    """Patterns are slow, so they are run on the distinct stems, of which ids tend to have few."""
+    stems, numbers, digits = _split(pc.utf8_trim_whitespace(pc.fill_null(texts, "")))
+    codes, distinct = pd.factorize(pd.arrays.ArrowExtensionArray(stems))
+    stems = pc.utf8_lower(pa.array(distinct))
+    wordy = ~_matches(stems, r"\d")
+    gaps = wordy.copy()
     if not digits_alone:
-        gaps[gaps] = [is_gap(text) or text == "-" for text in texts.filter(gaps).to_pylist()]
+        gaps[wordy] = [is_gap(text) or text == "-" for text in stems.filter(wordy).to_pylist()]
     for pattern, replacement in _DIGITS_ALONE if digits_alone else _ONE_SPELLING:
-        texts = pc.replace_substring_regex(texts, pattern, replacement)
-    whole, keys = _matches(texts, _WHOLE), np.empty(len(texts), np.int64)
-    keys[whole] = texts.filter(whole).cast(pa.int64()).to_numpy()
-    others = texts.filter(~whole).to_numpy(zero_copy_only=False)
+        stems = pc.replace_substring_regex(stems, pattern, replacement)
+    whole, keys = _matches(stems, _WHOLE), np.empty(len(stems), np.int64)
+    keys[whole] = stems.filter(whole).cast(pa.int64()).to_numpy()
+    others = stems.filter(~whole).to_numpy(zero_copy_only=False)
     keys[~whole] = pd.util.hash_array(others, categorize=False).view(np.int64)
-    return np.append(np.where(gaps, BLANK, keys), BLANK)[codes]
+    keys = np.where(gaps, BLANK, keys)[codes]
+    # A stem ends in a 1 that stands for its number.
+    if digits_alone:
+        return np.where(
+            digits, keys // 10 % 10 ** (_MOST_DIGITS - digits) * 10**digits + numbers, keys
+        )
+    return np.where(digits, np.where(keys == -1, -numbers, keys - 1 + numbers), keys)
+
+
+def _split(texts: pa.Array) -> tuple[pa.Array, Ints, Ints]:
+    """Each text with a 1 for the whole number that ends it, that number, and its digits."""
+    texts = (texts.combine_chunks() if isinstance(texts, pa.ChunkedArray) else texts).cast(
+        "large_string"
+    )
+    stems = pc.ascii_rtrim(texts, "0123456789")
+    lengths = pc.binary_length(texts).to_numpy()
+    digits = lengths - pc.binary_length(stems).to_numpy()
+    digits[(digits > _MOST_DIGITS) | np.array(pc.ends_with(stems, "."), dtype=bool)] = 0
+    ends = np.frombuffer(texts.buffers()[1], np.int64)[texts.offset + 1 :][: len(texts)]
+    numbers, characters = (
+        np.zeros(len(texts), np.int64),
+        np.frombuffer(texts.buffers()[2], np.uint8),
+    )
+    for place in range(digits.max(initial=0)):
+        digit = characters.take(ends - 1 - place, mode="clip") - np.int64(ord("0"))
+        numbers += np.where(place < digits, digit * 10**place, 0)
+    marked = pc.binary_join_element_wise(stems, *pa.array(["1", ""], texts.type))
+    return pc.if_else(digits > 0, marked, texts), numbers, digits
 
 
 def _matches(texts: pa.Array, pattern: str) -> np.ndarray:
