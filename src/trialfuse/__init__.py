@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from trialfuse.api.check import check as check
     from trialfuse.api.fit import Fit as Fit
     from trialfuse.api.fit import fit as fit
+    from trialfuse.api.plan import plan as plan
     from trialfuse.api.priors import prior_check as prior_check
     from trialfuse.api.regress import Posterior as Posterior
     from trialfuse.api.regress import regress as regress
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from trialfuse.prior_choice import NormalPrior as NormalPrior
     from trialfuse.simulation.simulate import simulate as simulate
     from trialfuse.sklearn import MarkovBoundarySelector as MarkovBoundarySelector
-    from trialfuse.studies.plan import plan as plan
     from trialfuse.studies.study import study as study
 
 __version__ = "0.1.0"
@@ -42,7 +42,7 @@ _HOMES: dict[str, str] = {
     "AdaptivePrior": "prior_choice",
     "NormalPrior": "prior_choice",
     "simulate": "simulation.simulate",
-    "plan": "studies.plan",
+    "plan": "api.plan",
     "study": "studies.study",
     "Graph": "graph.graph",
     "MarkovBoundarySelector": "sklearn",

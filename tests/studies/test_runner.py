@@ -161,7 +161,7 @@ def test_a_cluster_loses_nothing_when_a_worker_is_killed(study, tmp_path):
 
 def test_an_absent_scheduler_is_named(study, monkeypatch):
     pytest.importorskip("distributed")
-    monkeypatch.setattr("trialfuse.studies.workers._SECONDS_TO_CONNECT", 0.2)
+    monkeypatch.setattr("trialfuse.parallel._SECONDS_TO_CONNECT", 0.2)
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
         with pytest.raises(InputError, match="Cannot reach"):

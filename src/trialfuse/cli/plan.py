@@ -52,7 +52,7 @@ def plan(
     scheduler
         The address of a Dask scheduler to run on.
     """
-    from trialfuse.studies.plan import plan
+    from trialfuse.api.plan import plan
 
     found = plan(
         observational,

@@ -2,11 +2,11 @@
 
 import dataclasses
 from collections.abc import Mapping
-from numbers import Integral, Real
 from typing import Any, TypeVar
 
 import numpy as np
 
+from trialfuse.checked import checked_choice, checked_count, checked_number
 from trialfuse.errors import InputError
 
 Record = TypeVar("Record")
@@ -51,24 +51,6 @@ def text(default: str) -> Any:
 
 def _field(default: Any, check: Any) -> Any:
     return dataclasses.field(default=default, metadata={"check": check})
-
-
-def checked_number(name: str, value: Any, low: float, high: float) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
-        raise InputError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}.")
-    return float(value)
-
-
-def checked_count(name: str, value: Any, low: int, high: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
-        raise InputError(f"{name} must be a whole number from {low:,} to {high:,}, not {value!r}.")
-    return int(value)
-
-
-def checked_choice(name: str, value: Any, options: tuple[Any, ...]) -> Any:
-    if value not in options:
-        raise InputError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}.")
-    return options[options.index(value)]
 
 
 def build(record: type[Record], given: Mapping[str, Any], **fixed: Any) -> Record:

@@ -1,15 +1,14 @@
 """What a study is: experiments, each a function to repeat over a grid of cells."""
 
-import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from hashlib import sha256
 from itertools import product
 from math import prod
 from typing import Any
 
 import numpy as np
 
+from trialfuse.digests import digest, seed_from
 from trialfuse.errors import InputError
 
 Cell = Mapping[str, Any]
@@ -41,7 +40,7 @@ class Experiment:
     def seed_of(self, study_seed: int, cell: int, run: int) -> int:
         """A seed that follows from the cell's settings, whatever its place in the grid."""
         settings = {k: v for k, v in self.cells[cell].items() if k not in self.paired}
-        return int(digest([study_seed, self.name, settings, run])[:13], 16)
+        return seed_from(study_seed, self.name, settings, run)
 
 
 @dataclass(frozen=True)
@@ -67,20 +66,3 @@ def grid(**axes: Sequence[Any]) -> list[dict[str, Any]]:
         if len(set(map(digest, values))) < len(values):
             raise InputError(f"The grid lists a value of {name} twice. List each once.")
     return [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
-
-
-def digest(value: Any) -> str:
-    """A hash of settings that is the same in every process."""
-    return sha256(json.dumps(value, sort_keys=True, default=_plain).encode()).hexdigest()
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    if hasattr(value, "to_csv"):  # a frame's repr leaves rows out
-        return value.to_csv()
-    if isinstance(value, set | frozenset):
-        return sorted(value, key=repr)
-    if " at 0x" in (text := repr(value)):
-        raise InputError(f"A study's settings must be plain values, and {text} is not one.")
-    return text

@@ -9,9 +9,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from trialfuse import __version__
+from trialfuse.digests import digest
 from trialfuse.errors import InputError
 from trialfuse.files import replacing
-from trialfuse.studies.experiment import Measures, Study, digest
+from trialfuse.studies.experiment import Measures, Study
 
 Key = tuple[str, int, int]
 

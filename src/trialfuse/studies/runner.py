@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from trialfuse import progress
+from trialfuse.checked import checked_choice, checked_count
 from trialfuse.errors import InputError
-from trialfuse.simulation.settings import checked_choice, checked_count
+from trialfuse.parallel import check_workers, finished
 from trialfuse.studies.experiment import Cell, Measures, Study
 from trialfuse.studies.journal import Key, Run, header_of, journal
 from trialfuse.studies.result import StudyResult
-from trialfuse.studies.workers import finished
 
 _MOST_RUNS = 5_000_000
 
@@ -42,10 +42,7 @@ class Execution:
 def run_study(study: Study, execution: Execution) -> StudyResult:
     """Do the runs that the results file lacks, and summarize all that were asked for."""
     seed = checked_count("seed", execution.seed, 0, 2**64)
-    if execution.workers is not None:
-        checked_count("workers", execution.workers, 1, 512)
-        if execution.scheduler is not None:
-            raise InputError("Give workers or scheduler, not both: a cluster has its own workers.")
+    check_workers(execution.workers, execution.scheduler)
     parts = {part.name: part for part in study.experiments}
     keys = _keys(study, execution)
     with journal(execution.results, header_of(study, seed)) as (done, add):

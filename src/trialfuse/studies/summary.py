@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from trialfuse.studies.experiment import Cell, Experiment, digest
+from trialfuse.digests import digest
+from trialfuse.studies.experiment import Cell, Experiment
 from trialfuse.studies.journal import Run
 
 _Z = 1.959963984540054

@@ -9,6 +9,7 @@ from warnings import catch_warnings, filterwarnings
 
 from threadpoolctl import threadpool_limits
 
+from trialfuse.checked import checked_count
 from trialfuse.errors import InputError
 
 Result = TypeVar("Result")
@@ -17,6 +18,13 @@ Job = Callable[[], Result]
 _SECONDS_TO_START_WORKERS = 1.0
 _SECONDS_TO_CONNECT = 5
 _LARGEST_BATCH = 10
+
+
+def check_workers(workers: int | None, scheduler: Any) -> None:
+    if workers is not None:
+        checked_count("workers", workers, 1, 512)
+        if scheduler is not None:
+            raise InputError("Give workers or scheduler, not both: a cluster has its own workers.")
 
 
 def finished(

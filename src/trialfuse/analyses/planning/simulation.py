@@ -1,37 +1,36 @@
-"""Planning a trial from the observational table alone."""
+"""Simulating the trials that could be run among the people of an observational table."""
 
 import math
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from trialfuse import progress
 from trialfuse.analyses.planning import record as tables
 from trialfuse.analyses.planning.record import PlanRecord, Scenario
+from trialfuse.analyses.planning.rehearsal import Rehearsal, treated_count
 from trialfuse.analyses.planning.world import World, build_world
 from trialfuse.analyses.sensitivity.assumed_bias import checked_biases
-from trialfuse.api.plots import figure_of
-from trialfuse.api.result import Result
 from trialfuse.arrays import Floats
+from trialfuse.checked import checked_count, checked_number
 from trialfuse.column import Column, Label
+from trialfuse.digests import seed_from
 from trialfuse.errors import InputError
 from trialfuse.fusion.hypotheses import prior_weights
-from trialfuse.keywords import takes
 from trialfuse.loading.load import load_dataset, match_level
-from trialfuse.options import Options, narrowed
-from trialfuse.report.layout import listing
-from trialfuse.report.plan_text import plan_paragraphs, plan_text
+from trialfuse.options import Options
+from trialfuse.parallel import check_workers, finished
 from trialfuse.results.description import Description
-from trialfuse.simulation.settings import checked_count, checked_number
-from trialfuse.studies.experiment import Experiment, Study
-from trialfuse.studies.plan_runs import Rehearsal, treated_count
-from trialfuse.studies.runner import Execution, run_study
+from trialfuse.tables.spelling import listed
 from trialfuse.tables.table import Dataset, Finding, Schema
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    pass
 
 _LARGEST_TRIAL, _MOST_SIZES, _MOST_RUNS = 100_000, 20, 100_000
 _SMALLEST_ARM, _FEWEST_OBSERVED = 5, 10
@@ -63,52 +62,12 @@ class Planning:
     """A Dask client, or its scheduler's address, to run on."""
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Plan(Result):
-    """What trials of each size would find. Monte Carlo errors are in the `NAME_error` columns."""
-
-    record: PlanRecord
-    description: Description
-
-    @property
-    def table(self) -> pd.DataFrame:
-        """With the effect and no bias: size, estimator, power, width, saved, detectable_bias."""
-        return self.record.table.copy()
-
-    @property
-    def errors(self) -> pd.DataFrame:
-        """size, effect, bias, estimator, coverage and, with no effect, false_positives."""
-        return self.record.errors.copy()
-
-    @property
-    def verdicts(self) -> pd.DataFrame:
-        """size, effect, bias, and the shares of conflict, consistent and wrong_verdict."""
-        return self.record.verdicts.copy()
-
-    @property
-    def needed(self) -> pd.DataFrame:
-        """The size that gives 80% power, unadjusted and anchored."""
-        return self.record.needed.copy()
-
-    def plot(self) -> "Figure":
-        from trialfuse.report.plan_plots import plan_panels
-
-        return figure_of(plan_panels(self.record, self.description.schema))
-
-    def __str__(self) -> str:
-        return plan_text(self.record, self.description)
-
-    def _contents(self) -> dict[str, Any]:
-        answer = plan_paragraphs(self.record, self.description.schema)
-        return {"answer": answer, **vars(self.record)}
-
-
 def _chosen_arm(schema: Schema, arm: Any) -> int:
     assert schema.treatment is not None
     others = [place for place in range(schema.arm_count) if place != schema.control]
     place = others[0] if arm is None else match_level(schema.treatment, arm)
     if place == schema.control or (arm is None and len(others) > 1):
-        names = listing([repr(schema.treatment.levels[other]) for other in others])
+        names = listed([schema.treatment.levels[other] for other in others])
         raise InputError(f"Name with `arm` the one to compare with the control, among {names}.")
     return place
 
@@ -146,7 +105,7 @@ def _followed(schema: Schema, level: Any) -> tuple[Label | None, Floats]:
             raise InputError(f"`level` is for an unordered outcome, and {outcome.name!r} is not.")
         return None, scores
     if level is None:
-        names = listing([repr(each) for each in outcome.levels])
+        names = listed(outcome.levels)
         raise InputError(f"{outcome.name!r} is unordered. Pick with `level` one of {names}.")
     place = match_level(outcome.column, level)
     return outcome.levels[place], np.eye(len(outcome.levels))[place]
@@ -164,6 +123,7 @@ def _checked(planning: Planning) -> Planning:
     effect = planning.effect
     if effect is not None and not (effect := checked_number("`effect`", effect, -1e100, 1e100)):
         raise InputError("`effect` is the difference to detect, so it cannot be zero.")
+    check_workers(planning.workers, planning.scheduler)
     checked_count("`runs`", planning.runs, 10, _MOST_RUNS)
     return replace(planning, sizes=sizes, biases=biases, effect=effect, treated_share=share)
 
@@ -172,6 +132,40 @@ def _default_sizes(world: World, effect: float, share: float) -> list[int]:
     needed = tables.size_for_power(math.sqrt(world.variance / (share * (1 - share))), effect)
     largest = max(np.clip(needed, *_DEFAULT_LARGEST), 4 * _SMALLEST_ARM / min(share, 1 - share))
     return [math.ceil(largest / 40) * 10 * quarters for quarters in (1, 2, 4)]
+
+
+Measured = dict[str, float]
+
+
+def _attempt(
+    rehearsal: Rehearsal, scenario: Scenario, run: int
+) -> tuple[int, Scenario, Measured | InputError]:
+    seed = seed_from(rehearsal.world.options.seed, "plan", scenario._asdict(), run)
+    try:
+        with progress.listening(None):
+            return run, scenario, rehearsal.run(seed, *scenario)
+    except InputError as refusal:  # a small trial may hold no event; it is counted, not hidden
+        return run, scenario, refusal
+
+
+def _repeated(
+    rehearsal: Rehearsal, scenarios: list[Scenario], planning: Planning
+) -> tuple[dict[Scenario, pd.DataFrame], int]:
+    """Each scenario's findings, with a row for each run, and how many runs were refused."""
+    jobs = [partial(_attempt, rehearsal, s, run) for run in range(planning.runs) for s in scenarios]
+    kept: dict[Scenario, dict[int, Measured]] = {scenario: {} for scenario in scenarios}
+    refusals = []
+    with closing(finished(jobs, planning.workers, planning.scheduler)) as results:
+        for done, (run, scenario, found) in enumerate(results, start=1):
+            if isinstance(found, InputError):
+                refusals.append(found)
+            else:
+                kept[scenario][run] = found
+            progress.advance("Simulating trials", done, len(jobs))
+    if len(refusals) > planning.runs / 2:
+        raise InputError(f"Many simulated trials could not be analysed. The first: {refusals[0]}")
+    frames = {s: pd.DataFrame([runs[run] for run in sorted(runs)]) for s, runs in kept.items()}
+    return frames, len(refusals)
 
 
 def _simulate(world: World, level: Label | None, planning: Planning) -> PlanRecord:
@@ -184,18 +178,7 @@ def _simulate(world: World, level: Label | None, planning: Planning) -> PlanReco
     scenarios = [Scenario(effect, 0.0), *(Scenario(0.0, bias) for bias in biases)]
     responses = {scenario: world.responses(*scenario) for scenario in scenarios}
     rehearsal = Rehearsal(world, responses, sizes, planning.treated_share, level)
-    cells = [scenario._asdict() for scenario in scenarios]
-    records = run_study(
-        Study("Simulating trials", [Experiment("plan", rehearsal.run, cells, planning.runs)]),
-        Execution(seed=world.options.seed, workers=planning.workers, scheduler=planning.scheduler),
-    ).records
-    refusals = [run.failure for run in records if run.failure]
-    if len(refusals) > planning.runs / 2:
-        raise InputError(f"Many simulated trials could not be analysed. The first: {refusals[0]}")
-    runs = {
-        scenario: pd.DataFrame([r.measures for r in records if r.cell == cell and not r.failure])
-        for cell, scenario in enumerate(scenarios)
-    }
+    runs, refused = _repeated(rehearsal, scenarios, planning)
     table = tables.power_table(runs[scenarios[0]], sizes)
     return PlanRecord(
         arm=None if untreated else schema.treatment.levels[1 - world.control],
@@ -206,7 +189,7 @@ def _simulate(world: World, level: Label | None, planning: Planning) -> PlanReco
         explained=world.explained,
         treated_share=planning.treated_share,
         runs=planning.runs,
-        refused=len(refusals),
+        refused=refused,
         table=table,
         errors=tables.error_table(runs, sizes),
         verdicts=tables.verdict_table(runs, sizes),
@@ -214,35 +197,19 @@ def _simulate(world: World, level: Label | None, planning: Planning) -> PlanReco
     )
 
 
-@dataclass(frozen=True)
-class PlanArguments(Planning, Options):
-    observational: Any
-    """The observational table, as a path or a data frame."""
-
-
-@takes(PlanArguments)
-def plan(given: PlanArguments) -> Plan:
-    """Simulate two-arm trials among people like those of an observational table.
-
-    Without `treatment`, everyone in the table is taken to be untreated, and `effect` is needed.
-
-    Examples
-    --------
-    >>> import trialfuse as tf
-    >>> registry = tf.simulate("sepsis", observational_rows=2000).observational
-    >>> roles = {"treatment": "steroids", "outcome": "died", "covariates": ["age", "lactate"]}
-    >>> power = tf.plan(registry, **roles, effect=-0.1, sizes=[200], runs=10, workers=1).table
-    """
-    planning, chosen = _checked(narrowed(given, Planning)), narrowed(given, Options)
-    prior_weights(chosen)
-    if chosen.source is not None:
+def plan_trial(
+    observational: Any, options: Options, planning: Planning
+) -> tuple[PlanRecord, Description]:
+    planning = _checked(planning)
+    prior_weights(options)
+    if options.source is not None:
         raise InputError("A plan reads the observational table alone. Leave out `source`.")
-    if chosen.treatment is None and planning.effect is None:
+    if options.treatment is None and planning.effect is None:
         raise InputError(
             "Name the treatment column with `treatment`. If nobody in the table was treated, give"
             " the `effect` to detect instead."
         )
-    dataset = _two_arms(load_dataset(given.observational, None, chosen), planning.arm)
+    dataset = _two_arms(load_dataset(observational, None, options), planning.arm)
     level, scores = _followed(dataset.schema, planning.level)
-    world = build_world(dataset, chosen, scores)
-    return Plan(_simulate(world, level, planning), Description.of(dataset))
+    world = build_world(dataset, options, scores)
+    return _simulate(world, level, planning), Description.of(dataset)
