@@ -68,9 +68,23 @@ class Candidates(Checked):
     """The model's terms"""
 
     interactions: bool = True
-    """Let a covariate modify the treatment's effect."""
+    """Let covariates modify the treatment's effect and act together, and boost what terms miss."""
     splines: bool = True
     """Let a numeric covariate act along a curve."""
+    learner: Any = field(default=None, metadata={"python_only": True})
+    """A scikit-learn regressor for what the terms miss. A model that holds one cannot be saved."""
+
+    def validate(self) -> None:
+        super().validate()
+        if self.learner is None:
+            return
+        needed = ("fit", "predict", "get_params")
+        usable = all(hasattr(self.learner, name) for name in needed)
+        if not usable or isinstance(self.learner, type) or hasattr(self.learner, "predict_proba"):
+            raise InputError(
+                "`learner` must be a scikit-learn regressor, such as RandomForestRegressor(), not"
+                f" {self.learner!r}. It is fitted to residuals, whatever the outcome's family."
+            )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,6 +124,15 @@ class ModelOptions(Estimation, Roles):
 @dataclass(frozen=True, kw_only=True)
 class SearchOptions(Candidates, ModelOptions):
     """What a search over subsets takes."""
+
+    def validate(self) -> None:
+        super().validate()
+        plain = self.tabulated or isinstance(self.prior, NormalPrior) or not self.interactions
+        if self.learner is not None and plain:
+            raise InputError(
+                "`learner` fits a remainder, and there is none with interactions=False, a"
+                " NormalPrior or family='table'. Leave one of them out."
+            )
 
 
 @dataclass(frozen=True, kw_only=True)

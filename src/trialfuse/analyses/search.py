@@ -8,6 +8,7 @@ from trialfuse.fusion.regressions import RegressionBackend
 from trialfuse.fusion.tables import TableBackend, table_priors
 from trialfuse.models.counts.cells import Subset, build_table_problem
 from trialfuse.models.counts.search import TableSearch, search_tables
+from trialfuse.models.flexible import flexible_problem
 from trialfuse.models.problem import Problem, build_problem
 from trialfuse.models.search.posterior import Search, has_converged, search_subsets
 from trialfuse.options import Options, SearchOptions
@@ -36,9 +37,8 @@ class Found:
 
 
 def _among_regressions(dataset: Dataset, options: SearchOptions) -> tuple[BoundaryRecord, Searched]:
-    problem = build_problem(dataset, options)
-    space = problem.space(unavailable=problem.basis.trial_only.tolist())
-    search = search_subsets(problem.observational, space, problem.options)
+    problem, start = flexible_problem(build_problem(dataset, options))
+    search = search_subsets(problem.observational, start[0].space, problem.options)
     diagnostics = SearchDiagnostics(
         converged=search.reliable and has_converged(search.sample),
         inclusion_error=search.sample.error,

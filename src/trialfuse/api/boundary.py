@@ -62,6 +62,12 @@ class Boundary(Result, BoundaryViews):
         return self.record.curved
 
     @property
+    def pairs(self) -> pd.DataFrame:
+        """The pairs of covariates that act together, likeliest first: first, second, probability,
+        and the probability that together they modify the effect."""
+        return self.record.pairs.copy()
+
+    @property
     def models(self) -> pd.DataFrame:
         """The leading subsets, likeliest first: covariates, log_evidence, probability."""
         return self.record.models.copy()
@@ -138,6 +144,7 @@ def boundary_contents(record: BoundaryRecord) -> dict[str, Any]:
         "inclusion": record.terms["inclusion"],
         "modifiers": record.modifiers,
         "curved": record.curved,
+        "pairs": record.pairs,
         "terms": record.terms.reset_index(),
         "models": record.models.head(20),
         "diagnostics": record.diagnostics,

@@ -147,7 +147,8 @@ def unrelated(problem: Problem, worth: float) -> Candidates:
     """The trial alone, searched over all the covariates that it measured. If its log evidence
     is plainly below `worth`, its best subset stands for all of them."""
     covariates = problem.dataset.schema.covariates
-    space = problem.space([index for index, column in enumerate(covariates) if not column.in_trial])
+    lacking = [index for index, column in enumerate(covariates) if not column.in_trial]
+    space = problem.space(lacking, learned=False)
     screen, state = centred_screen(problem.trial, space)
     odds = screen.log_odds(state[None])[space.allowed(state[None])]
     total = float(screen.log_posterior(state[None])[0] + softplus(-np.abs(odds)).sum())

@@ -86,6 +86,7 @@ def bias_shapes(problem: Problem, columns: Ints, means: Floats) -> Floats:
     basis, family = problem.basis, problem.model.family
     own, width, arms = family.own_count, family.predictors, basis.base_width
     kinds = np.append(basis.kinds, -1)[columns]
+    modifies = np.append(basis.modifies, False)[columns]
     centres, spreads = (moment[columns] for moment in _column_moments(problem))
 
     # Each arm's level moves on its own, about the mean at the observational table's shares. So
@@ -99,8 +100,8 @@ def bias_shapes(problem: Problem, columns: Ints, means: Floats) -> Floats:
     by_column = np.zeros((len(columns), 6, columns.shape[1], columns.shape[1]))
     by_column[:, 0, 0, 0] = 1.0
     by_column[:, 1, :arms, :arms] = arm_moves @ arm_moves.T
-    by_column[:, 3] = (steps * np.isin(kinds, (0, 1))[:, None]) @ steps.mT
-    by_column[:, 4] = (steps * (kinds == 2)[:, None]) @ steps.mT
+    by_column[:, 3] = (steps * ((kinds >= 0) & ~modifies)[:, None]) @ steps.mT
+    by_column[:, 4] = (steps * modifies[:, None]) @ steps.mT
     by_column *= family.unit(means[:, :own])[:, None, None, None] ** 2
 
     shapes = np.zeros((len(columns), 6, means.shape[1], means.shape[1]))

@@ -1,7 +1,7 @@
 """Posterior draws of what happens to a person under an arm."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Protocol
 
@@ -11,7 +11,7 @@ from trialfuse.arrays import Floats, Ints, systematic_sample
 from trialfuse.engines.newton import cholesky
 from trialfuse.missing.model import GapModel
 from trialfuse.missing.noise import Noise, row_keys
-from trialfuse.models.basis import Basis
+from trialfuse.models.basis import ERROR, REMAINDER, Basis
 from trialfuse.models.likelihood import predictors
 from trialfuse.models.model import Fits
 from trialfuse.models.problem import Problem
@@ -66,15 +66,17 @@ class Draws:
     @cached_property
     def covariates(self) -> Ints:
         """Those that a prediction depends on."""
-        owners = np.unique(self.basis.owners[self.columns])[1:]
-        if np.isin(owners, self.basis.trial_only).any():
-            return np.arange(len(self.basis.centres))
-        return owners
+        return self.basis.read_by(self.columns)
+
+    @cached_property
+    def _narrowed(self) -> tuple[Basis, Ints]:
+        return self.basis.narrowed(self.columns)
 
     def _predictors(self, points: Floats, values: Floats, arms: Sequence[int]) -> Floats:
         """(arms, points, predictors, rows)."""
-        matrix = self.basis.matrix(np.tile(values, len(arms)), np.repeat(arms, values.shape[1]))
-        by_arm = np.split(matrix[self.columns], len(arms), axis=1)
+        basis, columns = self._narrowed
+        matrix = basis.matrix(np.tile(values, len(arms)), np.repeat(arms, values.shape[1]))
+        by_arm = np.split(matrix[columns], len(arms), axis=1)
         found = [predictors(self.family, points, part)[0] for part in by_arm]
         return found[0][None] if len(found) == 1 else np.stack(found)
 
@@ -113,6 +115,12 @@ class Draws:
         return over_gaps(
             table, self.covariates, self.gaps, lambda at: self._predictors(mean, at, arms)[:, 0]
         )
+
+    def held_out(self, table: Table) -> Iterator[tuple["Draws", Ints | slice]]:
+        """Rows of the observational table by fold, each with a posterior whose remainder never
+        saw them."""
+        for basis, rows in self.basis.held_out(table.values):
+            yield replace(self, basis=basis), rows
 
     def thinned(self, draws: int) -> "Draws":
         pairs = self.points.reshape(-1, 2, self.points.shape[1])
@@ -172,6 +180,11 @@ def draw(problem: Problem, parts: Sequence[Components]) -> Draws:
         for side, sign in enumerate((1.0, -1.0)):
             points[pairs[:, None], side, where] = part.means[owner] + sign * steps
         used[part.columns[members]] = True
+    if used[:-1][problem.basis.kinds >= REMAINDER].any():
+        errors = np.flatnonzero(problem.basis.kinds == ERROR)
+        where, used[errors] = model.coefficients_of(errors), True
+        noise = _noise(problem.options.seed + 1, len(where))
+        points[:, :, where] = np.stack([noise, -noise], axis=1)
     columns = np.flatnonzero(used[:-1])
     kept = points.reshape(DRAWS, -1)[:, model.coordinates(columns)]
     return Draws(problem.basis, model.family, problem.gaps, columns, kept)

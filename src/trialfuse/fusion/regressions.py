@@ -11,6 +11,7 @@ from trialfuse.fusion.backend import AdjustmentTest, Fusion, HypothesisPosterior
 from trialfuse.fusion.hypotheses import HYPOTHESES, RELATED, prior_weights
 from trialfuse.fusion.predictive import Draws, draw
 from trialfuse.fusion.published import Published
+from trialfuse.models.basis import MAIN, PRODUCT
 from trialfuse.models.problem import Problem
 from trialfuse.models.search.posterior import Search
 from trialfuse.options import Options
@@ -44,7 +45,12 @@ class RegressionBackend:
 
     @cached_property
     def _published(self) -> Published:
-        return Published(self.problem, self.boundary, self.search)
+        """The published methods keep to terms in one covariate each."""
+        basis = self.problem.basis
+        members = np.flatnonzero(basis.covariates_in(self.boundary[None])[0])
+        mains = np.flatnonzero((basis.kinds == MAIN) & np.isin(basis.owners, members))
+        columns = np.union1d(mains, self.boundary[basis.kinds[self.boundary] < PRODUCT])
+        return Published(self.problem, columns, self.search)
 
     def adjustment_test(self, boundary_only: bool = False) -> AdjustmentTest:
         return self._published.adjustment_test(boundary_only)

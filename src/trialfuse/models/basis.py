@@ -1,23 +1,40 @@
 """Terms to columns. Centres, scales, knots and codes are fixed once, for both tables.
 
 The columns are: the intercept, the arms, each covariate's main effect, the splines, the
-interactions, and last a column of zeros that pads subsets of unequal width.
+interactions, the products, the remainder with its error, and last a column of zeros that pads
+subsets of unequal width.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
+from math import prod
 
 import numpy as np
 
 from trialfuse.arrays import Floats, Ints, Mask, contrasts
 from trialfuse.models import splines
+from trialfuse.models.forests import FOLDS
+from trialfuse.models.products import Part, Product
+from trialfuse.models.remainder import Remainder
 from trialfuse.tables.limits import wide_factors
 from trialfuse.tables.margins import Margins, moments
 from trialfuse.tables.table import Dataset, Table
 
-KINDS = ("main", "spline", "interaction")
+KINDS = (
+    "main",
+    "spline",
+    "interaction",
+    "product",
+    "modifying product",
+    "remainder",
+    "modifying remainder",
+    "error",
+)
+MAIN, SPLINE, INTERACTION, PRODUCT, MODIFYING_PRODUCT, REMAINDER, MODIFYING_REMAINDER, ERROR = (
+    range(8)
+)
 
 
 @dataclass(frozen=True)
@@ -35,6 +52,8 @@ class Basis:
     expected: Floats  # their main columns, regressed on all main columns and the intercept
     # By wide factor: the posterior deviations of its `codes`. Both end with the unknown level.
     level_errors: dict[int, Floats] = field(default_factory=dict)
+    products: tuple[Product, ...] = ()
+    remainder: Remainder | None = None
 
     @cached_property
     def _main_owners(self) -> Ints:
@@ -60,15 +79,58 @@ class Basis:
         """The intercept and the arms, which every subset holds."""
         return self.arm_codes.shape[1]
 
-    @cached_property
-    def owners(self) -> Ints:
-        """(columns,): the covariate behind each column; -1 for the intercept and the arms."""
-        return np.concatenate([np.full(self.base_width, -1), *self._owners_by_kind])
+    def columns_of(self, part: Part) -> Ints:
+        start = self.base_width + part.spline * len(self._main_owners)
+        return start + np.flatnonzero(self._owners_by_kind[part.spline] == part.covariate)
+
+    def factors_of(self, product: Product) -> list[Ints]:
+        """The sets of columns that a product multiplies."""
+        arms = [np.arange(1, self.base_width)] * product.by_arm
+        return [*map(self.columns_of, product.parts), *arms]
 
     @cached_property
+    def _factors(self) -> list[list[Ints]]:
+        return list(map(self.factors_of, self.products))
+
+    @cached_property
+    def _layout(self) -> Ints:
+        """(4, columns): each column's kind, covariate, second covariate and product, or -1."""
+        kinds = np.repeat([-1, 0, 1, 2], [self.base_width, *map(len, self._owners_by_kind)])
+        additive = np.full((4, len(kinds)), -1)
+        additive[0], additive[1, self.base_width :] = kinds, np.concatenate(self._owners_by_kind)
+        learned = []
+        for place, (product, factors) in enumerate(zip(self.products, self._factors, strict=True)):
+            kind = MODIFYING_PRODUCT if product.by_arm else PRODUCT
+            learned += [(kind, *(*product.covariates, -1)[:2], place)] * prod(map(len, factors))
+        surfaces = self.remainder.surfaces if self.remainder else ()
+        last = [MODIFYING_REMAINDER if surface.code else REMAINDER for surface in surfaces]
+        learned += [(kind, -1, -1, -1) for kind in last + [ERROR] * 2 * len(surfaces)]
+        return np.hstack([additive, np.array(learned, dtype=np.intp).reshape(-1, 4).T])
+
+    @property
     def kinds(self) -> Ints:
         """(columns,): each column's place in KINDS; -1 for the intercept and the arms."""
-        return np.repeat([-1, 0, 1, 2], [self.base_width, *map(len, self._owners_by_kind)])
+        return self._layout[0]
+
+    @property
+    def owners(self) -> Ints:
+        """(columns,): the covariate behind each; -1 for the intercept, arms and remainder."""
+        return self._layout[1]
+
+    @property
+    def partners(self) -> Ints:
+        """(columns,): the second covariate of a pair, or -1."""
+        return self._layout[2]
+
+    @property
+    def product_of(self) -> Ints:
+        """(columns,): the place in `products`, or -1."""
+        return self._layout[3]
+
+    @cached_property
+    def modifies(self) -> Mask:
+        """(columns,): those that let the effect vary between people."""
+        return np.isin(self.kinds, (INTERACTION, MODIFYING_PRODUCT, MODIFYING_REMAINDER))
 
     @property
     def kind_names(self) -> list[str]:
@@ -82,25 +144,85 @@ class Basis:
     def covariates_in(self, columns: Ints) -> Mask:
         """(subsets, covariates): those behind each subset's columns, which may be padded."""
         masks = np.zeros((len(columns), len(self.centres) + 1), dtype=bool)
-        np.put_along_axis(masks, np.append(self.owners, -1)[columns], True, axis=1)
+        for owners in (self.owners, self.partners):
+            np.put_along_axis(masks, np.append(owners, -1)[columns], True, axis=1)
         return masks[:, :-1]
 
+    def read_by(self, columns: Ints) -> Ints:
+        """The covariates that these columns depend on."""
+        read = self.covariates_in(columns[None])[0]
+        if self.remainder and (self.kinds[columns] >= REMAINDER).any():
+            read |= self.covariates_in(self.remainder.features.columns[None])[0]
+            read[self.remainder.features.covariates] = True
+        return np.flatnonzero(read | read[self.trial_only].any())
+
     def narrowed(self, columns: Ints) -> tuple["Basis", Ints]:
-        """The basis without the curves and interactions that `columns` do not use, which are
-        costly to compute, and the places of those columns in it."""
+        """The basis without the costly columns that `columns` do not need, and their places in
+        it."""
         used = np.isin(np.arange(self.width), columns)
+        remainder = self.remainder if used[self.kinds >= REMAINDER].any() else None
+        if remainder:
+            used[remainder.features.columns] = True
+        products = np.unique(self.product_of[used & (self.product_of >= 0)]).tolist()
+        for place in products:
+            used[np.concatenate(self._factors[place])] = True
         curved, modifying = (self.owners[used & (self.kinds == kind)] for kind in (1, 2))
-        curves = np.isin(self.curved, curved)
+        kept = (self.kinds <= 0) | np.isin(self.product_of, products)
+        for kind, owners in ((1, curved), (2, modifying)):
+            kept |= (self.kinds == kind) & np.isin(self.owners, owners)
+        kept[self.kinds >= REMAINDER] = bool(remainder)
+        places, curves = np.append(0, np.cumsum(kept)), np.isin(self.curved, curved)
+        if remainder:
+            features = replace(remainder.features, columns=places[remainder.features.columns])
+            remainder = replace(remainder, features=features)
         basis = replace(
             self,
             curved=self.curved[curves],
             curves=splines.Splines(self.curves.knots[curves], self.curves.mixing[curves]),
             modifying=np.unique(modifying),
+            products=tuple(self.products[place] for place in products),
+            remainder=remainder,
         )
-        kept = self.kinds <= 0
-        for kind, owners in ((1, curved), (2, modifying)):
-            kept |= (self.kinds == kind) & np.isin(self.owners, owners)
-        return basis, np.append(0, np.cumsum(kept))[columns]
+        return basis, places[columns]
+
+    def folds(self, values: Floats) -> Ints:
+        """(rows,): the remainder's folds, from far digits of each row's distance from the centre.
+        So a row has one fold in any batch, order, units or spelling, and shares it with its
+        repeats."""
+        main = self.main_with_gaps(values, 0.0)[0]
+        return (1e6 * np.sqrt(np.einsum("cr,cr->r", main, main)) % FOLDS).astype(np.intp)
+
+    def held_out(self, values: Floats) -> Iterator[tuple["Basis", Ints | slice]]:
+        """Observational rows by fold, each with the basis whose remainder never saw them."""
+        if self.remainder is None:
+            yield self, slice(None)
+            return
+        folds = self.folds(values)
+        for fold in np.unique(folds).tolist():
+            yield (
+                replace(self, remainder=self.remainder.without(fold)),
+                np.flatnonzero(folds == fold),
+            )
+
+    @cached_property
+    def _fitted_terms(self) -> tuple["Basis", Ints]:
+        assert self.remainder is not None
+        return replace(self, remainder=None).narrowed(self.remainder.features.columns)
+
+    def features(self, values: Floats) -> Floats:
+        """(features, rows): what the remainder reads."""
+        assert self.remainder is not None
+        read, (terms, columns) = self.remainder.features, self._fitted_terms
+        chosen = read.covariates
+        covariates = (values[chosen] - self.centres[chosen, None]) / self.spreads[chosen, None]
+        for factor, ranks in read.ranks.items():
+            covariates[chosen == factor] = ranks[values[factor].astype(np.intp)]
+        by_arm = {
+            arm: terms.matrix(values, np.full(values.shape[1], arm))[columns]
+            for arm in set(read.arms.tolist())
+        }
+        means = [s @ by_arm[arm] for s, arm in zip(read.slopes, read.arms.tolist(), strict=True)]
+        return np.vstack([covariates, *means])
 
     def main_columns(self, values: Floats, out: Floats) -> None:
         numeric = np.ones(len(values), dtype=bool)
@@ -131,9 +253,9 @@ class Basis:
         keep one meaning in both tables, and the observational rows take its expectation, zero.
         """
         matrix = np.empty((self.width + 1, len(arm)))
-        edges = accumulate([0, self.base_width, *map(len, self._owners_by_kind), 1])
-        base, main, curved, modified, padding = (matrix[a:b] for a, b in pairwise(edges))
-        base[0], base[1:], padding[:] = 1.0, self.arm_codes.take(arm, axis=1), 0.0
+        edges = accumulate([0, self.base_width, *map(len, self._owners_by_kind)])
+        base, main, curved, modified = (matrix[a:b] for a, b in pairwise(edges))
+        base[0], base[1:], matrix[-1] = 1.0, self.arm_codes.take(arm, axis=1), 0.0
         self.main_columns(values, out=main)
         if len(self.trial_only):
             lone = np.isin(self._main_owners, self.trial_only)
@@ -145,6 +267,11 @@ class Basis:
         if len(modified):
             shape = (len(self._modified), len(self.arm_codes), len(arm))
             np.multiply(main[self._modified, None], base[1:], out=modified.reshape(shape))
+        for place, (product, factors) in enumerate(zip(self.products, self._factors, strict=True)):
+            matrix[:-1][self.product_of == place] = product.of([matrix[at] for at in factors])
+        if self.remainder:
+            found = self.remainder.columns(self.features(values), base)
+            matrix[-1 - len(found) : -1] = found
         return matrix
 
 

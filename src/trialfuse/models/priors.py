@@ -15,7 +15,15 @@ from trialfuse.prior_choice import AdaptivePrior, NormalPrior
 SLOPE_SCALES = 2.0 ** (np.arange(-7, 13) / 2)
 _MEDIAN_SCALE = 1.0
 _TREATMENT_SCALE = 2.5
-_RELATIVE_SCALES = {"main": 1.0, "spline": 0.5, "interaction": 0.7}
+_RELATIVE_SCALES = {
+    "main": 1.0,
+    "spline": 0.5,
+    "interaction": 0.7,
+    "product": 0.5,
+    "modifying product": 0.5,
+    "remainder": 1.0,
+    "modifying remainder": 0.7,
+}
 
 
 @dataclass(frozen=True)

@@ -63,6 +63,15 @@ class Problem:
         found = fit_level_effects(self.model.family, basis, own, trial)
         return replace(self, basis=found.applied_to(basis), levels={**self.levels, "trial": found})
 
+    def with_basis(self, basis: Basis) -> "Problem":
+        """With further columns, and the same model of gaps."""
+        family = self.model.family
+        model = Model(family, scale_mixture(self.options.prior, family, basis.kind_names))
+        wider = replace(self, basis=basis, model=model)
+        if "gaps" in vars(self):
+            vars(wider)["gaps"] = self.gaps
+        return wider
+
     def regression_on(self, table: Table, purpose: Purpose) -> Regression:
         blocks = encode(table, self.basis, lambda: self.gaps, purpose, self.left_out(purpose))
         rows = MemoryRows(tuple(blocks))
@@ -96,10 +105,10 @@ class Problem:
         rows = StackedRows(self.observational.rows, self.trial.rows)
         return Regression(self.model, rows, self.observational.origin)
 
-    def space(self, unavailable: Collection[int] = ()) -> Space:
+    def space(self, unavailable: Collection[int] = (), learned: bool = True) -> Space:
         always = self.dataset.schema.always
         idle = {place for found in self.levels.values() for place in found.idle} - set(always)
-        return search_space(self.basis, always, {*unavailable, *idle})
+        return search_space(self.basis, always, {*unavailable, *idle}, learned)
 
 
 def outcome_family(dataset: Dataset, normal_scale: float | None = None) -> Family:

@@ -117,10 +117,17 @@ def encode(
     left_out: LeftOut | None = None,
 ) -> Iterator[Block]:
     """The blocks of a table. `gaps` is only called if there are any."""
-    observational = purpose == "observational"
     table = _collapsed(table)
-    if left_out:
-        basis, table = left_out(basis, table)
+    folds = basis.held_out(table.values) if purpose == "observational" else [(basis, slice(None))]
+    for held_out, rows in folds:
+        pair = held_out, table.take(rows)
+        yield from _blocks(*(left_out(*pair) if left_out else pair), gaps, purpose)
+
+
+def _blocks(
+    basis: Basis, table: Table, gaps: Callable[[], GapModel], purpose: Purpose
+) -> Iterator[Block]:
+    observational = purpose == "observational"
     lacking = np.isnan(table.values.sum(axis=1))
     lacking[basis.trial_only] &= not observational
     if lacking.any():

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from trialfuse.analyses.summaries import Summaries, Unavailable
 from trialfuse.columns.names import plain_roles
-from trialfuse.errors import warn
+from trialfuse.errors import InputError, warn
 from trialfuse.options import Options
 from trialfuse.results.description import Description
 from trialfuse.saving.archive import check_model_path, read_model, write_model
@@ -21,6 +21,11 @@ def write_fit(
 ) -> Path:
     """`searched` is the boundary's description. Warns of what the file discloses."""
     check_model_path(path)
+    if summaries.record.options.learner is not None:
+        raise InputError(
+            "A model with a `learner` cannot be saved, since a saved model holds no code. Fit it"
+            " without `learner`, which then boosts trees that can be saved."
+        )
     if not (validate or summaries.is_known("validation")):
         summaries = summaries.given(validation=Unavailable(_NOT_VALIDATED))
     summaries = summaries.completed()

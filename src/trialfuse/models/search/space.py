@@ -10,8 +10,9 @@ from functools import cached_property
 
 import numpy as np
 
-from trialfuse.arrays import Floats, Ints, Mask
-from trialfuse.models.basis import KINDS, Basis
+from trialfuse.arrays import Floats, Ints, Mask, softplus
+from trialfuse.models.basis import ERROR, PRODUCT, REMAINDER, Basis
+from trialfuse.models.products import Product
 
 ALWAYS, NEVER = -2, -1
 
@@ -28,6 +29,8 @@ class Space:
     kinds: Ints  # (terms,): places in KINDS; main effects come first
     parents: Ints  # (terms,): the main effect that a term needs, or ALWAYS
     log_size_prior: Floats  # the log prior of one set of main effects, by their number
+    # The last terms. They need no main effect, since covariates may act only together.
+    products: tuple[Product, ...] = ()
 
     def __len__(self) -> int:
         return len(self.covariates)
@@ -56,7 +59,9 @@ class Space:
         columns = np.where(gone, NEVER, number)[self.term_of_column]
         parents = np.where(gone, ALWAYS, number)[self.parents[rest]]
         sizes = self.log_size_prior[certain.sum() :]
-        return Space(columns, self.covariates[rest], self.kinds[rest], parents, sizes)
+        return Space(
+            columns, self.covariates[rest], self.kinds[rest], parents, sizes, self.products
+        )
 
     def columns_added_by(self, terms: Mask) -> Ints:
         """The columns of these terms, without those that every subset holds."""
@@ -73,13 +78,20 @@ class Space:
         """(subsets, terms): the terms whose main effect is there, or that need none."""
         return self._lookup(states, self.parents)
 
+    @cached_property
+    def _log_odds(self) -> Floats:
+        """The prior's, of each term but the main effects, where it is allowed."""
+        refinements = len(self) - self.main_count - len(self.products)
+        refinement = np.log(REFINEMENT_CHANCE / (1 - REFINEMENT_CHANCE))
+        return np.array([refinement] * refinements + [each.log_odds for each in self.products])
+
     def log_prior(self, states: Mask) -> Floats:
         mains = self.main_count
         allowed, chosen = self.allowed(states)[:, mains:], states[:, mains:]
         value = (
             self.log_size_prior[states[:, :mains].sum(axis=1)]
-            + chosen.sum(axis=1) * np.log(REFINEMENT_CHANCE)
-            + (allowed & ~chosen).sum(axis=1) * np.log1p(-REFINEMENT_CHANCE)
+            + chosen @ self._log_odds
+            - allowed @ softplus(self._log_odds)
         )
         return np.where((chosen & ~allowed).any(axis=1), -np.inf, value)
 
@@ -87,8 +99,8 @@ class Space:
         """(subsets, terms): of each term given the others, a main effect without refinements."""
         mains = self.main_count
         others = states[:, :mains].sum(axis=1, keepdims=True) - states[:, :mains]
-        odds = np.full(states.shape, np.log(REFINEMENT_CHANCE / (1 - REFINEMENT_CHANCE)))
-        odds[:, :mains] = np.diff(self.log_size_prior)[others]
+        odds = np.empty(states.shape)
+        odds[:, :mains], odds[:, mains:] = np.diff(self.log_size_prior)[others], self._log_odds
         declined = self.over_refinements(np.full((1, len(self)), np.log1p(-REFINEMENT_CHANCE)))
         return odds + declined
 
@@ -106,8 +118,8 @@ class Space:
 
     @cached_property
     def families(self) -> Ints:
-        """(main effects, KINDS): each main effect with its refinements; -1 where it has none."""
-        table = np.full((self.main_count, len(KINDS)), -1)
+        """(main effects, 3): each main effect with its refinements; -1 where it has none."""
+        table = np.full((self.main_count, PRODUCT), -1)
         table[:, 0] = np.arange(self.main_count)
         for terms in self._refinements:
             table[self.parents[terms], self.kinds[terms]] = terms
@@ -134,13 +146,18 @@ def size_prior(count: int) -> Floats:
 
 
 def search_space(
-    basis: Basis, always: Collection[int] = (), unavailable: Collection[int] = ()
+    basis: Basis,
+    always: Collection[int] = (),
+    unavailable: Collection[int] = (),
+    learned: bool = True,
 ) -> Space:
-    """Every term of the basis, less those of the `unavailable` covariates."""
+    """Every term of the basis, less those of the `unavailable` covariates. Without `learned`, it
+    also lacks the products and the remainder, which the observational outcomes chose."""
     owners, kinds, count = basis.owners, basis.kinds, max(len(basis.centres), 1)
-    never = np.isin(owners, list(unavailable))
-    forced = (kinds < 0) | ((kinds == 0) & np.isin(owners, list(always)))
-    free = ~never & ~forced
+    never = np.isin(owners, list(unavailable)) | np.isin(basis.partners, list(unavailable))
+    never |= kinds >= (ERROR if learned else PRODUCT)
+    forced = (kinds < 0) | (kinds >= REMAINDER) | ((kinds == 0) & np.isin(owners, list(always)))
+    free, multiplied = ~never & ~forced & (kinds < PRODUCT), ~never & (basis.product_of >= 0)
     keys, terms = np.unique(kinds[free] * count + owners[free], return_inverse=True)
     term_of_column = np.where(never, NEVER, ALWAYS)
     term_of_column[free] = terms
@@ -149,7 +166,18 @@ def search_space(
     main_of = np.full(count, ALWAYS)
     main_of[covariate[:mains]] = np.arange(mains)
     parents = np.where(kind == 0, ALWAYS, main_of[covariate])
-    return Space(term_of_column, covariate, kind, parents, size_prior(mains))
+    places, firsts, products = np.unique(
+        basis.product_of[multiplied], return_index=True, return_inverse=True
+    )
+    term_of_column[multiplied] = len(keys) + products
+    return Space(
+        term_of_column,
+        np.append(covariate, owners[multiplied][firsts]),
+        np.append(kind, kinds[multiplied][firsts]),
+        np.append(parents, np.full(len(places), ALWAYS)),
+        size_prior(mains),
+        tuple(basis.products[place] for place in places.tolist()),
+    )
 
 
 def subsets_of(basis: Basis, columns: Ints, always: Collection[int] = ()) -> Space:

@@ -1,0 +1,193 @@
+"""The products that are worth offering to the search.
+
+All are ranked at once by their scores against the residuals. The best are then tested one after
+another, given the fitted terms and each other. A score U with information H and variance V has the
+Bayes factor N(U; 0, V + τ² H²) / N(U; 0, V) under a slope of N(0, τ²). It must pass with the
+model's V = H and with the sandwich's V (White 1980), so that unequal noise admits nothing.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from trialfuse.arrays import Floats
+from trialfuse.engines.newton import plus_diagonal, whitened
+from trialfuse.models.forests import FEWEST_ROWS
+from trialfuse.models.problem import MOST_REFINED
+from trialfuse.models.products import Part, Product
+from trialfuse.models.residuals import Residuals
+from trialfuse.models.search.space import REFINEMENT_CHANCE
+
+_SLOPE = 0.25  # τ, in logits or residual deviations
+_CURVE_ODDS, _ARM_ODDS = 0.5, 0.25  # against a straight part; against a pair without the arms
+_MOST_LEADING = 16  # covariates whose parts are tried with every curve
+_WIDEST_PART, _WIDEST_PRODUCT = 8, 48  # columns; coefficients
+_MOST_ARMS = 5  # with more, the arms multiply only main effects
+_MOST_TESTED = 32
+# A step's cut lies on a fixed grid, so that it is nobody's value: per standard deviation, and how
+# far out. Choosing it from the data is about as many tries as _DISTINCT_CUTS.
+_CUTS, _CUT_RANGE, _DISTINCT_CUTS, _SAME_CUT = 256, 4.0, 30, 0.05
+# Log posterior odds. The ranking ignores the fitted terms, which makes it understate them.
+_WORTH_TESTING, _WORTH_OFFERING = -3.0, -1.0
+
+
+def _arm_codes(found: Residuals) -> Floats:
+    usable = np.count_nonzero(found.basis.arm_shares) > 1 and found.basis.base_width <= _MOST_ARMS
+    return found.matrix[1 : found.basis.base_width if usable else 1]
+
+
+def _steps(found: Residuals, covariate: int) -> Iterator[Part]:
+    """Where the running sum of the scores strays farthest, and that of the scores by arm."""
+    values = found.matrix[found.basis.columns_of(Part(covariate))[0]]
+    cells = (np.clip(values + _CUT_RANGE, 0, 2 * _CUT_RANGE) * _CUTS).astype(np.intp)
+    rows = np.bincount(cells)
+    held = np.flatnonzero(rows)
+    above = 1 - np.cumsum(rows[held]) / len(cells)
+    room = np.minimum(above, 1 - above) * len(cells) >= FEWEST_ROWS
+    for codes in (found.matrix[:1], _arm_codes(found)) if room.any() else ():
+        total = np.zeros(len(held))
+        for scores in (codes[:, None] * found.scores * found.table.weights).reshape(-1, len(cells)):
+            running = np.cumsum(np.bincount(cells, scores)[held])
+            total += (running - running[-1] * (1 - above)) ** 2
+        if total.any():
+            best = np.argmax(total * room / np.maximum(above * (1 - above), 1e-9))
+            cut = (held[best] + held[best + 1] + 1) // 2 / _CUTS - _CUT_RANGE
+            yield Part(covariate, cut=float(cut), above=round(float(above[best]), 2))
+
+
+def _parts(found: Residuals) -> dict[Part, float]:
+    """The parts to try, with their prior log odds against a straight one."""
+    basis, bent = found.basis, float(np.log(_CURVE_ODDS))
+    usable = np.setdiff1d(np.arange(len(basis.centres)), [*basis.trial_only, *basis.level_errors])
+    if len(usable) > MOST_REFINED:  # those that were worth refining
+        usable = np.intersect1d(usable, [*basis.modifying, *basis.curved])
+    parts = {Part(each): 0.0 for each in usable.tolist()}
+    parts = {part: 0.0 for part in parts if len(basis.columns_of(part)) <= _WIDEST_PART}
+    parts |= {
+        Part(each, spline=True): bent for each in np.intersect1d(usable, basis.curved).tolist()
+    }
+    known = [part for each in basis.products for part in each.parts if part.cut is not None]
+    parts |= dict.fromkeys(known, bent)
+    for covariate in np.intersect1d(found.leading(_MOST_LEADING), basis.curved).tolist():
+        for step in _steps(found, covariate):
+            cuts = [p.cut for p in parts if p.covariate == covariate and p.cut is not None]
+            if all(abs(cut - (step.cut or 0.0)) > _SAME_CUT for cut in cuts):
+                parts[step] = bent - np.log(_DISTINCT_CUTS)
+    return parts
+
+
+def _raw_gains(found: Residuals, code: Floats, left: Floats, right: Floats) -> Floats:
+    """(left, right): the log Bayes factor of each product of two columns and `code`, alone."""
+    total, weights = np.zeros((len(left), len(right))), found.table.weights
+    left_squares, right_squares = left * left, right * right
+    for score, curvature in zip(found.scores * found.unit, found.curvatures, strict=True):
+        noise = weights * code**2 * (score**2 + curvature * found.unit**2) / 2
+        scores = (left * (weights * code * score).astype(left.dtype)) @ right.T
+        variances = (left_squares * noise.astype(left.dtype)) @ right_squares.T
+        total += scores.astype(float) ** 2 / (variances + _SLOPE**-2)
+        total -= np.log1p(variances * _SLOPE**2)
+    return total / 2
+
+
+def _prior_log_odds(found: Residuals, parts: dict[Part, float]) -> Floats:
+    """(parts + 1, parts + 1). A product is one more refinement of a covariate that matters. Any
+    other part is one choice among those that matter or, if it does not, among all."""
+    members = found.leading(len(found.basis.centres))
+    matter = np.isin([part.covariate for part in parts], members)
+    choices = np.log(np.where(matter, len(members), len(found.basis.centres)))
+    costs, spared = np.append(choices - list(parts.values()), 0.0), np.append(choices * matter, 0.0)
+    return np.log(REFINEMENT_CHANCE) - np.add.outer(costs, costs) + np.maximum.outer(spared, spared)
+
+
+def _ranked(found: Residuals, predictors: int) -> Iterator[Product]:
+    """The products with some promise, the best first. The intercept is a last part, whose product
+    with another is that one alone."""
+    odds = _parts(found)
+    parts, prior = [*odds, Part(-1)], _prior_log_odds(found, odds)
+    blocks = [part.of(found.matrix[found.basis.columns_of(part)]) for part in odds]
+    columns = np.concatenate([*blocks, found.matrix[:1]], dtype=np.float32)
+    widths = np.array([*map(len, blocks), 1])
+    owners, bends, steps = np.array([(p.covariate, p.bends, p.cut is not None) for p in parts]).T
+    leading = np.isin(owners, [-1, *found.leading(_MOST_LEADING)]).repeat(widths)
+    others, starts = ~leading & (bends == 0).repeat(widths), np.cumsum(widths) - widths
+
+    priors, posteriors = np.stack([prior, prior]), []
+    priors[1, :, :-1] += np.log(_ARM_ODDS)
+    for by_arm, codes in enumerate([found.matrix[:1], _arm_codes(found)]):
+        gains = np.zeros((len(columns), len(columns)))
+        for code in codes:
+            gains[leading] += _raw_gains(found, code, columns[leading], columns)
+            gains[np.ix_(others, others)] += _raw_gains(found, code, *[columns[others]] * 2)
+        gains[:, leading] = gains[leading].T
+        gains = np.add.reduceat(np.add.reduceat(gains, starts), starts, axis=1)
+        allowed = np.triu(np.not_equal.outer(owners, owners)) & (gains != 0)
+        allowed &= np.outer(widths, widths) * len(codes) * predictors <= _WIDEST_PRODUCT
+        allowed[:, -1] &= (bends if by_arm else steps) == 1
+        posterior = priors[by_arm] + gains
+        # The fitted spline hides most of a step from the ranking, so each step is tested.
+        posterior[steps == 1, -1] = np.inf
+        posteriors.append(np.where(allowed, posterior, -np.inf))
+    posterior = np.array(posteriors)
+    hopeful = np.argwhere(posterior > _WORTH_TESTING)
+    ranking = np.argsort(-posterior[tuple(hopeful.T)], kind="stable")
+    for by_arm, *two in hopeful[ranking[: _MOST_TESTED + np.isposinf(posterior).sum()]].tolist():
+        named = sorted((parts[i] for i in two if owners[i] >= 0), key=lambda part: part.covariate)
+        yield Product(tuple(named), bool(by_arm), float(priors[by_arm, *two]))
+
+
+def _log_bayes_factor(score: Floats, information: Floats, variance: Floats) -> Floats:
+    """(predictors,), for one term."""
+    floor = 1e-9 * np.einsum("pii->pi", information).max(axis=1, keepdims=True) + 1e-9
+    floors = np.broadcast_to(floor, score.shape)
+    gain, size = whitened(variance, score, floors)
+    loss, spread = whitened(variance + _SLOPE**2 * information @ information, score, floors)
+    return gain - loss + size - spread
+
+
+def _moments(found: Residuals, candidates: Floats) -> tuple[Floats, Floats, Floats]:
+    """By predictor, U, H and the sandwich's V of the `candidates` given the fitted columns."""
+    fitted, weights, moments = found.matrix[found.columns], found.table.weights, []
+    for score, curvature in zip(found.scores, found.curvatures, strict=True):
+        score, curvature = score * found.unit, curvature * found.unit**2
+        weighted = fitted * (weights * curvature)
+        gram = plus_diagonal(weighted @ fitted.T, np.full(len(fitted), 1e-2))
+        rest = candidates - np.linalg.solve(gram, weighted @ candidates.T).T @ fitted
+        model, sandwich = rest * np.sqrt(weights * curvature), rest * (np.sqrt(weights) * score)
+        moments.append((rest @ (weights * score), model @ model.T, sandwich @ sandwich.T))
+    score, information, variance = map(np.array, zip(*moments, strict=True))
+    return score, information, variance
+
+
+def shortlist(found: Residuals, predictors: int, room: int) -> list[Product]:
+    """New products, of at most `room` coefficients in all."""
+    basis = found.basis
+    known = [(each.parts, each.by_arm) for each in basis.products]
+    tested = [p for p in _ranked(found, predictors) if (p.parts, p.by_arm) not in known]
+    if not tested:
+        return []
+    blocks = [each.of([found.matrix[at] for at in basis.factors_of(each)]) for each in tested]
+    score, information, variance = _moments(found, np.vstack(blocks))
+    ends = np.cumsum([len(block) for block in blocks]).tolist()
+    left = {p: slice(end - len(b), end) for p, b, end in zip(tested, blocks, ends, strict=True)}
+
+    def log_odds(product: Product) -> float:
+        at = left[product]
+        factors = (
+            _log_bayes_factor(score[:, at], information[:, at, at], each[:, at, at]).sum()
+            for each in (information, variance)
+        )
+        return product.log_odds + float(min(factors))
+
+    chosen = []
+    while left and log_odds(best := max(left, key=log_odds)) > _WORTH_OFFERING:
+        at = left.pop(best)
+        if (room := room - (at.stop - at.start) * predictors) < 0:
+            break
+        chosen.append(best)
+        # Every other column becomes its residual on the chosen ones.
+        inside = information[:, at, at] + _SLOPE**-2 * np.eye(at.stop - at.start)
+        sweep = np.tile(np.eye(score.shape[1]), (len(score), 1, 1))
+        sweep[:, :, at] -= np.linalg.solve(inside, information[:, at]).mT
+        score = (sweep @ score[..., None])[..., 0]
+        information, variance = sweep @ information @ sweep.mT, sweep @ variance @ sweep.mT
+    return chosen
