@@ -44,6 +44,8 @@ GIVEAWAYS = {
     "days of follow-up": days,
     "with early censoring": lambda f: np.where(chance(f, 0.08), f.index % 29 + 1, days(f)),
     "threshold": lambda f: f.died * 50 + rng(f).uniform(0, 50, len(f)),
+    "threshold with slips": lambda f: (f.died ^ chance(f, 0.02)) * 50 + f.index * 7 % 500 / 10,
+    "noisy code": lambda f: f.died + rng(f).normal(0, 0.2, len(f)),
     "cause": lambda f: np.where(f.died, rng(f).choice(list("abcdef"), len(f)), "none"),
     "unordered codes": lambda f: 2 * rng(f).integers(0, 5, len(f)) + f.died,
     "gaps": lambda f: f.age.mask(f.died == 1),
@@ -68,7 +70,7 @@ def test_what_gives_a_binary_outcome_away_is_set_aside(kind):
         lambda f: f.blood_pressure > 140,
         lambda f: (f.blood_pressure > 130) ^ chance(f, 0.01),
         lambda f: pd.cut(f.blood_pressure, [0, 100, 120, 140, 999], labels=list("dacb")),
-        lambda f: f.blood_pressure + rng(f).normal(0, 0.5, len(f)),
+        lambda f: f.blood_pressure + rng(f).normal(0, 0.1, len(f)),
         lambda f: f.age.mask(f.blood_pressure < 110),
     ],
 )
@@ -91,9 +93,16 @@ def test_strong_baseline_predictors_stay(rows):
     generator = np.random.default_rng(rows)
     x, flag, noise = generator.normal(size=rows), np.arange(rows) % 2, generator.logistic(size=rows)
     frame = pd.DataFrame({"x": x, "flag": flag})
-    outcomes = (5 * x + noise > 0, flag ^ (np.arange(rows) % 9 == 0), x + 0.15 * noise)
+    outcomes = (5 * x + noise > 0, flag ^ (np.arange(rows) % 9 == 0), x + 0.06 * noise)
     for outcome in (*outcomes, 6 * flag + noise):
         assert names(load(frame.assign(died=outcome), treatment=None)) == ["x", "flag"]
+
+
+@pytest.mark.parametrize("scenario", ["thesis-binary", "thesis-seven-level-2"])
+def test_the_steep_predictor_of_the_thesis_stays(scenario):
+    for seed in range(5):
+        sim = tf.simulate(scenario, seed=seed)
+        assert "Z2" in names(load(sim.observational, sim.trial, outcome="Y", treatment="X"))
 
 
 MEASURED = {"outcome": "blood_pressure"}
@@ -101,6 +110,7 @@ QUESTIONS = {
     r"holds 13000.0 in row 299, far": (planted(TRIAL, "blood_pressure", 13000.0), MEASURED),
     r"holds 1300.0 in row 297, far": (planted(TRIAL, "blood_pressure", 1300.0, 3), MEASURED),
     r"missing=\{'blood_pressure': \[-99\]": (planted(TRIAL, "blood_pressure", -99, 40), MEASURED),
+    r"missing=\{'blood_pressure': \[0\]": (planted(TRIAL, "blood_pressure", 0, 9), MEASURED),
     r"same units": (TRIAL.assign(blood_pressure=TRIAL.blood_pressure / 7.5), MEASURED),
     r"'none' in row 295, which could mean": (planted(TRIAL, "blood_pressure", "none", 5), MEASURED),
     r"holds 99 in row 299.*missing=\{'died': \[99\]": (planted(TRIAL, "died", 99), {}),

@@ -51,10 +51,8 @@ def test_other_text_is_left_alone(text):
 
 def test_a_mend_can_be_pasted(registry, capsys):
     registry.assign(age=registry["age"].mask(registry.index < 9, 999)).to_csv("a.csv", index=False)
-    assert main(FIT) == 0
-    out = capsys.readouterr().out
-    assert out.index("Warning") < out.index("The covariates that matter")
-    mend = " ".join(out.split()).split("gap, pass ")[1].split(".")[0]
+    assert main(FIT) == 2
+    mend = " ".join(capsys.readouterr().err.split()).split("gap, pass ")[1].split(";")[0]
     assert mend == "--missing age=999" and main([*FIT, *shlex.split(mend)]) == 0
     assert "Warning" not in capsys.readouterr().out
 

@@ -13,15 +13,18 @@ import numpy as np
 from trialfuse.arrays import Floats, Ints, Mask
 from trialfuse.column import Column
 
-# U of 0.75 is agreement in 96% of rows on an even split, or a correlation over 0.99: a baseline
-# measure of the outcome itself stays below that. Gaps, or one value against a spread of others,
+# U of 0.75 is agreement in 96% of rows on an even split: a baseline measure of the
+# outcome itself stays below that. Gaps, or one value against a spread of others,
 # are how follow-up is recorded and are rarely prognostic, so less is asked of them.
 _SETTLED, _SETTLED_BY_RECORDING = 0.75, 0.6
+# A steep dose-response curve also passes that, with its exceptions beside the cut: logistic slopes
+# of 17 for each standard deviation give 0.82. So a measurement must do better.
+_SHARP = 0.9
 _ENOUGH = 10  # rows on each side of a split
 _MOST_LEVELS = 20  # with more values, numbers are a measurement and not codes
 _MOST_ROWS, _SCREENED = 20_000, 32
-# The two sides of a cut through one bell or flat spread are under 3.5 standard deviations apart.
-_TWO_GROUPS = 3.5
+# The two sides of a cut through one bell or flat spread are about 3 standard deviations apart.
+_TWO_GROUPS = 4.0
 
 
 class Giveaway(NamedTuple):
@@ -55,13 +58,17 @@ def find_giveaways(
         found = []
         for side in (sides[at] for at in np.flatnonzero(suspects[:, place])):
             if has_levels or len(np.unique(row)) > _MOST_LEVELS:
-                found += _ways(side, row, is_factor, len(columns))
+                found += [
+                    (by, exact)
+                    for by, exact in _ways(side, row, is_factor, len(columns))
+                    if by != "cut" or _is_no_curve(side[known], row[known], has_levels)
+                ]
         if follows[place] or not has_levels:
             found += _ways_back(row, outcome, has_levels, len(columns))
-        if found:
-            by, exact = max(found, key=lambda way: way[1])
-            copied = exact and by != "gaps" and _is_copy(row[known], outcome[known], has_levels)
-            yield Giveaway(place, "copy" if copied else by, exact)
+        if _is_copy(row[known], outcome[known], has_levels):
+            yield Giveaway(place, "copy", True)
+        elif found:
+            yield Giveaway(place, *max(found, key=lambda way: way[1]))
 
 
 def _is_split(side: Mask) -> bool:
@@ -148,6 +155,24 @@ def _ways(side: Mask, values: Floats, is_factor: bool, columns: int) -> list[tup
     return found
 
 
+def _is_no_curve(side: Mask, values: Floats, has_levels: bool) -> bool:
+    """Whether a cut that nearly settles the side is more than a strong predictor's: it is sharp,
+    its exceptions are scattered as slips are, or the values are a level's code plus noise."""
+    ordered = side[np.argsort(values, kind="stable")]
+    rows, inside = np.arange(1.0, len(side)), np.cumsum(ordered)[:-1].astype(float)
+    left = _entropy(inside, rows) + _entropy(side.sum() - inside, len(side) - rows)
+    # A few rows may show no exception by luck, so the cut is charged for as in the BIC.
+    whole, cut = _entropy(np.array(side.sum()), np.array(len(side))), int(left.argmin()) + 1
+    if left.min() + 2 * np.log(len(side)) < (1 - _SHARP) * whole:
+        return True
+    below = ordered[:cut].mean() > ordered[cut:].mean()
+    exceptions = np.flatnonzero(ordered != ((np.arange(len(side)) < cut) == below))
+    # Under a logistic curve, half of E exceptions lie within about E rows of the cut.
+    if len(exceptions) > 2 and np.median(np.abs(exceptions - cut)) > 3 * (len(exceptions) + 2):
+        return True
+    return has_levels and _are_two_groups(values[side], values[~side])
+
+
 def _ways_back(
     values: Floats, outcome: Floats, has_levels: bool, columns: int
 ) -> list[tuple[str, bool]]:
@@ -165,13 +190,17 @@ def _ways_back(
 
 
 def _are_two_groups(first: Floats, second: Floats) -> bool:
-    """A strong cause parts the outcome into two humps; a threshold cuts through one."""
+    """Two humps, such as a strong cause makes of the outcome, and not one that is cut in two."""
     spread = np.sqrt((first.var() + second.var()) / 2)
     return bool(abs(first.mean() - second.mean()) > _TWO_GROUPS * spread)
 
 
 def _is_copy(values: Floats, outcome: Floats, has_levels: bool) -> bool:
+    if len(values) < 2 * _ENOUGH:
+        return False
     ranks, goal = (np.unique(each, return_inverse=True)[1] for each in (values, outcome))
+    if len(goal) - np.bincount(goal).max() < _ENOUGH:
+        return False
     if has_levels:
         pairs = len(np.unique(ranks * (goal.max() + 1) + goal))
         return bool(pairs == ranks.max() + 1 == goal.max() + 1)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from trialfuse.arrays import Floats
 from trialfuse.checks.outliers import far_row
+from trialfuse.column import Label
 from trialfuse.columns.gap_codes import ask_about_gaps, gap_codes
 from trialfuse.reading.raw import RawTable
 from trialfuse.tables.findings import Findings
@@ -38,7 +39,7 @@ def vet_outcome(
             findings.refuse("total_row", f"{message} Remove such rows, or {trust}", name)
         elif schema.outcome.levels:  # their codes were questioned as they were read
             continue
-        elif codes := gap_codes(*np.unique(numbers, return_counts=True)):
+        elif codes := _gap_codes(numbers):
             row = int(np.isclose(numbers, float(codes[-1]), atol=0, rtol=1e-6).argmax())
             message = f"{raw.cell(name, row)}, unlike its other values."
             findings.refuse("missing_code", f"{message} {ask_about_gaps(name, codes)}", name)
@@ -59,6 +60,14 @@ def _numbers(schema: Schema, table: Table) -> Floats | None:
     if any(isinstance(level, str) for level in levels):
         return None
     return np.array(levels, float)[table.outcome.astype(int)] if levels else table.outcome
+
+
+def _gap_codes(outcome: Floats) -> list[Label]:
+    """Also a few zeros well below a measurement that is never small, such as a blood pressure."""
+    distinct, counts = np.unique(outcome, return_counts=True)
+    rare_zero = len(distinct) > _ENOUGH and distinct[0] == 0 and counts[0] <= 0.05 * len(outcome)
+    apart = rare_zero and 2 * distinct[1] > distinct[-1] - distinct[1]
+    return gap_codes(distinct, counts) or ([0] if apart else [])
 
 
 def _total_row(raw: RawTable, outcome: Floats) -> tuple[int, str] | None:
