@@ -17,7 +17,7 @@ class Column:
     ignored: tuple[Label, ...] = ()  # values read as gaps: arms that the trial did not test
     decimal: str = ""  # the decimal mark, if numbers were written as text with a comma
     grouped: bool = False  # the other mark separated thousands
-    date_format: str = ""  # set for a date, whose value is the year with its fraction
+    date_format: str = ""  # set for a date, in years, or for a time of day, in hours
 
     @property
     def is_factor(self) -> bool:

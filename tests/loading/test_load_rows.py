@@ -10,7 +10,7 @@ import pytest
 from reference.people import load, people
 
 from trialfuse import InputError
-from trialfuse.loading.load import load_rows
+from trialfuse.loading.new_rows import load_rows
 
 FRAME = people(40).assign(
     dose=["1,234", "0,5", "12,25", "unknown"] * 10,

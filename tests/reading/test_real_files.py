@@ -10,12 +10,11 @@ from trialfuse.checks.populations import compare_populations
 from trialfuse.columns.cells import read_cells
 from trialfuse.columns.names import aligned
 from trialfuse.reading.read import read_table
-from trialfuse.tables.roles import Roles
 
 
 def shown(file, name, **options):
     """A column's values, by label where it has one, with None in a gap."""
-    table = read_table(real(f"formats/{file}"), Roles(outcome=name, **options), "it", [name])
+    table = read_table(real(f"formats/{file}"), options, "it", frozenset([name]))
     cells = read_cells(aligned(table, {}, [name]), name)
     return [[*cells.shown(), None][code] for code in cells.codes]
 

@@ -6,7 +6,8 @@ from scipy import stats
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import trialfuse as tf
-from trialfuse.loading.load import load_dataset, load_rows
+from trialfuse.loading.load import load_dataset
+from trialfuse.loading.new_rows import load_rows
 from trialfuse.options import Options
 from trialfuse.outcomes.registry import OUTCOMES
 from trialfuse.studies.validity.rivals import Rivals, adjusted_means

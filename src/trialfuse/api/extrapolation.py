@@ -1,5 +1,7 @@
 """A word of caution for predictions far outside the fitted data."""
 
+from collections import Counter
+
 import numpy as np
 
 from trialfuse.errors import warn
@@ -11,18 +13,26 @@ from trialfuse.tables.table import Table
 _FAR = 10.0  # standard deviations
 
 
-def warn_of_extrapolation(record: FitRecord, people: Table) -> None:
+def far_rows(record: FitRecord, people: Table) -> Counter[str]:
+    """By covariate."""
     fused = record.predictor.fused
     posterior = fused.posterior if isinstance(fused, Recalibrated) else fused
     if not isinstance(posterior, Draws):  # a table model knows only its own levels
-        return
+        return Counter()
     basis, columns = posterior.basis, record.description.schema.covariates
+    found: Counter[str] = Counter()
     for place in posterior.covariates.tolist():
         far = np.abs(people.values[place] - basis.centres[place]) > _FAR * basis.spreads[place]
         if far.any() and not columns[place].is_factor:
-            warn(
-                f"In {far.sum():,} of the new rows, {columns[place].name!r} is over {_FAR:g} "
-                "standard deviations from its fitted mean. "
-                "Their predictions are extrapolations: check the units and any missing-value code.",
-                stacklevel=4,
-            )
+            found[columns[place].name] = int(far.sum())
+    return found
+
+
+def warn_of_extrapolation(far: Counter[str]) -> None:
+    for name, rows in far.items():
+        warn(
+            f"In {rows:,} of the new rows, {name!r} is over {_FAR:g} standard deviations from its "
+            "fitted mean. Their predictions are extrapolations: check the units and any "
+            "missing-value code.",
+            stacklevel=4,
+        )

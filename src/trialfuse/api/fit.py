@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ import pandas as pd
 from trialfuse.analyses.search import analyse
 from trialfuse.analyses.summaries import Summaries
 from trialfuse.api.boundary import Boundary, boundary_contents
-from trialfuse.api.extrapolation import warn_of_extrapolation
+from trialfuse.api.extrapolation import far_rows, warn_of_extrapolation
 from trialfuse.api.plots import FitViews
 from trialfuse.api.result import Result
 from trialfuse.api.subgroups import effects_by
@@ -22,9 +22,11 @@ from trialfuse.fusion.analysis import Analysis
 from trialfuse.fusion.hypotheses import prior_weights
 from trialfuse.fusion.verdict import Verdict
 from trialfuse.keywords import takes
-from trialfuse.loading.load import load_rows, match_level
+from trialfuse.loading.load import match_level
+from trialfuse.loading.new_rows import load_rows
 from trialfuse.loading.streaming import open_dataset
 from trialfuse.options import Options, narrowed
+from trialfuse.reading.options import FileOptions
 from trialfuse.report.answer import answer
 from trialfuse.report.fit_text import boundary_test, fit_text
 from trialfuse.results.description import Description
@@ -167,13 +169,17 @@ class Fit(Result, FitViews):
         with protecting(self.inputs if self.summaries.analysis else ()):
             return write_fit(self.summaries, self.boundary.description, path, validate)
 
-    def _people(self, rows: Any) -> tuple[Table, pd.Index]:
+    def _needed(self) -> list[int]:
+        """The places of the covariates that new rows must have."""
+        inclusion = self.boundary.inclusion
+        matter = inclusion.index.isin(self.boundary.covariates) | (inclusion > 0.5)
+        return np.flatnonzero(matter).tolist()
+
+    def _people(self, rows: Any, reading: FileOptions | None = None) -> tuple[Table, pd.Index]:
         if isinstance(rows, Table):  # read once, for several predictions
             return rows, pd.RangeIndex(len(rows))
-        inclusion = self.boundary.inclusion
-        needed = np.flatnonzero(inclusion.index.isin(self.boundary.covariates) | (inclusion > 0.5))
-        table, index = load_rows(rows, self.description.schema, needed.tolist())
-        warn_of_extrapolation(self.record, table)
+        table, index = load_rows(rows, self.description.schema, self._needed(), reading)
+        warn_of_extrapolation(far_rows(self.record, table))
         return table, index
 
     def _arm(self, value: Any, argument: str) -> int:
@@ -198,25 +204,32 @@ class Fit(Result, FitViews):
             )
         return scores
 
-    def predict(self, rows: Any, do: Any = None, level: Any = None) -> pd.DataFrame:
+    def predict(
+        self, rows: Any, do: Any = None, level: Any = None, **reading: Unpack[FileOptions]
+    ) -> pd.DataFrame:
         """Each row's chance of the event, or mean, under the arm `do`: estimate, lower, upper.
 
-        `level` asks for the chance of one level instead.
+        `level` asks for the chance of one level instead. `separator`, `decimal`, `encoding`,
+        `sheet`, `catalog` and `date_format` say how `rows` is written.
         """
         arms, weights = [self._arm(do, "do")], self._weights(level)
-        table, index = self._people(rows)
+        table, index = self._people(rows, reading)
         found = self.record.predictor.summaries(table, arms, weights)
         return pd.DataFrame(found[:, :3], index, ["estimate", "lower", "upper"])
 
-    def predict_proba(self, rows: Any, do: Any = None) -> pd.DataFrame:
+    def predict_proba(
+        self, rows: Any, do: Any = None, **reading: Unpack[FileOptions]
+    ) -> pd.DataFrame:
         """Each row's chance of each outcome level under the arm `do`."""
         outcome, arm = self.description.schema.outcome, self._arm(do, "do")
         if not outcome.levels:
             raise InputError(f"{outcome.name!r} is continuous, so it has no levels; use `predict`.")
-        table, index = self._people(rows)
+        table, index = self._people(rows, reading)
         return pd.DataFrame(self.record.predictor.means(table, arm), index, list(outcome.levels))
 
-    def benefit(self, rows: Any, arm: Any = None, level: Any = None) -> pd.DataFrame:
+    def benefit(
+        self, rows: Any, arm: Any = None, level: Any = None, **reading: Unpack[FileOptions]
+    ) -> pd.DataFrame:
         """Each row's effect of `arm` against the control, on what `predict` gives: estimate,
         lower, upper, probability_higher and, given `better`, probability_better."""
         schema, better = self.description.schema, self.record.options.better
@@ -225,7 +238,7 @@ class Fit(Result, FitViews):
         if treated == schema.control:
             raise InputError(f"{arm!r} is the control; name the arm to compare with it.")
         weights = self._weights(level)
-        table, index = self._people(rows)
+        table, index = self._people(rows, reading)
         found = self.record.predictor.summaries(table, [treated, schema.control], weights)
         frame = pd.DataFrame(found, index, ["estimate", "lower", "upper", "probability_higher"])
         # More of a middle or unordered level is neither better nor worse.

@@ -1,15 +1,17 @@
-"""Everything that a model predicts for some rows, as one table."""
+"""Everything that a model predicts for some rows, as one table in parts."""
 
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
+from trialfuse.api.extrapolation import far_rows, warn_of_extrapolation
 from trialfuse.api.fit import Fit
-from trialfuse.columns.names import aligned, require
 from trialfuse.errors import InputError
-from trialfuse.reading.read import read_table
+from trialfuse.loading.new_rows import read_new_rows
+from trialfuse.reading.options import FileOptions
 from trialfuse.tables.table import Table
 
 _BENEFIT_NAMES = {"estimate": "benefit", "lower": "benefit_lower", "upper": "benefit_upper"}
@@ -30,16 +32,13 @@ def _id_cell(value: Any) -> Any:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def _ids(fit: Fit, rows: Any, name: str) -> "pd.Series[Any]":
+def _kept_ids(ids: "pd.Series[Any]") -> "pd.Series[Any]":
     """Text, unless the table itself types them as whole numbers that a spreadsheet can hold."""
-    roles = replace(fit.description.schema.roles, sheet=None, separator=None, decimal=None)
-    names = [name, *(column.name for column in fit.description.schema.covariates)]
-    raw = aligned(read_table(rows, roles, "the new rows", names, others=False), {}, [name])
-    require(raw, name)
-    ids = raw.column(name).reset_index(drop=True).rename(name)
-    if ids.dtype.kind in "iu" and not (ids.abs() >= 10**15).any():
+    if ids.dtype.kind in "iu" and not (ids.isna().any() or (ids.abs() >= 10**15).any()):
         return ids
-    return ids.astype(object).map(_id_cell)
+    if ids.dtype.kind == "U" or isinstance(ids.dtype, pd.StringDtype):
+        return ids.astype("string")
+    return pd.Series(list(map(_id_cell, ids.tolist())), dtype="string")
 
 
 def _parts(fit: Fit, people: Table, request: Request) -> Iterator[pd.DataFrame]:
@@ -66,21 +65,25 @@ def _parts(fit: Fit, people: Table, request: Request) -> Iterator[pd.DataFrame]:
     yield from chances
 
 
-def prediction_table(
-    fit: Fit, rows: Any, request: Request, most_rows: int | None = None
-) -> pd.DataFrame:
+def prediction_tables(
+    fit: Fit, rows: Any, request: Request, reading: FileOptions, most_rows: int | None = None
+) -> Iterator[pd.DataFrame]:
     """A row for each of `rows`, in their order, led by the id or else by a count from one."""
-    people = fit._people(rows)[0]
-    if most_rows is not None and len(people) > most_rows:
-        raise InputError(f"A sheet holds at most {most_rows:,} rows. Write CSV or Parquet.")
-    if request.id is None:
-        ids = pd.Series(range(1, len(people) + 1), name="row")
-    else:
-        ids = _ids(fit, rows, request.id)
-    table = pd.concat([ids, *_parts(fit, people, request)], axis=1)
-    if len(twice := table.columns[table.columns.duplicated()]):
-        raise InputError(
-            f"Two columns would be named {twice[0]!r}. Rename the id column, or pick one arm"
-            " with `do`."
-        )
-    return table
+    schema, done, far = fit.description.schema, 0, Counter[str]()
+    for part in read_new_rows(rows, schema, fit._needed(), reading, id=request.id):
+        first, done = done + 1, done + len(part.people)
+        if most_rows is not None and done > most_rows:
+            raise InputError(f"A sheet holds at most {most_rows:,} rows. Write CSV or Parquet.")
+        if part.ids is None:
+            ids = pd.Series(range(first, done + 1), name="row")
+        else:
+            ids = _kept_ids(part.ids.reset_index(drop=True)).rename(request.id)
+        far += far_rows(fit.record, part.people)
+        table = pd.concat([ids, *_parts(fit, part.people, request)], axis=1)
+        if len(twice := table.columns[table.columns.duplicated()]):
+            raise InputError(
+                f"Two columns would be named {twice[0]!r}. Rename the id column, or pick one arm"
+                " with `do`."
+            )
+        yield table
+    warn_of_extrapolation(far)

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import os
+import re
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -16,6 +17,7 @@ from trialfuse.files import read_toml
 from trialfuse.keywords import declaring, described
 from trialfuse.options import ModelOptions, Options, SearchOptions
 from trialfuse.prior_choice import AdaptivePrior, NormalPrior
+from trialfuse.reading.options import FILE_OPTIONS, OTHER_TABLES
 from trialfuse.tables.roles import Roles
 
 Json = Annotated[bool, Parameter(negative=(), help="Print one JSON object instead of text.")]
@@ -71,6 +73,12 @@ def _weights(texts: list[str]) -> dict[str, float]:
     return {name: read_number(value, "hypothesis-weights") for name, value in pairs}
 
 
+def _by_table(texts: list[str]) -> str | dict[str, str]:
+    named = [(re.fullmatch(r"(\w[\w -]*)=(.+)", text, re.DOTALL), text) for text in texts]
+    values = dict((found[1], found[2]) if found else (OTHER_TABLES, text) for found, text in named)
+    return values[OTHER_TABLES] if set(values) == {OTHER_TABLES} else values
+
+
 def read_prior(texts: list[str]) -> AdaptivePrior | NormalPrior:
     kind, _, scale = texts[-1].partition(":")
     if kind not in ("adaptive", "normal"):
@@ -85,6 +93,7 @@ def _is_list(hint: Any) -> bool:
 # The options that are more than one word: how to read each, and how it is written.
 _FORMS: dict[str, tuple[Callable[[list[str]], Any], str]] = {
     **{f.name: (_list, "Write a,b,c.") for f in dataclasses.fields(Options) if _is_list(f.type)},
+    **dict.fromkeys(FILE_OPTIONS, (_by_table, "For one table, write trial=VALUE.")),
     "covariates": (_covariates, "Write a,b,c."),
     "rename": (_rename, "Write old=new,old=new."),
     "recode": (_recode, "Write column:old=new,old=new, once per column."),

@@ -1,13 +1,17 @@
 """The `predict` command."""
 
+import io
+import shutil
 import sys
+import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from cyclopts import Parameter
+from cyclopts import Group, Parameter
 
 from trialfuse.cli.outputs import Writes
-from trialfuse.cli.writing import inert, write_table
+from trialfuse.cli.writing import write_csv, write_parts
 from trialfuse.files import TABLE_ENDINGS
 
 if TYPE_CHECKING:
@@ -15,6 +19,8 @@ if TYPE_CHECKING:
 
 _SHEET_ROWS = 2**20 - 1
 Level = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
+_READING = Group("Reading the rows", sort_key=1)
+Written = Annotated[str | None, Parameter(group=_READING, allow_leading_hyphen=True)]
 
 
 def predict(
@@ -29,6 +35,12 @@ def predict(
     level: Level = None,
     probabilities: Annotated[bool, Parameter(negative=())] = False,
     id: str | None = None,
+    separator: Written = None,
+    decimal: Written = None,
+    encoding: Written = None,
+    sheet: Written = None,
+    catalog: Written = None,
+    date_format: Written = None,
 ) -> None:
     """Predict from a saved model: each person's outcome under each arm, and each arm's benefit
     against the control, with 95% intervals.
@@ -49,30 +61,45 @@ def predict(
         Add the chance of every outcome level.
     id
         A column of the rows to carry over.
+    separator
+        The character between the cells of a text file.
+    decimal
+        The decimal mark, "." or ",".
+    encoding
+        The encoding of a text, SPSS, Stata or SAS file, such as cp1252.
+    sheet
+        The sheet of a workbook.
+    catalog
+        A SAS catalog of value labels (.sas7bcat).
+    date_format
+        How dates are written, such as %d/%m/%Y.
     """
-    from trialfuse.api.predictions import Request, prediction_table
-    from trialfuse.api.saved import load
+    import pandas as pd
 
-    sheet = output is not None and output.suffix.lower() == ".xlsx"
-    request = Request(do, level, probabilities, id)
-    table = prediction_table(load(model), rows, request, _SHEET_ROWS if sheet else None)
+    from trialfuse.api.predictions import Request, prediction_tables
+    from trialfuse.api.saved import load
+    from trialfuse.reading.options import checked
+
+    written = {"separator": separator, "decimal": decimal, "encoding": encoding, "sheet": sheet}
+    reading = checked(written | {"catalog": catalog, "date_format": date_format})
+    workbook = output is not None and output.suffix.lower() == ".xlsx"
+    request, most_rows = Request(do, level, probabilities, id), _SHEET_ROWS if workbook else None
+    parts = prediction_tables(load(model), rows, request, reading, most_rows)
     if output is None:
-        _print(table)
-    elif sheet:
+        _print(parts)
+    elif workbook:
         from trialfuse.report.workbook import write_workbook
 
-        write_workbook({"predictions": table}, output)
+        write_workbook({"predictions": pd.concat(parts)}, output)
     else:
-        write_table(table, output)
+        write_parts(parts, output)
 
 
-def _print(table: "pd.DataFrame") -> None:
+def _print(parts: Iterable["pd.DataFrame"]) -> None:
+    """Only once every row is done, so that a late fault leaves no half of a table."""
     from trialfuse.report.layout import plain
 
-    def text(value: object) -> str:
-        return plain(inert(value))
-
-    table = table.rename(columns=text)
-    if table.iloc[:, 0].dtype.kind not in "iu":
-        table.isetitem(0, table.iloc[:, 0].map(text, na_action="ignore"))
-    table.to_csv(sys.stdout, index=False, lineterminator="\n")
+    with tempfile.TemporaryFile() as file:
+        write_csv(parts, file, plain)
+        file.seek(0)
+        shutil.copyfileobj(io.TextIOWrapper(file, "utf-8"), sys.stdout)

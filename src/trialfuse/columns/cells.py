@@ -85,7 +85,11 @@ def stored_rules(table: RawTable, name: str) -> Mapping[Any, Any]:
     }
 
 
-def is_short(series: "pd.Series[Any]") -> bool:
+def plain_values(values: Any) -> list[Label]:
+    return list(map(_typed if is_short(values) else _plain, values.tolist()))
+
+
+def is_short(series: Any) -> bool:
     return series.dtype.kind == "f" and getattr(series.dtype, "itemsize", 8) == 4
 
 
@@ -107,7 +111,7 @@ def _read_cells(table: RawTable, name: str) -> Cells:
                 f"Column {name!r} of {table.title} holds lists or records. "
                 "Give each cell one value, or `exclude` the column."
             ) from error
-    values = list(map(_typed if is_short(series) else _plain, distinct.tolist()))
+    values = plain_values(distinct)
     place = table.places[name]
     labels = {value_key(code): str(text) for code, text in table.labels.get(place, {}).items()}
     counts = _tally(table, name, codes + 1, len(values) + 1)[1:]

@@ -18,6 +18,7 @@ from trialfuse.columns.factors import (
     mismatch_between,
     warn_of_unshared_levels,
 )
+from trialfuse.columns.flags import flag_question, with_one_value_and_gaps
 from trialfuse.columns.names import named_covariates
 from trialfuse.columns.numeric import (
     FEW_VALUES,
@@ -41,6 +42,7 @@ Typed = tuple[Column, list[Floats]]
 catalogue(
     {
         "id.text": "{what} It is set aside; name it in `factors` to use it.",
+        "blank_flag": "{question}",
         "labelled_numbers": (
             "Column {column!r} is read as numbers, with its labelled values<< {values:list}|>>. "
             "Declare any that mean a gap in `missing`."
@@ -70,13 +72,34 @@ def type_covariates(
     values = [encoder(table, faults) for encoder, table in zip(encoders, tables, strict=True)]
     for place, column in enumerate(columns):
         written = [encoder.columns[place] for encoder in encoders]
-        columns[place] = column if all(each is column for each in written) else agreed(written)
+        column = agreed(written) if any(each is not column for each in written) else column
+        columns[place] = column
+    _question_flags(tables, columns, values, roles, findings)
     if not faults:
         return columns, values
     refused = {fault.columns[0]: fault for fault in reversed(faults)}
     findings += reversed(refused.values())
     kept = [place for place, column in enumerate(columns) if column.name not in refused]
     return [columns[place] for place in kept], [block[kept] for block in values]
+
+
+def _question_flags(
+    tables: Sequence[RawTable],
+    columns: Sequence[Column],
+    values: Sequence[Floats],
+    roles: Roles,
+    findings: Findings,
+) -> None:
+    """A named covariate would be lost as a constant, so that stops the fit."""
+    for table, block in zip(tables, values, strict=True):
+        for place in with_one_value_and_gaps(block):
+            name = columns[place].name
+            if question := flag_question(table, name, roles):
+                every = np.concatenate([each[place] for each in values])
+                if name in named_covariates(roles) and with_one_value_and_gaps(every[None]):
+                    findings.refuse("blank_flag", question, name)
+                else:
+                    findings.warn("blank_flag", name, question=question)
 
 
 def _type_or_report(

@@ -22,6 +22,7 @@ from trialfuse.columns.numeric import (
     quick_numbers,
     with_number_style,
 )
+from trialfuse.disclosure import withholds_levels
 from trialfuse.reading.raw import RawTable
 from trialfuse.tables.findings import Findings
 
@@ -87,7 +88,7 @@ class Encoder:
         self, table: RawTable, findings: Findings | None = None, minor: Collection[str] = ()
     ) -> Floats:
         """(columns, rows). A column that the table lacks is all gaps, and so is a new level of a
-        `minor` factor."""
+        `minor` factor, or of one whose rare levels were withheld."""
         columns = self.columns
         stored = np.array(plain_places(table, [column.name for column in columns]), dtype=int)
         plain = (stored >= 0) & np.array([not (c.levels or c.date_format) for c in columns], bool)
@@ -101,7 +102,8 @@ class Encoder:
             if column.name not in table.places or column.name in refused:
                 continue
             with _recording(findings, column.name):
-                if column.is_factor and column.name in minor and findings is not None:
+                lenient = column.name in minor or withholds_levels(column.levels)
+                if column.is_factor and lenient and findings is not None:
                     cells = without_new_levels(read_cells(table, column.name), column, findings)
                     values[place] = encode_factor(cells, column)
                 else:

@@ -35,8 +35,8 @@ catalogue(
             "name, as in recode={{{column!r}: {{{words[0]!r}: ...}}}}."
         ),
         "new_level": (
-            "The fit never saw <<{levels:list5}|some values>> in {column!r}. That covariate "
-            "hardly matters, so those rows are averaged over its known levels."
+            "In {column!r}, the fit did not see <<{levels:list5}|some values>>, or too rarely to "
+            "keep. Those rows are averaged over its known levels."
         ),
         "merged_spellings": (
             "In {column!r}, <<spellings such as {spellings:list}|spellings that differ in case or"

@@ -11,6 +11,7 @@ from typing import Any, get_args
 import pandas as pd
 
 from trialfuse.errors import InputError
+from trialfuse.reading.options import FILE_OPTIONS, plain_option
 from trialfuse.reading.raw import TWICE, RawTable
 from trialfuse.tables.findings import Findings
 from trialfuse.tables.roles import FamilyName, Roles
@@ -18,11 +19,7 @@ from trialfuse.tables.spelling import listed, name_key, tidy
 
 KEYS = ("observational", "trial")
 _LISTS = [entry.name for entry in fields(Roles) if entry.type == Sequence[str]]
-_SINGLES = [
-    entry.name
-    for entry in fields(Roles)
-    if entry.type in (str, str | None) and entry.name != "separator"  # which may be a space
-]
+_SINGLES = [entry.name for entry in fields(Roles) if entry.type in (str, str | None)]
 _MOST_COMPARED = 50
 
 
@@ -52,8 +49,6 @@ def plain_roles(roles: Roles) -> Roles:
     """The roles as plain data, whatever containers and number types they came in."""
     if roles.family not in (None, *get_args(FamilyName)):
         raise InputError(f"`family` is {roles.family!r}. Use {listed(get_args(FamilyName))}.")
-    if roles.decimal not in (None, ".", ","):
-        raise InputError(f"`decimal` is {roles.decimal!r}. Use '.' or ','.")
     if not (isinstance(roles.memory, Real) and roles.memory > 0):
         raise InputError(f"`memory` must be a positive number of gigabytes, not {roles.memory!r}.")
     for option, example in (("rename", "'new'"), ("recode", "{'Y': 1}"), ("missing", "[9]")):
@@ -62,6 +57,7 @@ def plain_roles(roles: Roles) -> Roles:
         if not all(isinstance(part, Mapping) for part in (given, *inner)):
             raise InputError(f"Give `{option}` by column, as in {option}={{'name': {example}}}.")
     changes: dict[str, Any] = {option: _names(getattr(roles, option)) for option in _LISTS}
+    changes |= {option: plain_option(option, getattr(roles, option)) for option in FILE_OPTIONS}
     for option in _SINGLES:
         if pd.api.types.is_list_like(value := getattr(roles, option)):
             raise InputError(f"`{option}` takes one name, not a {type(value).__name__}.")
@@ -130,7 +126,7 @@ def in_one_spelling(roles: Roles, tables: Sequence[RawTable]) -> Roles:
     return replace(roles, **changes)
 
 
-def _ruled_column(name: str, table: RawTable, key: str, roles: Roles) -> str | None:
+def ruled_column(name: str, table: RawTable, key: str, roles: Roles) -> str | None:
     """The column that `sex` or `trial.sex` stands for in the table that `key` names."""
     spellings = (_spelled(n, table.places, roles) for n in (name, name.removeprefix(f"{key}.")))
     return next((column for column in spellings if column in table.places), None)
@@ -141,7 +137,7 @@ def with_rules(table: RawTable, key: str, roles: Roles) -> RawTable:
     rules: dict[str, dict[Any, Any]] = defaultdict(dict)
     gaps = [(name, dict.fromkeys(codes)) for name, codes in roles.missing.items()]
     for name, pairs in (*roles.recode.items(), *gaps):
-        if column := _ruled_column(name, table, key, roles):
+        if column := ruled_column(name, table, key, roles):
             rules[column].update(pairs)
     return replace(table, rules=dict(rules))
 
@@ -185,7 +181,7 @@ def covariate_names(tables: Sequence[RawTable], roles: Roles, findings: Findings
     unknown += [
         name
         for name in (*roles.recode, *roles.missing)
-        if not any(_ruled_column(name, t, key, roles) for t, key in zip(tables, KEYS, strict=False))
+        if not any(ruled_column(name, t, key, roles) for t, key in zip(tables, KEYS, strict=False))
     ]
     for name in [name for name in unknown if name not in keys][:_MOST_COMPARED]:
         findings.refuse("unknown_column", lacks_column(name, where, known), name)

@@ -8,6 +8,7 @@ import numpy as np
 
 from trialfuse.arrays import Floats
 from trialfuse.checks.balance import vet_balance
+from trialfuse.checks.codes import warn_of_unused_codes
 from trialfuse.checks.ids import People
 from trialfuse.checks.outcome_values import vet_outcome
 from trialfuse.checks.vetting import vet_roles, vet_values
@@ -22,12 +23,14 @@ from trialfuse.columns.arms import (
     type_arms,
 )
 from trialfuse.columns.covariates import Typed, type_covariates
+from trialfuse.columns.flags import refuse_flag
 from trialfuse.columns.outcome import never_varies, type_outcome
 from trialfuse.columns.row_counts import KeyRows, report_repeats, report_rows
 from trialfuse.errors import InputError
 from trialfuse.loading import people
 from trialfuse.outcomes.registry import OUTCOMES
-from trialfuse.reading.grid import without_notes
+from trialfuse.reading.notes import without_notes
+from trialfuse.reading.options import options_for, refuse_unknown_tables
 from trialfuse.reading.raw import RawTable
 from trialfuse.reading.read import expected_keys, read_table
 from trialfuse.tables.findings import Findings, Severity, catalogue
@@ -129,6 +132,7 @@ def inspect_tables(
     findings: Findings,
     finish: Callable[[TypedTables, Findings], Dataset | None],
 ) -> Inspection:
+    warn_of_unused_codes(raws, roles, findings)
     seen, control, rows = inspect_keys(raws, roles, findings)
     kept = [rows[0].usable, *(each.treated for each in rows[1:])]  # a trial keeps its drop-outs
     parts = list(zip(raws, rows, kept, strict=True))
@@ -199,15 +203,20 @@ def read_sources(
         raise InputError("Pass either two tables, or one stacked table with `source`, not both.")
     if paired and roles.treatment is None:
         raise InputError("Name the column that holds each person's arm in `treatment`.")
-    sources = [(observational, OBSERVATIONAL if trial is not None else "the table", roles)]
+    sources = [
+        (observational, OBSERVATIONAL if trial is not None else "the table", "observational")
+    ]
     if trial is not None:
-        sources.append((trial, TRIAL, replace(roles, sheet=roles.trial_sheet or roles.sheet)))
+        sources.append((trial, TRIAL, "trial"))
+    refuse_unknown_tables(roles, [key for _, _, key in sources])
     wanted = [*names.key_names(roles), *names.named_covariates(roles)]
-    mentioned, others = _mentioned(roles), not isinstance(roles.covariates, tuple)
+    expected = expected_keys(_mentioned(roles), roles)
+    others = not isinstance(roles.covariates, tuple)
     raws: list[RawTable] = []
-    for source, title, options in sources:
+    for source, title, key in sources:
         with findings.catching("unreadable_table"):
-            raw = without_notes(read_table(source, options, title, mentioned, others=others))
+            options = options_for(roles, key)
+            raw = without_notes(read_table(source, options, title, expected, others=others))
             if not len(raw):
                 raise InputError(f"There are no rows in {title}. It needs one for each person.")
             raws.append(names.aligned(raw, roles.rename, wanted))
@@ -232,13 +241,16 @@ def _type_keys(raws: Sequence[RawTable], roles: Roles, seen: Inspection) -> Insp
     with findings.catching("outcome", roles.outcome):
         for raw in raws:
             names.require(raw, roles.outcome)
-        kind, outcome = type_outcome(raws, roles, findings)
-        seen = replace(seen, kind=kind, outcome=outcome)
+            refuse_flag(raw, roles.outcome, roles)
+        kind, (column, values) = type_outcome(raws, roles, findings)
+        seen = replace(seen, kind=kind, outcome=(column, values))
     if roles.treatment is not None:
         with findings.catching("treatment", roles.treatment):
             for raw in raws:
                 names.require(raw, roles.treatment)
-            seen = replace(seen, arms=type_arms(raws, roles.treatment, roles, findings))
+                refuse_flag(raw, roles.treatment, roles)
+            column, values = type_arms(raws, roles.treatment, roles, findings)
+            seen = replace(seen, arms=(column, values))
     return seen
 
 

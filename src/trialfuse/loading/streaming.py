@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from trialfuse.checks.codes import rows_with_codes
 from trialfuse.checks.ids import person_columns, site_columns
 from trialfuse.column import Column
 from trialfuse.columns import names
@@ -35,10 +36,11 @@ from trialfuse.loading.inspection import (
 )
 from trialfuse.loading.load import accepted
 from trialfuse.loading.people import require_design
-from trialfuse.reading.batches import Batches, ParquetBatches, batch_rows
+from trialfuse.reading.batches import Batches, batch_rows
 from trialfuse.reading.dask_batches import DaskBatches
+from trialfuse.reading.parquet import ParquetBatches, is_parquet
 from trialfuse.reading.raw import TWICE, RawTable
-from trialfuse.reading.read import is_dask, is_parquet, needed_names
+from trialfuse.reading.read import is_dask, needed_names
 from trialfuse.tables.findings import Findings
 from trialfuse.tables.limits import refuse_too_wide
 from trialfuse.tables.margins import sample_size
@@ -186,7 +188,9 @@ def _as_raw(header: RawTable, frame: pd.DataFrame, digests: Sequence[Digest]) ->
 @dataclass(frozen=True)
 class _Survey:
     digest: Digest  # of the usable rows
-    frames: list[pd.DataFrame]  # a sample of them, and the rows in the digest of the keys
+    frames: list[
+        pd.DataFrame
+    ]  # a sample of them, the rows in the digest of the keys, and some with codes
     sizes: Sizes
 
     def __add__(self, other: "_Survey") -> "_Survey":
@@ -206,5 +210,7 @@ def _survey(
         for level in np.unique(outcome):
             drawn[np.flatnonzero(outcome == level)[:_EACH_OUTCOME]] = True
     frames = [raw.frame.iloc[np.flatnonzero(drawn)], frame[frame.index.isin(known)]]
+    own = coder.own(frame)
+    frames += [own.frame.iloc[list(rows_with_codes(own, name).values())] for name in own.rules]
     sizes = {first: (len(raw), float(rows.weights[rows.usable].sum()))}
     return _Survey(digest(raw.frame, tallied), frames, sizes)

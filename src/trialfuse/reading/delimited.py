@@ -1,10 +1,12 @@
 """Reading CSV, TSV and their kin. Cells stay text, so that no reader guesses a type."""
 
+import codecs
 import csv
 import io
 import re
 from collections.abc import Iterable, Iterator
-from itertools import islice, zip_longest
+from dataclasses import replace
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 
 import chardet
@@ -15,10 +17,10 @@ import pyarrow.csv
 from trialfuse.errors import InputError
 from trialfuse.reading.grid import HEAD_ROWS, filled, find_header, is_words, trimmed
 from trialfuse.reading.number_text import shown_decimal
+from trialfuse.reading.options import FileOptions
 from trialfuse.reading.raw import RawTable
 from trialfuse.tables.findings import Findings
 from trialfuse.tables.limits import refuse_too_wide
-from trialfuse.tables.roles import Roles
 from trialfuse.tables.spelling import counted, is_gap
 
 _SEPARATORS = ",\t;| "
@@ -28,16 +30,19 @@ _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1252", "cp1250", "cp1251", "cp932", "gb18030"),
 )
-_HEAD_CELLS, _HEAD_CHARACTERS = 20_000, 500_000
+_HEAD_CELLS, _HEAD_CHARACTERS, _TAIL_CHARACTERS = 20_000, 500_000, 100_000
 
 
-def read_delimited(path: Path, roles: Roles, title: str, expected: frozenset[str]) -> RawTable:
+def read_delimited(
+    path: Path, options: FileOptions, title: str, expected: frozenset[str], size: int | None
+) -> Iterator[RawTable]:
+    """The table in parts of about `size` bytes, or without a size in one."""
     findings = Findings()
-    with pa.input_stream(path) as stream:  # decompresses by the file's ending
-        text = _decoded(stream.read(), roles, title, findings)
+    blocks = _whole_lines(_decoded(path, options.get("encoding"), title, size, findings))
+    text, last = next(blocks)
     matches = islice(re.finditer(r"[^\r\n]*(?:\r\n?|\n|$)", text), HEAD_ROWS)
     lines = [match[0] for match in matches if match.start() < _HEAD_CHARACTERS]
-    separator, head, place = _layout(lines, roles, expected)
+    separator, head, place = _layout(lines, options.get("separator"), expected)
     if not filled(head[place]):
         raise InputError(f"{path} is empty. It needs a header and a row for each person.")
     refuse_too_wide(len(head[place]), title)
@@ -50,41 +55,59 @@ def read_delimited(path: Path, roles: Roles, title: str, expected: frozenset[str
     next(islice(reader, place, None))
     start = reader.line_num  # type: ignore[attr-defined]
     text = text[sum(map(len, lines[:start])) :]
-    cells = _read_regular(text, separator, len(names))
-    if cells is None:
-        cells = _read_irregular(text, separator, names, start, title)
-    frame = cells.to_pandas(types_mapper=pd.ArrowDtype)
-    frame.index = pd.RangeIndex(start + 1, start + 1 + len(frame))
-    decimal = shown_decimal(
-        islice(zip_longest(*head[place + 1 :], fillvalue=""), _HEAD_CELLS // HEAD_ROWS)
-    )
-    return trimmed(
-        RawTable(
-            frame,
-            names,
-            title,
-            decimal=decimal,
-            semicolons=separator == ";",
-            findings=tuple(findings),
-        ),
-        place,
-    )
+    columns = zip_longest(*head[place + 1 :], fillvalue="")
+    decimal = shown_decimal(islice(columns, _HEAD_CELLS // HEAD_ROWS))
+    table = RawTable(pd.DataFrame(), names, title, decimal=decimal, semicolons=separator == ";")
+    table = replace(table, findings=tuple(findings))
+    while True:
+        cells = _read_regular(text, separator, len(names))
+        if cells is None:
+            cells = _read_irregular(text, separator, names, start, title, last)
+        frame = cells.to_pandas(types_mapper=pd.ArrowDtype)
+        frame.index = pd.RangeIndex(start + 1, start + 1 + len(frame))
+        yield trimmed(replace(table, frame=frame, ends_file=last), place)
+        if last:
+            return
+        table, place, start = replace(table, findings=()), 0, start + len(frame)
+        text, last = next(blocks)
 
 
-def _decoded(data: bytes, roles: Roles, title: str, findings: Findings) -> str:
-    encoding = (
-        roles.encoding
-        or chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
-    )
-    mend = 'Name its encoding, as in encoding="cp1252"'
-    if encoding is None:
-        raise InputError(f"The file of {title} is not text. Give it its format's usual ending.")
-    if not roles.encoding and not encoding.lower().startswith(("ascii", "utf")):
-        findings.note("encoding", table=title, encoding=encoding)
-    try:
-        return data.decode(encoding).removeprefix("\ufeff")
-    except (UnicodeError, LookupError) as error:
-        raise InputError(f"Cannot read {title} as {encoding!r}: {error}. {mend}.") from error
+def _decoded(
+    path: Path, encoding: str | None, title: str, size: int | None, findings: Findings
+) -> Iterator[str]:
+    with pa.input_stream(path) as stream:  # decompresses by the file's ending
+        chunks = iter(lambda: stream.read(size), b"")
+        first = next(chunks, b"")
+        if not encoding:
+            found = chardet.detect(first, max_bytes=len(first) + 1, include_encodings=_ENCODINGS)
+            if (encoding := found["encoding"]) is None:
+                raise InputError(f"The file of {title} is not text. Give it its format's ending.")
+            encoding = encoding.replace("ascii", "utf-8")  # for the parts that are still to come
+            if not encoding.lower().startswith("utf"):
+                findings.note("encoding", table=title, encoding=encoding)
+        try:
+            yield from codecs.iterdecode(chain([first], chunks), encoding)
+        except (UnicodeError, LookupError, TypeError) as error:
+            raise InputError(
+                f"Cannot read {title} as {encoding!r}: {error}. Name its encoding, as in "
+                'encoding="cp1252".'
+            ) from error
+
+
+def _whole_lines(texts: Iterator[str]) -> Iterator[tuple[str, bool]]:
+    """The texts, cut between rows, and whether each is the last. That one keeps enough rows to
+    tell its notes from them."""
+    held = next(texts, "").removeprefix("\ufeff")
+    for text in texts:
+        ending = "\n" if "\n" in held else "\r"
+        cut = held.rfind(ending, 0, len(held) - min(len(held) // 2, _TAIL_CHARACTERS)) + 1
+        if held.count('"', 0, cut) % 2:  # inside a quoted cell
+            cut = held.rfind(ending, 0, held.rfind('"', 0, cut)) + 1
+        if cut and not held.count('"', 0, cut) % 2:
+            yield held[:cut], False
+            held = held[cut:]
+        held += text
+    yield held, True
 
 
 def _rows(lines: Iterable[str], separator: str, strict: bool = False) -> Iterator[list[str]]:
@@ -94,13 +117,13 @@ def _rows(lines: Iterable[str], separator: str, strict: bool = False) -> Iterato
 
 
 def _layout(
-    lines: list[str], roles: Roles, expected: frozenset[str]
+    lines: list[str], stated: str | None, expected: frozenset[str]
 ) -> tuple[str, list[list[str]], int]:
     """The separator that best reveals the expected names; the first rows; the header's place."""
-    if roles.separator:
-        candidates = [_SEPARATOR_NAMES.get(roles.separator, roles.separator)]
+    if stated:
+        candidates = [_SEPARATOR_NAMES.get(stated, stated)]
         if len(candidates[0]) != 1 or candidates[0] in '"\r\n':
-            raise InputError(f"`separator` must be one character or 'tab': {roles.separator!r}.")
+            raise InputError(f"`separator` must be one character or 'tab': {stated!r}.")
     else:
         candidates = [mark for mark in _SEPARATORS if any(mark in line for line in lines)] or [","]
     layouts = []
@@ -138,7 +161,7 @@ def _read_regular(text: str, separator: str, width: int) -> pa.Table | None:
 
 
 def _read_irregular(
-    text: str, separator: str, names: list[str], start: int, title: str
+    text: str, separator: str, names: list[str], start: int, title: str, last: bool
 ) -> pa.Table:
     """Row by row. A row with cells too many or too few is refused, since they may have slipped."""
     rows: list[list[str]] = []
@@ -151,7 +174,9 @@ def _read_irregular(
     width = len(names)
     least = max(place for place, name in enumerate(names) if name) + 1
     end = len(rows) - 1  # the last row that is not a short note
-    while end > 0 and 2 * len(rows[end]) <= least and all(map(is_words, filled(rows[end]))):
+    while (
+        last and end > 0 and 2 * len(rows[end]) <= least and all(map(is_words, filled(rows[end])))
+    ):
         end -= 1
     for place, row in enumerate(rows):
         if len(row) == width:

@@ -1,4 +1,4 @@
-"""Finding the table in a grid of cells: under its title, above its notes, between blank rows."""
+"""Finding the table in a grid of cells: under its title, and between blank rows."""
 
 import re
 from collections import Counter
@@ -11,11 +11,9 @@ import pandas as pd
 
 from trialfuse.reading.raw import RawTable
 from trialfuse.tables.findings import Findings, catalogue
-from trialfuse.tables.spelling import fold, name_key
+from trialfuse.tables.spelling import name_key
 
 HEAD_ROWS = 100
-_MOST_NOTES = 30
-_TOTAL = re.compile(r"(grand |sub)?(totals?|sum|mean|average):?")
 _BLANK = r"\s*|[-=_]{3,}|```\w*"
 
 catalogue(
@@ -25,10 +23,7 @@ catalogue(
             "look wrong."
         ),
         "title": "The header of {table} is in row {row}.",
-        "footer": (
-            "Left out {rows:#row} of notes or totals at the end of {table}<<, from row {row}: "
-            "{cells:list3}|>>."
-        ),
+        "repeated_header": "Left out {rows:#row} of {table} that repeat its header.",
     }
 )
 
@@ -77,6 +72,9 @@ def trimmed(table: RawTable, header: int) -> RawTable:
         blank = blank[_blanks(cells.iloc[blank] if len(blank) < len(cells) else cells)]
         if not len(blank):
             break
+    if len(repeated := _repeated_headers(frame, table.names)):
+        findings.note("repeated_header", rows=len(repeated), table=table.title)
+        blank = np.union1d(blank, repeated)
     if len(blank):
         frame = frame.drop(index=frame.index[blank])
     used = [i for i, name in enumerate(table.names) if name or not _blanks(frame.iloc[:, i]).all()]
@@ -86,36 +84,20 @@ def trimmed(table: RawTable, header: int) -> RawTable:
     return replace(table, frame=frame, names=names, from_grid=True, findings=tuple(findings))
 
 
-def without_notes(table: RawTable) -> RawTable:
-    frame, findings = table.frame, Findings(table.findings)
-    if not table.from_grid:
-        return table
-    if notes := _count_notes(frame):
-        row, cells = frame.index[-notes], filled(frame.iloc[-notes].tolist())
-        findings.note("footer", rows=notes, table=table.title, row=row, cells=cells)
-        frame = frame.iloc[:-notes]
-    return replace(table, frame=frame, findings=tuple(findings))
+def _repeated_headers(frame: pd.DataFrame, names: Sequence[str]) -> Any:
+    """Files that were joined, and printouts, repeat the header."""
+    rows = np.arange(len(frame))
+    for place in [place for place, name in enumerate(names) if name][:3]:
+        cells = frame.iloc[:, place]
+        cells = cells.iloc[rows] if len(rows) < len(cells) else cells
+        rows = rows[cells.isin([names[place], f"\ufeff{names[place]}"]).to_numpy(bool)]
+    return rows
 
 
 def _blanks(cells: "pd.Series[Any]") -> Any:
     if cells.dtype == object:
         return np.array([is_blank(cell) for cell in cells], dtype=bool)
     return cells.str.fullmatch(f"(?:{_BLANK})").to_numpy(bool)
-
-
-def _count_notes(frame: pd.DataFrame) -> int:
-    """How many of the last rows are totals, or a few words that their columns hold nowhere else."""
-    count = 0
-    while count < min(_MOST_NOTES, len(frame) - 2):
-        row = frame.iloc[-1 - count].tolist()
-        cells = {place: cell for place, cell in enumerate(row) if not is_blank(cell)}
-        words = [place for place, cell in cells.items() if is_words(cell)]
-        total = len(words) == 1 and _TOTAL.fullmatch(fold(cells[words[0]]))
-        sparse = len(words) == len(cells) and 2 * len(cells) <= len(row)
-        if not (total or sparse) or any((frame.iloc[:, i] == row[i]).sum() > 1 for i in words):
-            break
-        count += 1
-    return count
 
 
 def is_words(cell: Any) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,13 @@ from trialfuse.tables.table import Finding
 TWICE = -1  # the place of a name that several columns have
 
 
+def unreadable(path: Path, error: Exception) -> InputError:
+    return InputError(
+        f"Cannot read {path}: {str(error).rstrip('.')}. "
+        "Check that the file is whole and that its ending names its format."
+    )
+
+
 @dataclass(frozen=True)
 class RawTable:
     """Cells, and what the file says about them. A file's index holds its row numbers."""
@@ -26,12 +34,15 @@ class RawTable:
     places: Mapping[str, int] = field(default_factory=dict)  # by name, after renaming
     rules: Mapping[str, Mapping[Any, Any]] = field(default_factory=dict)  # new value, None if gap
     labels: Mapping[int, Mapping[Label, str]] = field(default_factory=dict)  # by place
+    variable_labels: Mapping[int, str] = field(default_factory=dict)  # by place
     nominal: frozenset[int] = frozenset()  # places whose labels are declared to have no order
     decimal: str = ""  # the mark that the user stated, or that the first rows show
     decimal_stated: bool = False
     date_format: str = ""  # if the user stated one
     semicolons: bool = False  # then 1.234 may well be a thousand
     from_grid: bool = False  # a text file or a sheet, which may end in notes
+    starts_file: bool = True  # these two are false for the inner parts of a file read in parts
+    ends_file: bool = True
     findings: tuple[Finding, ...] = ()
     # Where these rows are the digest of a larger table: its usable rows, and by place the number
     # of its cells that each row's cell stands for.
@@ -55,6 +66,9 @@ class RawTable:
                 f"Several columns of {self.title} are named {name!r}. Rename or remove all but one."
             )
         return self.frame.iloc[:, self.places[name]]
+
+    def variable_label(self, name: str) -> str:
+        return self.variable_labels.get(self.places.get(name, TWICE), "")
 
     def cell(self, name: str, row: int) -> str:
         """The start of a sentence about one cell."""

@@ -2,7 +2,7 @@
 
 import os
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,51 +10,58 @@ from typing import Any
 import pandas as pd
 
 from trialfuse.errors import InputError
-from trialfuse.reading.grid import HEAD_ROWS, find_header, trimmed
-from trialfuse.reading.raw import RawTable
+from trialfuse.reading.batches import batch_rows
+from trialfuse.reading.labelled import READERS, read_labelled
+from trialfuse.reading.options import FileOptions
+from trialfuse.reading.parquet import ParquetBatches, is_parquet
+from trialfuse.reading.raw import RawTable, unreadable
 from trialfuse.tables.limits import refuse_too_wide
 from trialfuse.tables.roles import Roles
-from trialfuse.tables.spelling import fold, has_id_name, listed, name_key, tidy
+from trialfuse.tables.spelling import has_id_name, name_key
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_LABELLED = {
-    ".sav": "read_sav",
-    ".zsav": "read_sav",
-    ".por": "read_por",
-    ".dta": "read_dta",
-    ".sas7bdat": "read_sas7bdat",
-    ".xpt": "read_xport",
-}
 _UNREAD = (".rds", ".rdata", ".rda", ".pkl", ".pickle", ".json", ".jsonl", ".zip", ".xz")
 _FEW_CELLS = 10_000_000
+_PART_BYTES = 1 << 23  # of a text file; typed and predicted, such a part takes some 0.2 GB
 
 
 def read_table(
-    source: Any, roles: Roles, title: str, names: list[str], *, others: bool = True
+    source: Any, options: FileOptions, title: str, expected: frozenset[str], *, others: bool = True
 ) -> RawTable:
-    """Read a table that is expected to hold `names`; without `others`, only they are needed."""
+    """A table that is `expected` to hold some names; without `others`, only they are needed."""
+    [table] = read_parts(source, options, title, expected, others=others, whole=True)
+    return table
+
+
+def read_parts(
+    source: Any,
+    options: FileOptions,
+    title: str,
+    expected: frozenset[str],
+    *,
+    others: bool,
+    whole: bool,
+) -> Iterator[RawTable]:
+    """At least one part. Unless it is wanted `whole`, a text or Parquet table comes in several."""
+    parts: Iterable[RawTable]
     if isinstance(source, str | os.PathLike):
-        expected = expected_keys(names, roles)
-        table = _read_file(Path(source).expanduser(), roles, title, expected, others)
+        parts = _read_file(Path(source).expanduser(), options, title, expected, others, whole)
     else:
-        table = _from_frame(source, title)
-    refuse_too_wide(len(table.names), title)
-    named = [name or f"column {place + 1}" for place, name in enumerate(table.names)]
-    return replace(
-        table,
-        names=named,
-        decimal=roles.decimal or table.decimal,
-        decimal_stated=bool(roles.decimal),
-        date_format=roles.date_format or "",
-    )
+        parts = [_from_frame(source, title)]
+    for number, table in enumerate(parts):
+        refuse_too_wide(len(table.names), title)
+        yield replace(
+            table,
+            names=[name or f"column {place + 1}" for place, name in enumerate(table.names)],
+            decimal=options.get("decimal") or table.decimal,
+            decimal_stated="decimal" in options,
+            date_format=options.get("date_format") or "",
+            starts_file=number == 0,
+        )
 
 
 def expected_keys(names: list[str], roles: Roles) -> frozenset[str]:
     return frozenset(map(name_key, [*names, *roles.rename]))
-
-
-def is_parquet(path: Path) -> bool:
-    return path.suffix.lower() in (".parquet", ".pq") or path.is_dir()
 
 
 def is_dask(source: Any) -> bool:
@@ -101,8 +108,13 @@ def _from_frame(source: Any, title: str) -> RawTable:
 
 
 def _read_file(
-    path: Path, roles: Roles, title: str, expected: frozenset[str], others: bool
-) -> RawTable:
+    path: Path,
+    options: FileOptions,
+    title: str,
+    expected: frozenset[str],
+    others: bool,
+    whole: bool,
+) -> Iterator[RawTable]:
     ending = path.suffix.lower()
     if ending in _UNREAD:
         raise InputError(f"Cannot read {ending} files such as {path}. Save it as CSV or Parquet.")
@@ -110,104 +122,31 @@ def _read_file(
         if not path.exists():
             raise InputError(f"There is no file {path}. Check the path of {title}.")
         if is_parquet(path):
-            return _read_parquet(path, title, None if others else expected)
-        if ending in _WORKBOOKS:
-            return _read_workbook(path, roles, title, expected)
-        if ending in _LABELLED:
-            return _read_labelled(path, roles, title)
-        from trialfuse.reading.delimited import read_delimited
+            yield from _read_parquet(path, title, None if others else expected, whole)
+        elif ending in _WORKBOOKS:
+            from trialfuse.reading.workbook import read_workbook
 
-        return read_delimited(path, roles, title, expected)
+            yield read_workbook(path, options.get("sheet"), title, expected)
+        elif ending in READERS:
+            yield read_labelled(path, options, title)
+        else:
+            from trialfuse.reading.delimited import read_delimited
+
+            yield from read_delimited(
+                path, options, title, expected, None if whole else _PART_BYTES
+            )
     except InputError:
         raise
     except (OSError, ValueError, zipfile.BadZipFile) as error:
         raise unreadable(path, error) from error
 
 
-def unreadable(path: Path, error: Exception) -> InputError:
-    return InputError(
-        f"Cannot read {path}: {str(error).rstrip('.')}. "
-        "Check that the file is whole and that its ending names its format."
-    )
-
-
-def _read_parquet(path: Path, title: str, only: frozenset[str] | None) -> RawTable:
-    import pyarrow.parquet as pq
-
-    dataset = pq.ParquetDataset(path)
-    names = dataset.schema.names
-    if not names:
-        raise InputError(f"{path} is a folder without Parquet files. Name a file for {title}.")
-    names = needed_names(names, sum(part.count_rows() for part in dataset.fragments), only)
+def _read_parquet(
+    path: Path, title: str, only: frozenset[str] | None, whole: bool
+) -> Iterator[RawTable]:
+    table = ParquetBatches.open(path)
+    names = needed_names(table.names, table.rows, only)
     refuse_too_wide(len(names), title)
-    frame = dataset.read(names).to_pandas(ignore_metadata=True)
-    frame.index += 1
-    return _from_frame(frame, title)
-
-
-def _read_workbook(path: Path, roles: Roles, title: str, expected: frozenset[str]) -> RawTable:
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        with CalamineWorkbook.from_path(path) as book:
-            sheets = [
-                name
-                for name in book.sheet_names
-                if roles.sheet is None or fold(name) == fold(roles.sheet)
-            ]
-            if not sheets:
-                raise InputError(
-                    f"{path} has no sheet {roles.sheet!r}. "
-                    f"Set `sheet` to one of {listed(book.sheet_names)}."
-                )
-            pages = (book.get_sheet_by_name(name, load_merged_cells=False) for name in sheets)
-            grids = {page.name: page.to_python(skip_empty_area=False) for page in pages}
-    except CalamineError as error:
-        raise unreadable(path, error) from error
-    headers = {
-        name: find_header(rows[:HEAD_ROWS], expected) for name, rows in grids.items() if rows
-    }
-    if not headers:
-        raise InputError(f"{path} is empty. It needs a header and a row for each person.")
-    most = max(found for _, found in headers.values())
-    best = [name for name, (_, found) in headers.items() if found == most]
-    if len(best) > 1 and most:
-        raise InputError(
-            f"The sheets {listed(best)} of {path} could each be {title}. "
-            "Choose one with `sheet`, or for the trial with `trial_sheet`."
-        )
-    rows, place = grids[best[0]], headers[best[0]][0]
-    names = [str(cell if isinstance(cell, str) else tidy(cell)).strip() for cell in rows[place]]
-    numbers = pd.RangeIndex(place + 2, len(rows) + 1)
-    frame = pd.DataFrame(rows[place + 1 :], numbers, range(len(names)), dtype=object)
-    return trimmed(RawTable(frame, names, title), place)
-
-
-def _read_labelled(path: Path, roles: Roles, title: str) -> RawTable:
-    """SPSS, Stata or SAS. Codes and labels are kept apart, since the codes carry the order."""
-    import pyreadstat
-
-    reader = _LABELLED[path.suffix.lower()]
-    options = {"encoding": roles.encoding} if roles.encoding and reader != "read_por" else {}
-    try:
-        frame, meta = getattr(pyreadstat, reader)(str(path), **options)
-        labels = meta.variable_value_labels
-        if roles.catalog and reader in ("read_sas7bdat", "read_xport"):
-            catalog = str(Path(roles.catalog).expanduser())
-            formats = pyreadstat.read_sas7bcat(catalog, roles.encoding)[1].value_labels
-            labels = {name: formats.get(form) for name, form in meta.variable_to_label.items()}
-    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
-        raise unreadable(path, error) from error
-    frame.index += 1
-    names = frame.columns.tolist()
-    short = [name for name, kind in meta.readstat_variable_types.items() if kind == "float"]
-    frame = frame.astype({name: "float32" for name in short if frame[name].dtype.kind == "f"})
-    return RawTable(
-        frame,
-        names,
-        title,
-        labels={place: labels[name] for place, name in enumerate(names) if labels.get(name)},
-        nominal=frozenset(
-            i for i, name in enumerate(names) if meta.variable_measure.get(name) == "nominal"
-        ),
-    )
+    table = replace(table.select(names), size=batch_rows(len(names), Roles.memory))
+    for frame in [table.whole()] if whole or not table.rows else table.frames():
+        yield _from_frame(frame, title)

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from trialfuse.outcomes.kinds import Kind
 
 FamilyName = Literal[Kind, "table"]
+ByTable = str | Mapping[str, str] | None  # for every table, or as in {"trial": ";"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,19 +89,19 @@ class Recoding:
 class FileReading:
     """Reading files"""
 
-    separator: str | None = None
+    separator: ByTable = None
     """The character between the cells of a text file. By default it is read from the header."""
-    decimal: Literal[".", ","] | None = None
-    """The decimal mark of numbers written as text. By default it is read from the numbers."""
-    encoding: str | None = None
+    decimal: ByTable = None
+    """The decimal mark of numbers in text, "." or ",". By default it is read from the numbers."""
+    encoding: ByTable = None
     """The encoding of a text, SPSS, Stata or SAS file, such as cp1252."""
-    sheet: str | None = None
+    sheet: ByTable = None
     """The sheet of a workbook. By default it is the one that holds the named columns."""
     trial_sheet: str | None = None
     """The trial's sheet, if it differs from the observational table's."""
-    catalog: str | None = None
+    catalog: ByTable = None
     """A SAS catalog of value labels (.sas7bcat)."""
-    date_format: str | None = None
+    date_format: ByTable = None
     """How dates are written, such as %d/%m/%Y. Needed only if day and month could be swapped."""
     memory: float = 2.0
     """Gigabytes. A Parquet table that would need more is read in parts, with the same answer."""

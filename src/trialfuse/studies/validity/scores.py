@@ -10,7 +10,7 @@ from trialfuse.api.fit import Fit
 from trialfuse.arrays import Floats
 from trialfuse.fusion.published import Published
 from trialfuse.fusion.regressions import RegressionBackend
-from trialfuse.loading.load import load_rows
+from trialfuse.loading.new_rows import load_rows
 from trialfuse.outcomes.measures import Measure
 from trialfuse.simulation.simulate import Simulation
 from trialfuse.studies.validity.rivals import REGRESSIONS, Rivals
