@@ -46,6 +46,7 @@ GIVEAWAYS = {
     "threshold": lambda f: f.died * 50 + rng(f).uniform(0, 50, len(f)),
     "threshold with slips": lambda f: (f.died ^ chance(f, 0.02)) * 50 + f.index * 7 % 500 / 10,
     "noisy code": lambda f: f.died + rng(f).normal(0, 0.2, len(f)),
+    "outside a range": lambda f: rng(f).uniform(-1, 1, len(f)) + f.died * (f.index % 2 * 4 - 2),
     "cause": lambda f: np.where(f.died, rng(f).choice(list("abcdef"), len(f)), "none"),
     "unordered codes": lambda f: 2 * rng(f).integers(0, 5, len(f)) + f.died,
     "gaps": lambda f: f.age.mask(f.died == 1),
@@ -72,6 +73,7 @@ def test_what_gives_a_binary_outcome_away_is_set_aside(kind):
         lambda f: pd.cut(f.blood_pressure, [0, 100, 120, 140, 999], labels=list("dacb")),
         lambda f: f.blood_pressure + rng(f).normal(0, 0.1, len(f)),
         lambda f: f.age.mask(f.blood_pressure < 110),
+        lambda f: f.blood_pressure.round(-1),
     ],
 )
 def test_what_gives_a_measured_outcome_away_is_set_aside(make):
@@ -111,6 +113,8 @@ QUESTIONS = {
     r"holds 1300.0 in row 297, far": (planted(TRIAL, "blood_pressure", 1300.0, 3), MEASURED),
     r"missing=\{'blood_pressure': \[-99\]": (planted(TRIAL, "blood_pressure", -99, 40), MEASURED),
     r"missing=\{'blood_pressure': \[0\]": (planted(TRIAL, "blood_pressure", 0, 9), MEASURED),
+    r"holds 500.0 in row 299, far": (planted(TRIAL, "blood_pressure", 500.0), MEASURED),
+    r"holds 13000.0 in row 280, far": (planted(TRIAL, "blood_pressure", 13000.0, 20), MEASURED),
     r"same units": (TRIAL.assign(blood_pressure=TRIAL.blood_pressure / 7.5), MEASURED),
     r"'none' in row 295, which could mean": (planted(TRIAL, "blood_pressure", "none", 5), MEASURED),
     r"holds 99 in row 299.*missing=\{'died': \[99\]": (planted(TRIAL, "died", 99), {}),
@@ -136,6 +140,7 @@ def test_doubtful_outcomes_are_asked_about_unless_trusted(question):
     [
         ["6 hours", "2 days", "1 week", "3 months"],
         ["3_hours", "2_days", "1_week"],
+        ["1 m", "2 w", "3 d"],
         ["<5", "5-10", "11-20", ">20"],
         ["no", "yes", "U"],
         ["mild", "severe", "Lost to follow-up"],
@@ -178,6 +183,16 @@ def test_labelled_codes_are_gaps_or_levels_only_when_declared(labels, tmp_path):
     assert len(load(path, levels=codes).schema.outcome.levels) == len(codes)
 
 
+def test_an_outcome_that_is_only_shifted_is_left_to_the_verdict():
+    dataset = load(REGISTRY, TRIAL.assign(blood_pressure=TRIAL.blood_pressure + 200), **MEASURED)
+    assert "hardly any values in common" in found(dataset, "other_units")[0].message
+
+
+def test_a_far_outcome_in_a_tiny_trial():
+    with pytest.raises(InputError, match="row 11, far beyond"):
+        load(REGISTRY, planted(TRIAL.head(12), "blood_pressure", 13000.0), **MEASURED)
+
+
 def test_tables_with_shifted_scales_are_asked_about():
     with pytest.raises(InputError, match="only the observational table has 0, and only the trial"):
         load(REGISTRY.assign(died=drawn([0, 1, 2, 3])), TRIAL.assign(died=drawn([1, 2, 3, 4])))
@@ -210,6 +225,10 @@ def test_long_tails_are_no_fault():
 
 ARMS = {
     r"like a dose": (REGISTRY.assign(drug=REGISTRY.age - 20), TRIAL.assign(drug=TRIAL.died * 10)),
+    r"30 different values": (
+        REGISTRY.assign(drug=REGISTRY.age % 30 * REGISTRY.died),
+        TRIAL.assign(drug=TRIAL.age % 2 * 10),
+    ),
     r"none of the trial's arms": (REGISTRY.assign(drug=drawn([*"abc", "no", "yes"])), TRIAL),
     r"recode=\{'drug': \{'Y': 'yes'": (planted(REGISTRY, "drug", "Y", 50), TRIAL),
     r"'Subtotal' in row 299, an arm of only": (REGISTRY, planted(TRIAL, "drug", "Subtotal")),

@@ -63,6 +63,8 @@ def find_giveaways(
                     for by, exact in _ways(side, row, is_factor, len(columns))
                     if by != "cut" or _is_no_curve(side[known], row[known], has_levels)
                 ]
+                if _is_band(side[known], row[known]):
+                    found.append(("cut", True))
         if follows[place] or not has_levels:
             found += _ways_back(row, outcome, has_levels, len(columns))
         if _is_copy(row[known], outcome[known], has_levels):
@@ -173,13 +175,23 @@ def _is_no_curve(side: Mask, values: Floats, has_levels: bool) -> bool:
     return has_levels and _are_two_groups(values[side], values[~side])
 
 
+def _is_band(side: Mask, values: Floats) -> bool:
+    """Whether one side is exactly a range of the values, as with "within normal limits"."""
+    edges = np.flatnonzero(np.diff(side[np.argsort(values, kind="stable")]))
+    lengths = np.diff([0, *edges, len(side)])
+    return len(edges) == 2 and lengths.min() >= 5 * _ENOUGH < len(np.unique(values))
+
+
 def _ways_back(
     values: Floats, outcome: Floats, has_levels: bool, columns: int
 ) -> list[tuple[str, bool]]:
     """The outcome settles the column's gaps or a common value, as with a flag for responders."""
     known = ~np.isnan(values)
     splits = [("gaps", known, outcome)]
-    splits += [("levels", side, outcome[known]) for side in _common_values(values[known], 5)]
+    sides = _common_values(values[known], 5)
+    if 2 < len(np.unique(values[known])) <= _MOST_LEVELS:  # the outcome, rounded or in bands
+        sides.append(values[known] > np.median(values[known]))
+    splits += [("levels", side, outcome[known]) for side in sides]
     found = []
     for by, side, goal in splits:
         if _is_split(side):

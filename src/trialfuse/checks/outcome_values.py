@@ -12,12 +12,22 @@ from trialfuse.checks.outliers import far_row
 from trialfuse.column import Label
 from trialfuse.columns.gap_codes import ask_about_gaps, gap_codes
 from trialfuse.reading.raw import RawTable
-from trialfuse.tables.findings import Findings
+from trialfuse.tables.findings import Findings, catalogue
 from trialfuse.tables.table import Schema, Table
 
 _TOTAL = r"\s*(.+\s)?(sub[- ]?)?(totals?|sum|mean|average)(\s.*|:.*)?"
 _LABEL_COLUMNS = 3  # a spreadsheet writes "Subtotal" at the left of its row
-_ENOUGH = 20
+_ENOUGH, _SMALL = 20, 100  # rows
+_FAR = 4.0  # half a covariate's: some 12 standard deviations in a bell curve
+
+catalogue(
+    {
+        "other_units.outcome": (
+            "The outcome {column!r} has hardly any values in common between the two tables. Check"
+            " that both measure the same thing."
+        ),
+    }
+)
 
 
 def vet_outcome(
@@ -43,10 +53,10 @@ def vet_outcome(
             row = int(np.isclose(numbers, float(codes[-1]), atol=0, rtol=1e-6).argmax())
             message = f"{raw.cell(name, row)}, unlike its other values."
             findings.refuse("missing_code", f"{message} {ask_about_gaps(name, codes)}", name)
-        elif far := far_row(numbers):
+        elif (far := _far_row(table, tables)) is not None:
             findings.refuse(
                 "outlier",
-                f"{raw.cell(name, far[0])}, far beyond its other values. Mend the cell, remove the "
+                f"{raw.cell(name, far)}, far beyond its other values. Mend the cell, remove the "
                 f"row if it is a total, or declare a gap in `missing`. If it is sound, {trust}",
                 name,
             )
@@ -60,6 +70,16 @@ def _numbers(schema: Schema, table: Table) -> Floats | None:
     if any(isinstance(level, str) for level in levels):
         return None
     return np.array(levels, float)[table.outcome.astype(int)] if levels else table.outcome
+
+
+def _far_row(table: Table, tables: Sequence[Table]) -> int | None:
+    """A small table cannot show how long its tail is, so then the other table's helps."""
+    helpers = [other for other in tables if other is not table and len(table) < _SMALL]
+    centred = [each.outcome - np.median(each.outcome) for each in (table, *helpers)]
+    for values in (centred[0], np.concatenate(centred))[: len(centred)]:
+        if (far := far_row(values, _FAR)) and far[0] < len(table):
+            return far[0]
+    return None
 
 
 def _gap_codes(outcome: Floats) -> list[Label]:
@@ -122,4 +142,4 @@ def _vet_units(name: str, tables: Sequence[Table], findings: Findings) -> None:
             name,
         )
     elif apart:
-        findings.warn("other_units", name)
+        findings.warn("other_units.outcome", name)

@@ -12,26 +12,26 @@ _CHANCE = 1e-3  # that the column's own tail takes such a step
 _TAIL = 10, 1000  # the fewest and the most values from which a tail's length is estimated
 
 
-def far_row(values: Floats) -> tuple[int, float] | None:
-    """The farthest row, if a few values (up to 2%) lie over FAR times as far from the median as
-    all the rest, and a tail as long as the rest's would not explain it; and that ratio.
+def far_row(values: Floats, far: float = FAR) -> tuple[int, float] | None:
+    """The farthest row, if a few values (up to 10%) lie over `far` times as far from the median
+    as all the rest, and a tail as long as the rest's would not explain it; and that ratio.
 
     In a Pareto tail the scaled steps i log(d_i / d_i+1) between the ordered distances are
     independent exponentials (Rényi 1953). So one of them exceeds t times the mean of k others
     with chance (1 + t / k)^-k. Shorter tails make that rarer.
     """
     known = np.clip(values[~np.isnan(values)], -LARGEST, LARGEST)
-    if len(known) < 2 * _TAIL[0]:
+    if len(known) < _TAIL[0]:
         return None
     centre = np.median(known)
     distances = np.abs(known - centre)
     distances = np.sort(distances[distances > 0])[::-1]  # the zeros of an amount are no tail
-    few, k = 2 + len(distances) // 50, int(np.clip(len(distances) // 10, *_TAIL))
+    few, k = 2 + len(distances) // 10, int(np.clip(len(distances) // 10, *_TAIL))
     if len(distances) <= few + k:
         return None
     steps = -np.diff(np.log(distances[: few + k + 1]))
     scaled = steps * np.arange(1, len(steps) + 1)
-    for at in np.flatnonzero(steps[:few] > np.log(FAR))[::-1]:
+    for at in np.flatnonzero(steps[:few] > np.log(far))[::-1]:
         others = scaled[at + 1 : at + 1 + k].sum()
         if (others / (others + scaled[at])) ** k < _CHANCE:
             return int(np.nanargmax(np.abs(values - centre))), float(np.exp(steps[: at + 1].max()))

@@ -13,7 +13,6 @@ from trialfuse.columns.conventions import may_be_one_arm, say_the_same
 from trialfuse.columns.gap_codes import ask_about_gaps, gap_codes, sounds_like_gap
 from trialfuse.columns.numeric import FEW_VALUES
 from trialfuse.errors import InputError
-from trialfuse.tables.limits import MAX_ARMS
 from trialfuse.tables.roles import Roles
 from trialfuse.tables.spelling import counted, listed, tidy, value_key
 
@@ -22,13 +21,14 @@ def is_tiny(sizes: Ints, roles: Roles) -> bool:
     return bool(sizes.min() < 3 and sizes.max() >= 20 and not roles.weights)
 
 
-def question_dose(cells: Cells) -> None:
-    """Over ten values are a dose if they hardly recur, or are numbers that do not count arms."""
+def question_dose(cells: Cells, of_arms: bool) -> None:
+    """Over ten values are a dose if they hardly recur, or are numbers other than the arms'
+    own, counted off."""
     keys = {value_key(label) for label in cells.shown()}
     if len(keys) <= FEW_VALUES:
         return
     numbers = [key for key in keys if not isinstance(key, str)]
-    numbered = len(keys) <= MAX_ARMS and all(
+    numbered = of_arms and all(
         isinstance(key, int) and 0 <= key <= 2 * len(keys) for key in numbers
     )
     if len(keys) > cells.counts.sum() / 3 or (len(numbers) > FEW_VALUES and not numbered):

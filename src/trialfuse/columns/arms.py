@@ -21,6 +21,7 @@ from trialfuse.columns.factors import (
 )
 from trialfuse.columns.names import require
 from trialfuse.columns.numeric import (
+    FEW_VALUES,
     quick_numbers,
     refuse_infinite,
     without_number_gaps,
@@ -77,8 +78,9 @@ def type_arms(tables: Sequence[RawTable], name: str, roles: Roles, findings: Fin
         )
     open_to_doubt = name not in roles.trusted
     if open_to_doubt:
-        for cells in parts:
-            question_dose(cells)
+        question_dose(parts[-1], of_arms=True)
+        if len(keys[0] - keys[-1]) > FEW_VALUES:
+            question_dose(parts[0], of_arms=False)
     others = keys[0] - keys[-1]
     if others and not keys[-1] <= keys[0]:
         raise InputError(

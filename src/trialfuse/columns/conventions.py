@@ -55,7 +55,9 @@ def leading_numbers(levels: Sequence[Label]) -> list[float] | None:
     if len(set(numbers)) < len(levels):
         return None
     ranks = marked or max(numbers) - min(numbers) == len(numbers) - 1
-    measured = sum(len(unit) > 1 and _UNIT.match(unit) is not None for unit in units) > 1
+    known = [unit for unit in units if _UNIT.match(unit)]
+    # A single letter is a unit only among others: `1_m` and `2_f` are ranks.
+    measured = len(known) == len(units) or sum(len(unit) > 1 for unit in known) > 1
     return numbers if len(units) <= 1 or (ranks and not measured) else None
 
 

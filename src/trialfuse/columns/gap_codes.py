@@ -9,7 +9,7 @@ from trialfuse.column import Label
 from trialfuse.tables.spelling import listed, tidy, value_key
 
 _RUNS = (7, 8, 9, 77, 88, 97, 98, 99, 777, 888, 997, 998, 999, 7777, 8888, 9997, 9998, 9999)
-_HIGH = (*_RUNS, 99.9, 999.9, 99_999, 999_999, 9_999_999)
+_HIGH = (*_RUNS, 99.9, 999.9, 9999.9, 99_999, 999_999, 9_999_999)
 # In single precision, as Stata stores 99.9.
 _CODES = np.array([*_HIGH, *range(-6, 0), *(-code for code in _HIGH)], np.float32)
 _GAP_WORDS = re.compile(
@@ -53,12 +53,12 @@ def gap_codes(distinct: Floats, counts: Ints) -> list[Label]:
 
 def _apart(distinct: Floats, counts: Ints, usual: Mask) -> int:
     """How many of the highest values are codes beyond a hole. The hole is wider than the range of
-    the other values, or half as wide with more rows beyond it than just before it."""
+    the other values, or, from 9 up, half as wide with more rows beyond it than just before it."""
     first = len(distinct) - int(np.append(usual[::-1], False).argmin())
     for cut in range(max(first, 2), len(distinct)):
         hole, span = distinct[cut] - distinct[cut - 1], distinct[cut - 1] - distinct[0]
         rows = counts[cut:].sum()
-        piled = rows > max(2, counts[cut - 1]) and hole >= span / 2
+        piled = rows > max(2, counts[cut - 1]) and hole >= span / 2 and distinct[-1] > 8
         # One or two sevens, eights or nines do turn up in the tail of a count.
         alone = hole > span and (rows > 2 or distinct[cut] > 9)
         if (piled or alone) and hole > 2 * np.median(np.diff(distinct[:cut])):
