@@ -193,6 +193,14 @@ def test_a_far_outcome_in_a_tiny_trial():
         load(REGISTRY, planted(TRIAL.head(12), "blood_pressure", 13000.0), **MEASURED)
 
 
+def test_a_covariate_with_a_labelled_gap_is_asked_about(tmp_path):
+    path, labels = tmp_path / "survey.dta", {"age": {95: "Refused"}}
+    pyreadstat.write_dta(planted(REGISTRY, "age", 95, 9), str(path), variable_value_labels=labels)
+    with pytest.raises(InputError, match=r"missing=\{'age': \[95\]"):
+        load(path)
+    assert load(path, missing={"age": [95]}).counts["observational"].with_gaps == 9
+
+
 def test_tables_with_shifted_scales_are_asked_about():
     with pytest.raises(InputError, match="only the observational table has 0, and only the trial"):
         load(REGISTRY.assign(died=drawn([0, 1, 2, 3])), TRIAL.assign(died=drawn([1, 2, 3, 4])))
@@ -227,7 +235,7 @@ ARMS = {
     r"like a dose": (REGISTRY.assign(drug=REGISTRY.age - 20), TRIAL.assign(drug=TRIAL.died * 10)),
     r"30 different values": (
         REGISTRY.assign(drug=REGISTRY.age % 30 * REGISTRY.died),
-        TRIAL.assign(drug=TRIAL.age % 2 * 10),
+        TRIAL.assign(drug=TRIAL.index % 2 * 10),
     ),
     r"none of the trial's arms": (REGISTRY.assign(drug=drawn([*"abc", "no", "yes"])), TRIAL),
     r"recode=\{'drug': \{'Y': 'yes'": (planted(REGISTRY, "drug", "Y", 50), TRIAL),

@@ -19,6 +19,7 @@ from trialfuse.columns.factors import (
     warn_of_unshared_levels,
 )
 from trialfuse.columns.flags import flag_question, with_one_value_and_gaps
+from trialfuse.columns.gap_codes import ask_about_gaps, sounds_like_gap
 from trialfuse.columns.names import named_covariates
 from trialfuse.columns.numeric import (
     FEW_VALUES,
@@ -34,7 +35,7 @@ from trialfuse.reading.raw import RawTable
 from trialfuse.tables.findings import Findings, catalogue
 from trialfuse.tables.limits import MAX_FACTOR_LEVELS
 from trialfuse.tables.roles import Roles
-from trialfuse.tables.spelling import tidy, value_key
+from trialfuse.tables.spelling import listed, tidy, value_key
 
 # A column, and its values in each table that has it.
 Typed = tuple[Column, list[Floats]]
@@ -144,7 +145,7 @@ def _type_covariate(
         return _type_factor(parts, roles, findings)
     if _words_against_numbers(parts):
         raise InputError(mismatch_between(parts))
-    _warn_of_labels(parts, findings)
+    _vet_labels(parts, roles, findings)
     return Column(name)
 
 
@@ -196,20 +197,26 @@ def type_numbers(parts: Sequence[Cells], roles: Roles, findings: Findings) -> Ty
     """Each table may write numbers its own way. The schema keeps what neither contradicts."""
     written = [as_written(cells.table, Column(cells.name)) for cells in parts]
     if parts[0].name not in roles.numeric:
-        _warn_of_labels(parts, findings)
+        _vet_labels(parts, roles, findings)
     return agreed(written), list(map(encode_numbers, parts, written))
 
 
-def _warn_of_labels(parts: Sequence[Cells], findings: Findings) -> None:
+def _vet_labels(parts: Sequence[Cells], roles: Roles, findings: Findings) -> None:
+    name = parts[0].name
     labelled = {
-        f"{tidy(value)} = {cells.labels[value_key(value)]}": None
+        tidy(value): cells.labels[value_key(value)]
         for cells in parts
         if cells.labels
         for value in cells.values
         if value_key(value) in cells.labels
     }
+    shown = [f"{code} = {label}" for code, label in labelled.items()]
+    gaps = [code for code, label in labelled.items() if sounds_like_gap(label)]
+    if gaps and name not in roles.trusted:
+        question = ask_about_gaps(name, gaps)
+        raise InputError(f"Column {name!r} holds the labelled numbers {listed(shown)}. {question}")
     if labelled:
-        findings.warn("labelled_numbers", parts[0].name, values=list(labelled))
+        findings.warn("labelled_numbers", name, values=shown)
 
 
 def _type_factor(parts: Sequence[Cells], roles: Roles, findings: Findings) -> Column:
