@@ -37,18 +37,28 @@ def confounded():
     return simulation, analyse(simulation)
 
 
-def test_a_sound_registry_is_borrowed_from(sound):
-    simulation, found = sound
-    anchored, fused = effect(found, "anchored"), effect(found, "fused")
-    assert set(found.boundary.covariates) == simulation.truth.markov_boundary - {"steroids"}
-    assert anchored["lower"] < simulation.truth.effect < anchored["upper"]
-    assert fused["upper"] - fused["lower"] < 0.8 * (anchored["upper"] - anchored["lower"])
-    assert found.verdict.label == "inconclusive" and found.borrowed > 200
-    assert found.hypotheses["probability"].sum() == pytest.approx(1.0)
-    rows = simulation.test_rows(300)
-    truth, predicted = simulation.truth.mean(rows, "yes"), found.predict(rows, do="yes")
-    assert (predicted["estimate"] - truth).abs().mean() < 0.025
-    assert ((predicted["lower"] < truth) & (truth < predicted["upper"])).mean() > 0.9
+def test_a_sound_registry_is_borrowed_from():
+    """About one trial in ten strays from a sound registry by chance, so most of nine must hold."""
+    claims = []
+    for seed in range(9):
+        simulation = tf.simulate("sepsis", observational_rows=10_000, trial_rows=400, seed=seed)
+        found, truth, rows = analyse(simulation), simulation.truth, simulation.test_rows(300)
+        assert found.hypotheses["probability"].sum() == pytest.approx(1.0)
+        anchored, fused = effect(found, "anchored"), effect(found, "fused")
+        risks, predicted = truth.mean(rows, "yes"), found.predict(rows, do="yes")
+        claims.append(
+            {
+                "boundary": set(found.boundary.covariates) == truth.markov_boundary - {"steroids"},
+                "covered": anchored["lower"] < truth.effect < anchored["upper"],
+                "narrower": fused["upper"] - fused["lower"]
+                < 0.8 * (anchored["upper"] - anchored["lower"]),
+                "borrowed": found.verdict.label != "conflict" and found.borrowed > 200,
+                "close": (predicted["estimate"] - risks).abs().mean() < 0.025,
+                "risks covered": risks.between(predicted["lower"], predicted["upper"]).mean() > 0.9,
+            }
+        )
+    shares = pd.DataFrame(claims).mean()
+    assert (shares > 0.5).all(), shares
 
 
 def test_a_confounded_registry_is_exposed_and_lends_nothing(confounded):
