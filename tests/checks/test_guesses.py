@@ -80,6 +80,13 @@ def test_what_gives_a_measured_outcome_away_is_set_aside(make):
     assert names(load(*both(later=make), outcome="blood_pressure")) == ["age", "city", "died"]
 
 
+def test_a_change_beside_its_baseline_stops_a_fit():
+    tables = both(change=lambda f: f.blood_pressure - f.age)
+    with pytest.raises(InputError, match="'age', 'change' add up to the outcome"):
+        load(*tables, outcome="blood_pressure")
+    assert "age" in names(load(*tables, outcome="blood_pressure", exclude=["change"]))
+
+
 def test_a_grouping_of_a_scale_is_set_aside():
     tables = both(died=drawn([1, 2, 3, 4, 5, 6]), poor=lambda f: f.died > 3)
     assert names(load(*tables)) == SOUND

@@ -23,6 +23,7 @@ _SHARP = 0.9
 _ENOUGH = 10  # rows on each side of a split
 _MOST_LEVELS = 20  # with more values, numbers are a measurement and not codes
 _MOST_ROWS, _SCREENED = 20_000, 32
+_MOST_PAIRED = 500  # columns among which pairs are tried
 # The two sides of a cut through one bell or flat spread are about 3 standard deviations apart.
 _TWO_GROUPS = 4.0
 
@@ -71,6 +72,27 @@ def find_giveaways(
             yield Giveaway(place, "copy", True)
         elif found:
             yield Giveaway(place, *max(found, key=lambda way: way[1]))
+
+
+def find_parts(values: Floats, outcome: Floats) -> tuple[int, int] | None:
+    """Two columns whose sum or difference is a measured outcome, as a baseline and a change are."""
+    rows = np.flatnonzero(outcome)[:: 1 + len(outcome) // _SCREENED**2]  # zeros add up by chance
+    values, outcome = values[:_MOST_PAIRED, rows], outcome[rows]
+    gaps = np.isnan(values)
+    if len(rows) < 2 * _ENOUGH or not len(values):
+        return None
+    rounding, fullest = 0.01 * outcome.std(), np.argsort(gaps.sum(axis=0), kind="stable")[:2]
+    for sign in (1, -1):
+        rest = (outcome[fullest] - values[:, fullest]).T[:, :, None]
+        near = np.abs(rest - sign * values[:, fullest].T[:, None]) < rounding
+        for first, second in np.argwhere(near.all(axis=0)).tolist():
+            known = ~(gaps[first] | gaps[second])
+            parts, goal = values[[first, second]][:, known], outcome[known]
+            if first == second or len(goal) < 2 * _ENOUGH or parts.std(axis=1).min() < rounding:
+                continue
+            if np.mean(np.abs(goal - parts[0] - sign * parts[1]) < rounding) > _SHARP:
+                return first, second
+    return None
 
 
 def _is_split(side: Mask) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from trialfuse.arrays import Floats
-from trialfuse.checks.giveaways import find_giveaways
+from trialfuse.checks.giveaways import find_giveaways, find_parts
 from trialfuse.checks.outliers import IMPOSSIBLY_FAR, find_outliers
 from trialfuse.checks.suspects import find_copies, find_ids, find_missing_codes
 from trialfuse.column import Column
@@ -25,6 +25,11 @@ catalogue(
         "constant": "Column {column!r} never varies, so it is set aside.",
         "constant.blank": "Column {column!r} is blank in every row, so it is set aside.",
         "constant.by_table": "Column {column!r} only tells the tables apart, so it is set aside.",
+        "copy_of_outcome.parts": (
+            "Columns {columns:list} add up to the outcome {of!r}, or differ by it, as a baseline "
+            "and a change do. Leave out the one measured later. If both came first, pass "
+            "trusted=[{column!r}]."
+        ),
         "one_table": "Not measured in {table}: {columns:list}.",
         "outlier": (
             "Column {column!r} of {table} holds <<{value:g} in row {row},|a value>> far beyond "
@@ -154,6 +159,8 @@ def vet_roles(
                 # A baseline measure may happen to separate the outcomes, but not in these ways.
                 fatal = paired and exact and by in ("copy", "gaps", "one_value")
                 report(place, f"copy_of_outcome.{by}", schema.outcome.name, fatal)
+    if not schema.outcome.levels:
+        _vet_parts(schema, tables[0], aside, paired, findings)
     if schema.treatment:
         judges = [(tables[-1], True)]
         if paired and not all(column.in_trial for column in columns):
@@ -166,3 +173,14 @@ def vet_roles(
                     key = f"copy_of_treatment.{'copy' if exact else 'version'}"
                     report(place, key, schema.treatment.name, paired)
     return aside
+
+
+def _vet_parts(
+    schema: Schema, table: Table, aside: set[int], paired: bool, findings: Findings
+) -> None:
+    """The values cannot say which of the two came later, so neither is set aside."""
+    if places := find_parts(table.values, table.outcome):
+        names = [schema.covariates[place].name for place in places]
+        if aside.isdisjoint(places) and set(names).isdisjoint(schema.roles.trusted):
+            severity: Severity = "error" if paired else "warning"
+            findings.add(severity, "copy_of_outcome.parts", *names, of=schema.outcome.name)
