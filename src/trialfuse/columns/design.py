@@ -26,7 +26,7 @@ def read_trial_design(raw: RawTable, arms: Column, roles: Roles) -> dict[str, Fl
         extras["cluster"] = group_codes([_full_keys(raw, roles.cluster, "cluster")]).astype(float)
     if roles.probability:
         chances = extras["probability"] = _numbers(raw, roles.probability, roles)
-        _refuse_cells(
+        refuse_cells(
             raw,
             roles.probability,
             ~((chances > 0) & (chances < 1)),
@@ -40,7 +40,7 @@ def read_trial_design(raw: RawTable, arms: Column, roles: Roles) -> dict[str, Fl
         mend = f"`received` holds the arm that was taken: `recode` it to the arms of {arms.name!r}."
         extras["received"] = encode_factor(read_cells(raw, roles.received), arms, mend)
         need = "`received` needs the arm that each person took. Fill it in, or leave the option out"
-        _refuse_cells(raw, roles.received, np.isnan(extras["received"]), need)
+        refuse_cells(raw, roles.received, np.isnan(extras["received"]), need)
     return extras
 
 
@@ -65,7 +65,7 @@ def is_filled(raw: RawTable, name: str) -> bool:
 def read_sampling_weights(raw: RawTable, name: str, roles: Roles) -> Floats:
     weights = _numbers(raw, name, roles)
     need = "`sampling_weights` must be above zero. Fill it in, or remove rows that represent nobody"
-    _refuse_cells(raw, name, ~(weights > 0), need)
+    refuse_cells(raw, name, ~(weights > 0), need)
     return weights
 
 
@@ -82,11 +82,11 @@ def _full_keys(raw: RawTable, name: str, group: str) -> Ints:
     require(raw, name)
     keys = read_keys(raw, name)
     need = f"everyone was randomized in some {group}. Fill it in, or `recode` it to a name"
-    _refuse_cells(raw, name, keys == BLANK, need)
+    refuse_cells(raw, name, keys == BLANK, need)
     return keys
 
 
-def _refuse_cells(raw: RawTable, name: str, faulty: Mask, need: str) -> None:
+def refuse_cells(raw: RawTable, name: str, faulty: Mask, need: str) -> None:
     if faulty.any():
         others = f", one of {faulty.sum():,} such rows" if faulty.sum() > 1 else ""
         raise InputError(f"{raw.cell(name, int(faulty.argmax()))}{others}, but {need}.")

@@ -11,6 +11,7 @@ from typing import Any, get_args
 import pandas as pd
 
 from trialfuse.errors import InputError
+from trialfuse.outcomes.registry import FURTHER_ROLES
 from trialfuse.reading.options import FILE_OPTIONS, plain_option
 from trialfuse.reading.raw import TWICE, RawTable
 from trialfuse.tables.findings import Findings
@@ -87,9 +88,10 @@ def plain_roles(roles: Roles) -> Roles:
 def key_names(roles: Roles) -> list[str]:
     """The columns whose role is not that of a covariate."""
     names = (roles.outcome, roles.treatment, roles.weights, roles.source)
+    further = (getattr(roles, role) for role in FURTHER_ROLES)
     design = (roles.probability, roles.sampling_weights, roles.received)
     units = dict.fromkeys((roles.id, roles.cluster))  # a person may be the cluster
-    return [name for name in (*names, *design, *units) if name is not None]
+    return [name for name in (*names, *further, *design, *units) if name is not None]
 
 
 def named_covariates(roles: Roles) -> list[str]:

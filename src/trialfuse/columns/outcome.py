@@ -19,6 +19,7 @@ from trialfuse.columns.factors import (
     mismatch_between,
     with_levels,
 )
+from trialfuse.columns.names import require
 from trialfuse.columns.numeric import (
     FEW_VALUES,
     are_numbers,
@@ -26,6 +27,7 @@ from trialfuse.columns.numeric import (
     refuse_infinite,
     without_number_gaps,
 )
+from trialfuse.columns.outcome_columns import refuse_faults, stated_outcome, type_further
 from trialfuse.columns.outcome_doubts import (
     is_open_to_doubt,
     question_levels,
@@ -35,6 +37,8 @@ from trialfuse.columns.outcome_doubts import (
 )
 from trialfuse.errors import InputError
 from trialfuse.outcomes.kinds import Kind
+from trialfuse.outcomes.outcome import Levelled, Outcome
+from trialfuse.outcomes.registry import OUTCOMES
 from trialfuse.reading.raw import RawTable
 from trialfuse.tables.findings import Findings, catalogue
 from trialfuse.tables.limits import MAX_OUTCOME_LEVELS
@@ -57,17 +61,36 @@ catalogue(
 )
 
 
-def type_outcome(
+def read_outcome(
+    tables: Sequence[RawTable], roles: Roles, findings: Findings
+) -> tuple[Outcome, list[dict[str, Floats]]]:
+    """The outcome, and each table's values of it and of its further columns, by role."""
+    for table in tables:
+        require(table, roles.outcome)
+    kind, own = _type_outcome(tables, roles, findings)
+    further = type_further(tables, roles, findings)
+    outcome = OUTCOMES[kind](own[0], {role: column for role, (column, _) in further.items()})
+    typed = {"outcome": own, **further}
+    columns = [{role: typed[role][1][place] for role in typed} for place in range(len(tables))]
+    for table, values in zip(tables, columns, strict=True):
+        refuse_faults(table, outcome, values)
+    return outcome.learned_from(np.concatenate(own[1])), columns
+
+
+def _type_outcome(
     tables: Sequence[RawTable], roles: Roles, findings: Findings
 ) -> tuple[Kind, Typed]:
     name = roles.outcome
-    if roles.levels is not None and roles.family == "continuous":
-        raise InputError(f"A continuous outcome has no levels. Drop `levels` for {name!r}.")
-    if roles.levels is None and roles.family in (None, "continuous"):
+    stated = stated_outcome(roles)
+    of_numbers = stated is not None and not issubclass(stated, Levelled)
+    kind: Kind = stated.kind if stated else "continuous"
+    if roles.levels is not None and of_numbers:
+        raise InputError(f"The {kind} family has no levels. Drop `levels` for {name!r}.")
+    if roles.levels is None and (of_numbers or roles.family is None):
         quick = [quick_numbers(table, name) for table in tables]
         found = [numbers for numbers in quick if numbers is not None]
         if len(found) == len(tables) and len(np.unique(found[0][:200])) > FEW_VALUES + 1:
-            return _continuous(tables, (Column(name), found))
+            return kind, _finite(tables, (Column(name), found))
     parts = harmonized([read_cells(table, name) for table in tables])
     if roles.levels is None:
         written, parts = parts, without_number_gaps(parts, findings)
@@ -82,8 +105,8 @@ def type_outcome(
             f"The outcome {name!r} holds dates or times. Times to an event are not handled; "
             "use whether the event happened by a fixed time."
         )
-    if roles.family == "continuous":
-        return _continuous(tables, type_numbers(parts, roles, findings))
+    if of_numbers:
+        return kind, _finite(tables, type_numbers(parts, roles, findings))
     if roles.levels is None and not any(map(has_categories, parts)) and are_numbers(parts):
         if all(len(cells.values) <= FEW_VALUES for cells in parts) and coded_differently(parts):
             _refuse_other_coding(parts)
@@ -92,7 +115,7 @@ def type_outcome(
             refuse_infinite(table, name, numbers)
         if roles.family in (None, "table") and not _is_short_scale(parts, roles):
             if roles.family is None:
-                return _continuous(tables, typed)
+                return kind, _finite(tables, typed)
             raise InputError(
                 f"The outcome {name!r} looks continuous, but the table family needs categories. "
                 "Give its `levels`, or choose another `family`."
@@ -106,10 +129,10 @@ def _refuse_other_coding(parts: Sequence[Cells]) -> None:
         raise InputError(mismatch_between(parts))
 
 
-def _continuous(tables: Sequence[RawTable], typed: Typed) -> tuple[Kind, Typed]:
+def _finite(tables: Sequence[RawTable], typed: Typed) -> Typed:
     for table, numbers in zip(tables, typed[1], strict=True):
         refuse_infinite(table, typed[0].name, numbers)
-    return "continuous", typed
+    return typed
 
 
 def _is_short_scale(parts: Sequence[Cells], roles: Roles) -> bool:
@@ -120,7 +143,7 @@ def _is_short_scale(parts: Sequence[Cells], roles: Roles) -> bool:
     if len(keys) <= 2 or len(whole) < len(keys):
         return len(keys) <= 2
     recurring = sum(cells.counts.sum() for cells in parts) >= 5 * len(keys)
-    few = len(keys) <= FEW_VALUES or roles.family == "table"
+    few = len(keys) <= FEW_VALUES or roles.tabulated
     return few and (recurring or max(whole) - min(whole) <= FEW_VALUES)
 
 
@@ -208,7 +231,7 @@ def _own_order(parts: Sequence[Cells], levels: Sequence[Label]) -> Sequence[Labe
 def _kind(
     name: str, levels: Sequence[Label], ordered: bool, roles: Roles, findings: Findings
 ) -> Kind:
-    family = None if roles.family == "table" else roles.family
+    family = None if roles.tabulated else roles.family
     if family == "binary" and len(levels) > 2:
         raise InputError(
             f"The outcome {name!r} has {len(levels)} levels, {listed(levels)}, but a binary one "

@@ -1,6 +1,6 @@
 """Which rows can be used, and saying what became of the others."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -35,13 +35,20 @@ catalogue(
 class KeyRows:
     """Which of a table's rows can be used, and why the others cannot."""
 
-    def __init__(self, outcome: Floats, arm: Floats, weights: Floats) -> None:
+    def __init__(self, columns: Mapping[str, Floats], arm: Floats, weights: Floats) -> None:
+        """`columns` holds the "outcome" and its further columns. A gap in any is one in all."""
+        self.further = {role: values for role, values in columns.items() if role != "outcome"}
+        outcome = columns["outcome"]
+        for values in self.further.values():
+            outcome = np.where(np.isnan(values), np.nan, outcome)
         self.outcome, self.arm, self.weights = outcome, arm, weights
         self.treated: Mask = (arm >= 0) & (weights > 0)
         self.usable: Mask = self.treated & ~np.isnan(outcome)
 
     def table(self, values: Floats, rows: Mask) -> Table:
-        return Table(self.outcome[rows], self.arm[rows].astype(np.intp), values, self.weights[rows])
+        extras = {role: column[rows] for role, column in self.further.items()}
+        arm = self.arm[rows].astype(np.intp)
+        return Table(self.outcome[rows], arm, values, self.weights[rows], extras)
 
     def count(self, table: Table, arms: int, measured: Sequence[bool], repeated: int) -> RowCount:
         def by_arm(arm: Any) -> tuple[int, ...]:

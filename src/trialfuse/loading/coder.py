@@ -10,8 +10,10 @@ import pandas as pd
 from trialfuse.arrays import Mask
 from trialfuse.column import Column
 from trialfuse.columns.encoder import Encoder, encode_column
+from trialfuse.columns.outcome_columns import refuse_faults
 from trialfuse.columns.row_counts import KeyRows
 from trialfuse.missing.noise import row_keys
+from trialfuse.outcomes.outcome import Outcome
 from trialfuse.reading.batches import Batches, changed
 from trialfuse.reading.raw import RawTable
 from trialfuse.tables.table import Sum, Table
@@ -23,7 +25,8 @@ class Coder:
 
     header: RawTable
     trial_rows: tuple[str, list[Any]] | None = None  # in a stacked table: a column, and its values
-    keys: tuple[Column | None, ...] = ()  # the outcome, the arm and the weight, as written
+    outcome: Outcome | None = None  # with its columns as written
+    keys: tuple[Column | None, ...] = ()  # the arm and the weight, as written
     covariates: Encoder = field(default_factory=lambda: Encoder(()))
     repeats: Mapping[int, int] = field(default_factory=dict)  # by row number, the row's hash
 
@@ -38,10 +41,15 @@ class Coder:
 
     def usable(self, frame: pd.DataFrame) -> tuple[RawTable, KeyRows]:
         raw = self.own(frame)
-        pairs = zip(self.keys, (0.0, 0.0, 1.0), strict=True)
-        rows = KeyRows(
-            *(encode_column(raw, key) if key else np.full(len(raw), blank) for key, blank in pairs)
+        assert self.outcome is not None
+        named = {"outcome": self.outcome.column, **self.outcome.further}
+        columns = {role: encode_column(raw, column) for role, column in named.items()}
+        refuse_faults(raw, self.outcome, columns)  # a digest misses those that take two columns
+        arm, weights = (
+            encode_column(raw, key) if key else np.full(len(raw), blank)
+            for key, blank in zip(self.keys, (0.0, 1.0), strict=True)
         )
+        rows = KeyRows(columns, arm, weights)
         return raw.take(rows.usable), rows
 
     def read(self, frame: pd.DataFrame) -> tuple[Table, RawTable, KeyRows]:

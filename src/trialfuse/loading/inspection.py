@@ -1,6 +1,6 @@
 """One pass from the sources to a dataset, noting every fault on the way."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -24,11 +24,11 @@ from trialfuse.columns.arms import (
 )
 from trialfuse.columns.covariates import Typed, type_covariates
 from trialfuse.columns.flags import refuse_flag
-from trialfuse.columns.outcome import never_varies, type_outcome
+from trialfuse.columns.outcome import never_varies, read_outcome
 from trialfuse.columns.row_counts import KeyRows, report_repeats, report_rows
 from trialfuse.errors import InputError
 from trialfuse.loading import people
-from trialfuse.outcomes.registry import OUTCOMES
+from trialfuse.outcomes.outcome import Outcome
 from trialfuse.reading.notes import without_notes
 from trialfuse.reading.options import options_for, refuse_unknown_tables
 from trialfuse.reading.raw import RawTable
@@ -37,7 +37,7 @@ from trialfuse.tables.findings import Findings, Severity, catalogue
 from trialfuse.tables.limits import refuse_too_many_parameters
 from trialfuse.tables.roles import Roles
 from trialfuse.tables.spelling import tidy
-from trialfuse.tables.table import Dataset, OutcomeKind, RowCount, Schema, Table
+from trialfuse.tables.table import Dataset, RowCount, Schema, Table
 
 catalogue(
     {
@@ -56,8 +56,8 @@ class Inspection:
 
     findings: Findings
     rows: tuple[int, ...] = ()
-    kind: OutcomeKind | None = None
-    outcome: Typed | None = None
+    outcome: Outcome | None = None
+    outcome_columns: Sequence[Mapping[str, Floats]] = ()  # by table, then by role
     arms: Typed | None = None
     covariates: Sequence[Column] = ()  # with those set aside
     values: Sequence[Floats] = ()
@@ -120,7 +120,7 @@ def inspect_keys(
     if roles.weights:
         with findings.catching("weights", roles.weights):
             weights = _read_weights(raws, roles.weights, roles, findings)
-    outcomes = seen.outcome[1] if seen.outcome else [np.zeros(len(raw)) for raw in raws]
+    outcomes = seen.outcome_columns or [{"outcome": np.zeros(len(raw))} for raw in raws]
     arms = seen.arms[1] if seen.arms else [np.zeros(len(raw)) for raw in raws]
     return seen, control, [KeyRows(*parts) for parts in zip(outcomes, arms, weights, strict=True)]
 
@@ -149,10 +149,10 @@ def inspect_tables(
     values = [table.values for table in tables]
     columns, aside = vet_values(raws, columns, values, roles, findings)
     seen = replace(seen, covariates=columns, values=values, aside=aside)
-    if not seen.outcome or not seen.kind or (roles.treatment and not seen.arms):
+    if not seen.outcome or (roles.treatment and not seen.arms):
         return seen
     treatment = seen.arms[0] if seen.arms else None
-    schema = Schema(roles, OUTCOMES[seen.kind](seen.outcome[0]), treatment, control, tuple(columns))
+    schema = Schema(roles, seen.outcome, treatment, control, tuple(columns))
     before = len(findings.errors)
     with findings.catching("nothing_to_learn"):
         _refuse_uninformative(schema, tables, raws, findings)
@@ -239,11 +239,8 @@ def wanted_keys(roles: Roles) -> frozenset[str] | None:
 def _type_keys(raws: Sequence[RawTable], roles: Roles, seen: Inspection) -> Inspection:
     findings = seen.findings
     with findings.catching("outcome", roles.outcome):
-        for raw in raws:
-            names.require(raw, roles.outcome)
-            refuse_flag(raw, roles.outcome, roles)
-        kind, (column, values) = type_outcome(raws, roles, findings)
-        seen = replace(seen, kind=kind, outcome=(column, values))
+        outcome, columns = read_outcome(raws, roles, findings)
+        seen = replace(seen, outcome=outcome, outcome_columns=columns)
     if roles.treatment is not None:
         with findings.catching("treatment", roles.treatment):
             for raw in raws:
@@ -293,7 +290,7 @@ def _refuse_uninformative(
     for place, (raw, is_fixed, value) in enumerate(zip(raws, fixed, shown, strict=True)):
         if is_fixed:  # a small trial of a rare event may see none, but only by a fair chance
             chance = np.mean(tables[-1 - place].outcome == first[place]) ** len(tables[place])
-            severity: Severity = "warning" if outcome.levels and chance > 1e-6 else "error"
+            severity: Severity = "warning" if chance > 1e-6 else "error"
             findings.add(severity, "constant_outcome", outcome.name, value=value, table=raw.title)
 
 
@@ -301,8 +298,8 @@ def _refuse_too_large(schema: Schema, aside: set[int]) -> None:
     """Even the model without curves and interactions may be past the limit."""
     used = (column for place, column in enumerate(schema.covariates) if place not in aside)
     columns = schema.arm_count + sum(max(len(column.levels) - 1, 1) for column in used)
-    predictors = len(schema.outcome.levels) - 1 if schema.kind == "categorical" else 1
-    if schema.roles.family != "table":
+    predictors = schema.outcome.family().predictors
+    if not schema.roles.tabulated:
         mend = "Name fewer covariates, or group the levels of factors or the outcome with `recode`."
         refuse_too_many_parameters(columns * predictors, mend)
 

@@ -1,5 +1,6 @@
 """How each column was read, in words."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -25,9 +26,11 @@ def readings(inspection: Inspection) -> list[Reading]:
     """One for each column that has a role, even if it could not be used."""
     faults = [found for found in inspection.findings if found.severity == "error"]
     refused = dict.fromkeys(name for found in faults for name in found.columns)
-    typed = []
-    if inspection.outcome:
-        typed.append(("outcome", str(inspection.kind), *inspection.outcome))
+    typed: list[tuple[str, str, Column, Sequence[Floats]]] = []
+    if outcome := inspection.outcome:
+        for role, column in {"outcome": outcome.column, **outcome.further}.items():
+            kind = outcome.kind if role == "outcome" else _type(column)
+            typed.append((role, kind, column, [each[role] for each in inspection.outcome_columns]))
     if inspection.arms:
         typed.append(("treatment", f"{len(inspection.arms[0].levels)} arms", *inspection.arms))
     for place, column in enumerate(inspection.covariates):

@@ -122,10 +122,14 @@ def _inspect(batches: Batches, trial: Any, roles: Roles, findings: Findings) -> 
         return Inspection(Findings([*findings, *early]))
     weighted = roles.weights in keys and keyed.column(str(roles.weights)).notna().any()
     weights = Column(str(roles.weights)) if weighted else None
-    typed = (seen.outcome[0], seen.arms[0] if seen.arms else None, weights)
-    coder = replace(coder, keys=tuple(key and as_written(keyed, key) for key in typed))
+    further = {role: as_written(keyed, column) for role, column in seen.outcome.further.items()}
+    outcome = replace(seen.outcome, column=as_written(keyed, seen.outcome.column), further=further)
+    typed = (seen.arms[0] if seen.arms else None, weights)
+    coder = replace(
+        coder, outcome=outcome, keys=tuple(key and as_written(keyed, key) for key in typed)
+    )
 
-    forced = covariates if roles.family == "table" else [*roles.factors, *coder.header.rules]
+    forced = covariates if roles.tabulated else [*roles.factors, *coder.header.rules]
     places = coder.header.places
     tallied = frozenset(places[name] for name in (*keys, *forced) if name in places)
     share = sample_size(len(places)) / batches.rows
@@ -205,7 +209,7 @@ def _survey(
     first = int(frame.index[0])
     drawn = np.random.default_rng(first).random(len(raw)) < share
     drawn[:_HEAD] = True
-    if coder.keys[0] and coder.keys[0].is_factor:
+    if coder.outcome and coder.outcome.levels:
         outcome = rows.outcome[rows.usable]
         for level in np.unique(outcome):
             drawn[np.flatnonzero(outcome == level)[:_EACH_OUTCOME]] = True

@@ -45,5 +45,9 @@ def odds_ratio(output: int) -> Measure:
     return Measure("odds_ratio", partial(_contrast, logit, output), True, risk_of=output)
 
 
+def ratio_of_means(name: str) -> Measure:
+    return Measure(name, partial(_contrast, np.log, 0), True)
+
+
 def mean_difference(scores: Floats) -> Measure:
     return Measure("mean_difference", lambda means: (means[..., 1, :] - means[..., 0, :]) @ scores)

@@ -13,6 +13,7 @@ import numpy as np
 from trialfuse.arrays import Floats, Mask, sigmoid, softmax
 from trialfuse.column import Column, Label
 from trialfuse.outcomes.family import Family
+from trialfuse.outcomes.kinds import Kind
 from trialfuse.outcomes.measures import Measure, mean_difference, risk_difference
 
 _ONE = np.ones(1)
@@ -32,7 +33,7 @@ class Fault(NamedTuple):
 class Outcome(ABC):
     """The defaults are those of one number for each person."""
 
-    kind: ClassVar[str]  # the value of the `family` option that asks for it
+    kind: ClassVar[Kind]  # the value of the `family` option that asks for it
     likelihood: ClassVar[type[Family]]
     range: ClassVar[tuple[float, float]] = (-np.inf, np.inf)  # of each output
     roles: ClassVar[tuple[str, ...]] = ()  # options that name further columns; the first implies it

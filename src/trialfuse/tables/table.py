@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -25,7 +25,6 @@ from trialfuse.tables.roles import Roles
 
 GIGABYTE = 10**9
 Sum = TypeVar("Sum")
-OutcomeKind = Literal["binary", "ordinal", "categorical", "continuous"]
 
 
 @dataclass(frozen=True)
@@ -100,7 +99,7 @@ class Table:
         return margins(self.values, self.arm, self.weights, sizes, schema.arm_count)
 
     def outcome_moments(self) -> Moments:
-        return moments(self.outcome[None], self.weights)
+        return moments(np.atleast_2d(self.outcome_columns), self.weights)
 
     def as_sample(self, people: float) -> "Table":
         """Rows that were drawn from `people` by their weights, as one person each."""

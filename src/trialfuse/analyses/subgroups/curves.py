@@ -34,7 +34,7 @@ class Curve:
 
 def followed_level(record: FitRecord) -> Label | None:
     """An unordered outcome has no mean, so summaries follow the level that treatment moves most."""
-    if record.description.schema.kind != "categorical":
+    if record.description.schema.outcome.is_ordered:
         return None
     anchored = record.effects[record.effects["estimator"] == "anchored"]
     return anchored["level"][anchored["estimate"].abs().fillna(0.0).idxmax()]

@@ -93,6 +93,6 @@ def hold_out(analysis: Analysis, folds: int) -> HeldOut:
                 parts.setdefault(name, []).append(np.stack(by_arm))
         progress.advance("Cross-validating", fold + 1, len(held))
     people, (places, rows) = reduce(Table.stack, held), np.nonzero(dealt)
-    observed = outcome_family(analysis.dataset).observed(people.outcome)
+    observed = outcome_family(analysis.dataset).observed(people.outcome_columns)
     predicted = {name: np.concatenate(found, axis=2) for name, found in parts.items()}
     return HeldOut(people, rows, places, observed, predicted)

@@ -184,17 +184,17 @@ def score_held_out(
     assert schema.treatment is not None
     people, labels = held.people, schema.treatment.levels
     pairs = scores @ held.observed, scores @ held.under_own_arm("fused"), people.weights
-    shares = schema.kind in ("binary", "categorical")
+    shares = schema.outcome.in_percent
     by_arm = _calibration(*pairs, people.arm, shares)
     by_arm.insert(0, "arm", pd.Series([labels[a] for a in np.unique(people.arm)], dtype=object))
     policies = None
-    if better and schema.kind != "categorical":
+    if better and schema.outcome.is_ordered:
         policies = _policies(held, scores, labels, 1.0 if better == "higher" else -1.0)
     return ValidationRecord(
         folds=int(held.folds.max()) + 1,
         people=float(people.weights.sum()),
-        loss="squared error" if schema.kind == "continuous" else "log loss",
-        losses=_losses(held, schema.kind == "continuous"),
+        loss=schema.outcome.loss_name,
+        losses=_losses(held, not schema.outcome.levels),
         calibration=_calibration(*pairs, _groups(*pairs[1:]), shares),
         calibration_by_arm=by_arm,
         slope=_slope(*pairs, held.folds * len(labels) + people.arm),
