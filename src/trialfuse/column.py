@@ -18,6 +18,7 @@ class Column:
     decimal: str = ""  # the decimal mark, if numbers were written as text with a comma
     grouped: bool = False  # the other mark separated thousands
     date_format: str = ""  # set for a date, in years, or for a time of day, in hours
+    label: str = ""  # what an SPSS, Stata or SAS file calls the variable
 
     @property
     def is_factor(self) -> bool:

@@ -9,7 +9,7 @@ from trialfuse.arrays import Floats
 from trialfuse.column import Column
 from trialfuse.columns import dates
 from trialfuse.columns.cells import Cells, read_cells
-from trialfuse.columns.encoder import Encoder, agreed, as_written
+from trialfuse.columns.encoder import Encoder, agreed, as_written, labelled
 from trialfuse.columns.factors import (
     build_factor,
     case_matters,
@@ -74,7 +74,7 @@ def type_covariates(
     for place, column in enumerate(columns):
         written = [encoder.columns[place] for encoder in encoders]
         column = agreed(written) if any(each is not column for each in written) else column
-        columns[place] = column
+        columns[place] = labelled(column, tables)
     _question_flags(tables, columns, values, roles, findings)
     if not faults:
         return columns, values

@@ -51,6 +51,12 @@ def agreed(written: Sequence[Column]) -> Column:
     )
 
 
+def labelled(column: Column, tables: Sequence[RawTable]) -> Column:
+    """With the first label that a file gives the variable."""
+    label = next(filter(None, (table.variable_label(column.name) for table in tables)), "")
+    return replace(column, label=label) if label else column
+
+
 def encode_column(table: RawTable, column: Column) -> Floats:
     """Each row's number or level's place; NaN in a gap."""
     name = column.name

@@ -72,7 +72,9 @@ class Analysis:
         fusion, outputs = self.fusion, max(len(self.dataset.schema.outcome.levels), 1)
         if self.recalibration:
             return Predictor(self.recalibration, None, outputs)
-        return Predictor(fusion.fused, fusion.anchored if fusion.guarded else None, outputs)
+        return Predictor(
+            fusion.fused, fusion.anchored if fusion.guarded else None, outputs, by_moments=True
+        )
 
     @cached_property
     def _arm_noise(self) -> Floats:

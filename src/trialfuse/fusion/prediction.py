@@ -2,22 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from trialfuse import progress
-from trialfuse.arrays import Floats
-from trialfuse.fusion.predictive import Predictive
+from trialfuse.arrays import Floats, Ints
+from trialfuse.fusion.predictive import Draws, Predictive
+from trialfuse.fusion.single_index import SingleIndex
 from trialfuse.tables.table import Table
 
-_PEOPLE_AT_ONCE = 128
+# People at once, so that the work stays in the processor's cache.
+_BY_MOMENTS, _BY_DRAWS = 2048, 128
 _DRAWS = 500
-
-
-def _in_parts(table: Table) -> Iterator[Table]:
-    for first in range(0, len(table), _PEOPLE_AT_ONCE):
-        yield table.take(slice(first, first + _PEOPLE_AT_ONCE))
-        progress.advance("Predicting", first + _PEOPLE_AT_ONCE, len(table))
 
 
 @dataclass(frozen=True)
@@ -28,24 +25,70 @@ class Predictor:
     fused: Predictive
     guard: Predictive | None
     outputs: int
+    by_moments: bool = False  # wherever a `SingleIndex` serves; otherwise always by draws
+
+    @cached_property
+    def _posteriors(self) -> list[Predictive]:
+        return [each for each in (self.fused, self.guard) if each is not None]
+
+    @cached_property
+    def _thinned(self) -> list[Predictive]:
+        return [posterior.thinned(_DRAWS) for posterior in self._posteriors]
+
+    @cached_property
+    def _indices(self) -> list[SingleIndex]:
+        """One for each posterior, or none."""
+        single = [p for p in self._posteriors if isinstance(p, Draws) and p.family.predictors == 1]
+        serves = self.by_moments and len(single) == len(self._posteriors)
+        return list(map(SingleIndex, single)) if serves else []
+
+    def _parts(self, table: Table) -> Iterator[tuple[Ints, Table, bool]]:
+        """Some rows' places, those rows, and whether moments serve them. Averaging over a gap
+        takes draws. The choice is each row's own, so that no result depends on its batch."""
+        complete = np.full(len(table), bool(self._indices))
+        for place in {at for index in self._indices for at in index.posterior.covariates.tolist()}:
+            complete &= ~np.isnan(table.values[place])
+        done = 0
+        for by_moments, size in ((True, _BY_MOMENTS), (False, _BY_DRAWS)):
+            places = np.flatnonzero(complete == by_moments)
+            for first in range(0, len(places), size):
+                part = table.take(rows := places[first : first + size])
+                if by_moments:
+                    np.copyto(part.values, 0.0, where=np.isnan(part.values))  # never read
+                yield rows, part, by_moments
+                progress.advance("Predicting", done := done + len(rows), len(table))
 
     def means(self, table: Table, arm: int) -> Floats:
         """(rows, outputs)."""
-        fused = self.fused.thinned(_DRAWS)
-        parts = [fused.responses(part, [arm])[0].mean(axis=0).T for part in _in_parts(table)]
-        return np.vstack([np.empty((0, self.outputs)), *parts])
+        found = np.empty((self.outputs, len(table)))
+        for rows, part, by_moments in self._parts(table):
+            if by_moments:
+                found[:, rows] = self._indices[0].means(part.values, arm)
+            else:
+                found[:, rows] = self._thinned[0].responses(part, [arm])[0].mean(axis=0)
+        return found.T
 
     def summaries(self, table: Table, arms: Sequence[int], weights: Floats) -> Floats:
         """(rows, 4): the estimate, 95% limits and the chance of being positive, of a weighted sum
         of the outputs under one arm, or of its change from a second arm to the first."""
-        parts = [np.empty((0, 4))]
-        posteriors = [p.thinned(_DRAWS) for p in (self.fused, self.guard) if p is not None]
-        for part in _in_parts(table):
-            found = [self._summary(posterior, part, arms, weights) for posterior in posteriors]
-            estimate, lower, upper, positive = np.stack(found, axis=1)
-            limits = lower.min(axis=0), upper.max(axis=0)
-            parts.append(np.column_stack([estimate[0], *limits, positive.mean(axis=0)]))
-        return np.vstack(parts)
+        found, steps = np.empty((4, len(table))), np.diff(weights)
+        monotone = (steps >= 0).all() or (steps <= 0).all()
+        for rows, part, by_moments in self._parts(table):
+            if by_moments and monotone:
+                each = [index.summary(part.values, arms, weights) for index in self._indices]
+            else:
+                each = [self._summary(p, part, arms, weights) for p in self._thinned]
+                if by_moments:  # a middle level, whose estimate must still be that of `means`
+                    means = [weights @ self._indices[0].means(part.values, arm) for arm in arms]
+                    each[0][0] = means[0] - sum(means[1:])
+            estimate, lower, upper, positive = np.stack(each, axis=1)
+            found[:, rows] = (
+                estimate[0],
+                lower.min(axis=0),
+                upper.max(axis=0),
+                positive.mean(axis=0),
+            )
+        return found.T
 
     @staticmethod
     def _summary(

@@ -72,7 +72,7 @@ class Draws:
     def _narrowed(self) -> tuple[Basis, Ints]:
         return self.basis.narrowed(self.columns)
 
-    def _predictors(self, points: Floats, values: Floats, arms: Sequence[int]) -> Floats:
+    def predictors_at(self, points: Floats, values: Floats, arms: Sequence[int]) -> Floats:
         """(arms, points, predictors, rows)."""
         basis, columns = self._narrowed
         matrix = basis.matrix(np.tile(values, len(arms)), np.repeat(arms, values.shape[1]))
@@ -92,10 +92,21 @@ class Draws:
         shocks = Noise(factor).normal(keys, (len(slopes) // 2, len(errors))).transpose(1, 2, 0)
         return slopes.mT @ (np.stack([shocks, -shocks], 1).reshape(-1, *errors.shape) * errors)
 
+    def _wide_factors(self) -> list[int]:
+        return sorted(self.basis.level_errors.keys() & self.basis.owners[self.columns].tolist())
+
+    def level_deviations(self, values: Floats) -> Floats:
+        """(wide factors, rows): the deviation of each level's error, in the first predictor."""
+        found = np.empty((len(factors := self._wide_factors()), values.shape[1]))
+        for deviations, factor in zip(found, factors, strict=True):
+            levels, places = np.unique(values[factor].astype(np.intp), return_inverse=True)
+            deviations[:] = self._level_error(factor, levels)[:, 0].std(axis=0)[places]
+        return found
+
     def linear(self, values: Floats, arms: Sequence[int]) -> Floats:
         """(arms, draws, predictors, rows): the linear predictors of complete rows."""
-        eta = self._predictors(self.points, values, arms)
-        for factor in self.basis.level_errors.keys() & self.basis.owners[self.columns].tolist():
+        eta = self.predictors_at(self.points, values, arms)
+        for factor in self._wide_factors():
             eta += self._level_error(factor, values[factor].astype(np.intp))
         return eta
 
@@ -113,7 +124,7 @@ class Draws:
         """(arms, predictors, rows): the posterior mean of the linear predictors."""
         mean, arms = self.points.mean(axis=0, keepdims=True), range(self.basis.base_width)
         return over_gaps(
-            table, self.covariates, self.gaps, lambda at: self._predictors(mean, at, arms)[:, 0]
+            table, self.covariates, self.gaps, lambda at: self.predictors_at(mean, at, arms)[:, 0]
         )
 
     def held_out(self, table: Table) -> Iterator[tuple["Draws", Ints | slice]]:

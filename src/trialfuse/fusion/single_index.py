@@ -1,0 +1,115 @@
+"""Predictions from the posterior's mean and covariance, without a pass over its draws.
+
+Where a response rises or falls with one linear predictor, a person's uncertainty is that of one
+index for each arm, u = x'b + s'(c - E c). Here c are the family's own parameters, such as an
+ordinal outcome's cuts, and s = (dg/dc) / (dg/du) turns them into the shift of the predictor that
+moves the response g as much. The indices are taken as normal.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from trialfuse.arrays import Floats
+from trialfuse.fusion.predictive import Draws
+
+_RADIUS = 1.959964  # the normal 97.5% point
+# Gauss-Hermite: with 9 nodes a mean chance is within 0.0005 up to a deviation of 2 logits.
+_NODES, _MASSES = np.polynomial.hermite_e.hermegauss(9)
+# With 24 directions, the farthest of them is within 0.9% of the way to the ellipse's extreme.
+_ANGLES = np.linspace(0.0, 2 * np.pi, 24, endpoint=False)[:, None]
+_STEP = 1e-3  # of the differences that give s
+
+
+@dataclass(frozen=True)
+class SingleIndex:
+    """Its methods take covariate values without gaps."""
+
+    posterior: Draws
+
+    @cached_property
+    def _moments(self) -> Floats:
+        """The mean, then the rows of an R with R'R the covariance."""
+        points = self.posterior.points
+        mean = points.mean(axis=0)
+        return np.vstack([mean, np.linalg.qr((points - mean) / np.sqrt(len(points)), mode="r")])
+
+    def _normal(self, values: Floats, arms: Sequence[int]) -> tuple[Floats, Floats]:
+        """The linear predictors' means (arms, rows), and their loadings (arms, shocks, rows) on
+        independent standard normal shocks."""
+        found = self.posterior.predictors_at(self._moments, values, arms)[:, :, 0]
+        centres, loadings = found[:, 0], found[:, 1:]
+        if len(shared := self.posterior.level_deviations(values)):
+            shared = np.broadcast_to(shared, (len(arms), *shared.shape))
+            loadings = np.concatenate([loadings, shared], axis=1)
+        return centres, loadings
+
+    def _response(self, indices: Floats, moves: Floats | float = 0.0) -> Floats:
+        """(points, outputs, rows), with the own parameters at their mean plus `moves`."""
+        family = self.posterior.family
+        own = np.tile(self._moments[0, : family.own_count], (len(indices), 1))
+        return family.response(indices[:, None], own + moves)
+
+    def _weighed(self, indices: Floats, weights: Floats, moves: Floats | float = 0.0) -> Floats:
+        response, used = self._response(indices, moves), np.flatnonzero(weights)
+        return sum((weights[at] * response[:, at] for at in used), np.zeros(indices.shape))
+
+    def _mean(self, centre: Floats, loadings: Floats) -> Floats:
+        nodes = centre + _NODES[:, None] * _length(loadings)
+        return np.einsum("n,nor->or", _MASSES / _MASSES.sum(), self._response(nodes))
+
+    def means(self, values: Floats, arm: int) -> Floats:
+        """(outputs, rows)."""
+        centres, loadings = self._normal(values, [arm])
+        return self._mean(centres[0], loadings[0])
+
+    def _own_loadings(self, centre: Floats, weights: Floats) -> Floats:
+        """(shocks, rows): those of s'(c - E c)."""
+        count = self.posterior.family.own_count
+        steps = _STEP * np.eye(count + 2, k=-1)  # no move, then the index's, then each of c's
+        moved = self._weighed(centre + steps[:, :1], weights, steps[:, 1:-1])
+        slopes = moved[1:] - moved[0]
+        # Where the response is flat to rounding, no shift of the index can be told.
+        steep = np.abs(slopes[0]) > 1e-10 * np.abs(moved[0])
+        return self._moments[1:, :count] @ (slopes[1:] / np.where(steep, slopes[0], np.inf))
+
+    def summary(self, values: Floats, arms: Sequence[int], weights: Floats) -> Floats:
+        """(4, rows), as `Predictor.summaries`. The weighted outputs must be monotone in u.
+
+        The limits are the extremes of g(u1), or of g(u1) - g(u0), over the indices within 1.96
+        deviations of their mean. They are exact quantiles for one arm and for a linear g, and they
+        exclude zero just when the interval of u1 - u0 does.
+        """
+        from scipy.special import ndtr
+
+        centres, loadings = self._normal(values, arms)
+        means = [weights @ self._mean(*each) for each in zip(centres, loadings, strict=True)]
+        if self.posterior.family.own_count:
+            for centre, own in zip(centres, loadings, strict=True):
+                own[: len(self._moments) - 1] += self._own_loadings(centre, weights)
+        if len(arms) == 1:
+            reach = _RADIUS * _length(loadings[0]) * np.array([[1.0], [-1.0]])
+            estimate, ends = means[0], self._weighed(centres + reach, weights)
+        else:
+            estimate, change = means[0] - means[1], loadings[0] - loadings[1]
+            deviation = np.maximum(_length(change), np.finfo(float).tiny)
+            along = np.einsum("sr,sr->r", change, loadings[1]) / deviation
+            across = np.sqrt(np.maximum(_length(loadings[1]) ** 2 - along**2, 0.0))
+            first, second = _RADIUS * np.cos(_ANGLES), _RADIUS * np.sin(_ANGLES)
+            shift = first * along + second * across
+            ends = self._weighed(centres[0] + shift + first * deviation, weights)
+            ends -= self._weighed(centres[1] + shift, weights)
+        lower, upper = ends.min(axis=0), ends.max(axis=0)
+        if len(arms) == 1:  # exact for a linear g, the only one that can cross zero
+            positive = ndtr(_RADIUS * (upper + lower) / np.maximum(upper - lower, 1e-100))
+        else:
+            low, high = self._weighed(np.array([[-1.0], [1.0]]), weights)[:, 0]
+            positive = ndtr(np.sign(high - low) * (centres[0] - centres[1]) / deviation)
+        limits = np.minimum(lower, estimate), np.maximum(upper, estimate)
+        return np.stack([estimate, *limits, positive])
+
+
+def _length(loadings: Floats) -> Floats:
+    return np.sqrt(np.einsum("sr,sr->r", loadings, loadings))
