@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from trialfuse.arrays import Floats
 
 FEWEST_PEOPLE = 5  # the usual threshold for small cells in health statistics
+SMALL_CELLS = "small_cells"  # the code of findings that predictions need something rarer
 _TRIMMED = FEWEST_PEOPLE // 2  # people at each end, so that no mean is mostly one outlier
 _WITHHELD = "(rare level "
 

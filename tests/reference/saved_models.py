@@ -5,7 +5,6 @@ that has been released are never written again.
 """
 
 import json
-import warnings
 from functools import cache
 from pathlib import Path
 
@@ -61,8 +60,7 @@ def predictions(fit, rows):
 
 
 def quietly_saved(fit, path, **options):
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        return fit.save(path, **options)
+    return fit.save(path, small_cells=True, **options)
 
 
 def _write_json(entries, path):

@@ -36,6 +36,7 @@ from trialfuse.results.fit import (
     adjustment_frame,
     describe_fit,
 )
+from trialfuse.results.rare_levels import without_rare_levels
 from trialfuse.tables.table import Dataset, Table
 
 if TYPE_CHECKING:
@@ -158,16 +159,20 @@ class Fit(Result, FitViews):
 
         return compare(self.record, self.summaries.analysis, graph, self._boundary_test())
 
-    def save(self, path: str | os.PathLike[str], *, validate: bool = True) -> Path:
+    def save(
+        self, path: str | os.PathLike[str], *, validate: bool = True, small_cells: bool = False
+    ) -> Path:
         """Write the model and its summaries, without the rows, to one file for `load`.
 
         `validate=False` leaves out the cross-validation, unless it is already done.
+        `small_cells=True` allows a model whose predictions need a count, level or recoded value
+        of fewer than five people. Without it such a model is refused.
         """
         from trialfuse.saving.fits import write_fit
 
         # A loaded model holds all that its file did, so it may take that file's place.
         with protecting(self.inputs if self.summaries.analysis else ()):
-            return write_fit(self.summaries, self.boundary.description, path, validate)
+            return write_fit(self.summaries, self.boundary.description, path, validate, small_cells)
 
     def _needed(self) -> list[int]:
         """The places of the covariates that new rows must have."""
@@ -271,6 +276,7 @@ class Fit(Result, FitViews):
 def fit_dataset(dataset: Dataset, options: Options, inputs: tuple[Path, ...] = ()) -> Fit:
     analysis, found = analyse(dataset, options)
     record = describe_fit(analysis, Description.of(dataset), found.record)
+    record = without_rare_levels(record, dataset)
     boundary = Boundary(record.boundary, record.description, found.searched, inputs=inputs)
     return Fit(record, boundary, Summaries(record, analysis), inputs=inputs)
 

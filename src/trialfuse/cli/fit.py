@@ -27,6 +27,7 @@ def fit(
     graph: str | None = None,
     report: Annotated[Path | None, Writes(*REPORT_ENDINGS)] = None,
     save: Annotated[Path | None, Writes()] = None,
+    small_cells: bool = False,
     validate: bool = True,
     json: Json = False,
 ) -> None:
@@ -50,6 +51,8 @@ def fit(
         Also write a report to this HTML file.
     save
         Also save the model to this .tfz file, for `predict`.
+    small_cells
+        Allow a saved model that needs counts or levels of fewer than five people.
     validate
         Cross-validate on the trial for the report and the saved model.
     """
@@ -77,7 +80,7 @@ def fit(
     if report is not None:
         found.report(report, validate=validate)
     if save is not None:
-        found.save(save, validate=validate)
+        found.save(save, validate=validate, small_cells=small_cells)
 
 
 def _with_extras(found: Any, extras: dict[str, Any], json: bool) -> str:

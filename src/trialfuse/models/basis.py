@@ -14,6 +14,7 @@ from math import prod
 import numpy as np
 
 from trialfuse.arrays import Floats, Ints, Mask, contrasts
+from trialfuse.disclosure import FEWEST_PEOPLE
 from trialfuse.models import splines
 from trialfuse.models.forests import FOLDS
 from trialfuse.models.products import Part, Product
@@ -277,11 +278,17 @@ class Basis:
 
 def _numeric_scaling(dataset: Dataset) -> tuple[Floats, Floats]:
     def scaling(found: Margins) -> tuple[Floats, Floats]:
-        spreads = found.covariates.spreads
+        centres, spreads = found.covariates.centres.copy(), found.covariates.spreads
         # Half the range scales a two-valued column as a factor is scaled, however it is spelled.
         for covariate, values in found.pairs.items():
             spreads[covariate] = np.ptp(values) / 2 if len(values) else 0.0
-        return found.covariates.centres, spreads
+            if half := spreads[covariate]:
+                rarer = (1 - abs(centres[covariate] - values.mean()) / half) / 2
+                # The mean and the range would spell out a value that few people have.
+                if round(rarer * found.covariates.totals[covariate], 6) < FEWEST_PEOPLE:
+                    spreads[covariate] = step = 2.0 ** np.round(np.log2(half))
+                    centres[covariate] = step * np.round(centres[covariate] / step)
+        return centres, spreads
 
     centres, spreads = scaling(dataset.margins)
     flat = ~(spreads > 1e-12 * np.abs(centres))

@@ -113,6 +113,9 @@ def _setting(value: object) -> str:
 
 def settings(record: FitRecord) -> list[tuple[str, str]]:
     """The options that shape every analysis, and any other that was given."""
-    given = ((f.name, getattr(record.options, f.name)) for f in dataclasses.fields(record.options))
-    stated = [(name, _setting(value)) for name, value in given if value is not None]
+    options = record.options
+    given = {f.name: getattr(options, f.name) for f in dataclasses.fields(options)}
+    # These quote cells, which may be someone's own, and a path.
+    given |= {"recode": list(options.recode), "missing": list(options.missing), "catalog": None}
+    stated = [(name, _setting(value)) for name, value in given.items() if value is not None]
     return [("version", record.version), *((name, text) for name, text in stated if text)]

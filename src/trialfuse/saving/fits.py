@@ -5,22 +5,26 @@ from dataclasses import replace
 from pathlib import Path
 
 from trialfuse.analyses.summaries import Summaries, Unavailable
-from trialfuse.columns.names import plain_roles
-from trialfuse.errors import InputError, warn
-from trialfuse.options import Options
+from trialfuse.errors import InputError
 from trialfuse.results.description import Description
 from trialfuse.saving.archive import check_model_path, read_model, write_model
-from trialfuse.saving.privacy import disclosure, without_cells
+from trialfuse.saving.privacy import anonymous, refuse_small_cells
 from trialfuse.saving.schema import SUMMARIES
 
 _NOT_VALIDATED = "The model was saved without cross-validation. Fit it again to get one."
 
 
 def write_fit(
-    summaries: Summaries, searched: Description, path: str | os.PathLike[str], validate: bool
+    summaries: Summaries,
+    searched: Description,
+    path: str | os.PathLike[str],
+    validate: bool,
+    small_cells: bool,
 ) -> Path:
-    """`searched` is the boundary's description. Warns of what the file discloses."""
+    """`searched` is the boundary's description."""
     check_model_path(path)
+    if small_cells is not True:
+        refuse_small_cells(summaries.record)
     if summaries.record.options.learner is not None:
         raise InputError(
             "A model with a `learner` cannot be saved, since a saved model holds no code. Fit it"
@@ -35,12 +39,7 @@ def write_fit(
     }
     if isinstance(summaries.validation, Unavailable):
         found["validation"] = summaries.validation.reason
-    options = plain_roles(summaries.record.options)
-    assert isinstance(options, Options)
-    record = without_cells(replace(summaries.record, options=options))
-    write_model(record, {name: found[name] for name in SUMMARIES}, path)
-    if caution := disclosure(record):
-        warn(caution, stacklevel=3)
+    write_model(anonymous(summaries.record), {name: found[name] for name in SUMMARIES}, path)
     return Path(path).expanduser()
 
 

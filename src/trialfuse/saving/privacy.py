@@ -1,19 +1,57 @@
-"""What is taken out of a fit before it is saved, and what is said of the rest."""
+"""What is taken out of a fit before it is saved, and what the user has to allow."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
+from trialfuse.columns.names import plain_roles
+from trialfuse.disclosure import FEWEST_PEOPLE, SMALL_CELLS
+from trialfuse.errors import InputError
+from trialfuse.fusion.table_draws import TableDraws
+from trialfuse.options import Options
 from trialfuse.results.fit import FitRecord
+from trialfuse.tables.spelling import name_key
 
 
-def without_cells(record: FitRecord) -> FitRecord:
-    return replace(record, description=record.description.anonymous())
+def _for_new_rows(record: FitRecord) -> Options:
+    """The options without what only read the fit's own files: a path, and other columns' values."""
+    options = plain_roles(record.options)
+    assert isinstance(options, Options)
+    covariates = {name_key(column.name) for column in record.description.schema.covariates}
+
+    def is_read(name: str) -> bool:
+        spellings = name, name.partition(".")[2]  # as in trial.NAME
+        return any(name_key(options.rename.get(n, n)) in covariates for n in spellings)
+
+    def of_covariates(rules: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: rule if is_read(name) else type(rule)() for name, rule in rules.items()}
+
+    recode, missing = of_covariates(options.recode), of_covariates(options.missing)
+    return replace(options, recode=recode, missing=missing, catalog=None)
 
 
-def disclosure(record: FitRecord) -> str | None:
-    """A warning, if the file tells as much as rows or a column would."""
-    if record.description.family == "table":
-        return (
-            "A table model holds the count of people for each combination of its covariates, arm"
-            " and outcome. Its small cells are as good as rows: guard the file as you do the data."
+def anonymous(record: FitRecord) -> FitRecord:
+    description, options = record.description.anonymous(), _for_new_rows(record)
+    schema = description.schema
+    roles = replace(schema.roles, recode=options.recode, missing=options.missing, catalog=None)
+    arms = schema.treatment and replace(schema.treatment, ignored=())
+    description = replace(description, schema=replace(schema, roles=roles, treatment=arms))
+    return replace(record, description=description, options=options)
+
+
+def refuse_small_cells(record: FitRecord) -> None:
+    reasons = [found.message for found in record.description.findings if found.code == SMALL_CELLS]
+    counts = (
+        table.cells.counts
+        for posterior in (record.predictor.fused, record.predictor.guard)
+        if isinstance(posterior, TableDraws)
+        for table in posterior.tables
+    )
+    if any(((people > 0) & (people < FEWEST_PEOPLE)).any() for people in counts):
+        reasons.append(f"Its tables count cells of fewer than {FEWEST_PEOPLE} people.")
+    if reasons:
+        raise InputError(
+            f"The model was not saved, since it could point to a person. {' '.join(reasons)} "
+            "Group such values in the data, or pass small_cells=True and guard the file as you do "
+            "the data."
         )
-    return None

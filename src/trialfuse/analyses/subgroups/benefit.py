@@ -14,6 +14,7 @@ from trialfuse.analyses.subgroups.curves import (
 from trialfuse.analyses.subgroups.groups import groups_by_value, thirds
 from trialfuse.arrays import Floats, Mask, systematic_sample
 from trialfuse.column import Label
+from trialfuse.disclosure import shared_quantiles
 from trialfuse.fusion.analysis import Analysis
 from trialfuse.fusion.effects import mean_responses
 from trialfuse.results.fit import FitRecord
@@ -59,8 +60,8 @@ def describe_benefit(record: FitRecord, analysis: Analysis) -> tuple[Benefit, ..
         effect, lower, upper, _ = record.predictor.summaries(
             trial, [arm, schema.control], weights
         ).T
-        low, first, median, last, high = np.quantile(
-            effect, [0.01, 0.1, 0.5, 0.9, 0.99], weights=shares, method="inverted_cdf"
+        low, first, median, last, high = shared_quantiles(
+            effect, [0.01, 0.1, 0.5, 0.9, 0.99], trial.weights
         ).tolist()
         # An effect that is the same for everyone still needs a bin of some width.
         room = max(0.2 * abs(median) - (high - low), 1e-12) / 2

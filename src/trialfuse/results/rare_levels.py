@@ -1,0 +1,80 @@
+"""Levels that fewer than FEWEST_PEOPLE have. The fit uses them, and its record does not name them.
+
+Predictions read rows by the record, so a fit and its saved model treat such a level alike.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from trialfuse.arrays import Floats, Mask
+from trialfuse.column import Column
+from trialfuse.disclosure import FEWEST_PEOPLE, SMALL_CELLS, withheld_level
+from trialfuse.fusion.table_draws import TableDraws
+from trialfuse.results.fit import FitRecord
+from trialfuse.tables.findings import Findings, catalogue
+from trialfuse.tables.table import Dataset
+
+catalogue(
+    {
+        "rare_levels": (
+            "Of the levels of {column!r}, {count:,} had fewer than {fewest} people. The fit used "
+            "them, but keeps no name of them, so predictions for them average over the others."
+        ),
+        f"{SMALL_CELLS}.levels": (
+            "Predictions need levels of {column!r} that fewer than {fewest} people have."
+        ),
+    }
+)
+
+
+def _unnamed(column: Column, rare: Mask) -> Column:
+    levels = (withheld_level(i) if rare[i] else level for i, level in enumerate(column.levels))
+    codes = tuple((code, place) for code, place in column.codes if not rare[place])
+    return replace(column, levels=tuple(levels), codes=codes)
+
+
+def _needs_rare_levels(record: FitRecord, place: int, people: Floats) -> bool:
+    """A table of counts has a cell for each level. A regression can average over the common
+    levels instead, unless the factor matters and those leave out most people."""
+    posteriors = record.predictor.fused, record.predictor.guard
+    if tables := [each for each in posteriors if isinstance(each, TableDraws)]:
+        return any(place in each.covariates for each in tables)
+    matters = record.description.schema.covariates[place].name in record.boundary.covariates
+    return matters and 2 * people[people < FEWEST_PEOPLE].sum() > people.sum()
+
+
+def _unordered_keys(dataset: Dataset) -> list[tuple[Column, Floats]]:
+    """The arms and an unordered outcome, with each level's people. A scale's steps are no one's."""
+    schema, tables = dataset.schema, (dataset.observational, dataset.trial)
+    keys = [(schema.treatment, "arm")] if schema.treatment else []
+    keys += [(schema.outcome.column, "outcome")] * (schema.outcome.scores is None)
+
+    def people(column: Column, role: str) -> Floats:
+        coded = [(getattr(each, role).astype(int), each.weights) for each in tables if each]
+        return np.sum([np.bincount(*pair, len(column.levels)) for pair in coded], axis=0)
+
+    return [(column, people(column, role)) for column, role in keys]
+
+
+def without_rare_levels(record: FitRecord, dataset: Dataset) -> FitRecord:
+    schema, findings = record.description.schema, Findings()
+    columns = list(schema.covariates)
+    factors = any(column.is_factor for column in columns)
+    counts = (dataset.margins + dataset.randomized.margins(schema)).levels if factors else {}
+    for place, people in counts.items():
+        name, rare = columns[place].name, people < FEWEST_PEOPLE
+        if rare.any() and _needs_rare_levels(record, place, people):
+            findings.note(f"{SMALL_CELLS}.levels", name, fewest=FEWEST_PEOPLE)
+        elif rare.any():
+            columns[place] = _unnamed(columns[place], rare)
+            findings.note("rare_levels", name, count=rare.sum(), fewest=FEWEST_PEOPLE)
+    for column, people in _unordered_keys(dataset):
+        if ((people > 0) & (people < FEWEST_PEOPLE)).any():
+            findings.note(f"{SMALL_CELLS}.levels", column.name, fewest=FEWEST_PEOPLE)
+    description = replace(
+        record.description,
+        schema=replace(schema, covariates=tuple(columns)),
+        findings=(*record.description.findings, *findings),
+    )
+    return replace(record, description=description)
