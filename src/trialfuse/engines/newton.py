@@ -38,6 +38,19 @@ def cholesky(matrices: Floats) -> Floats:
         return np.linalg.cholesky(positive_definite(matrices))
 
 
+def inverse_lower(factors: Floats) -> Floats:
+    """The inverses of lower triangular matrices. By halves, most of the work is matrix products,
+    which are several times faster than NumPy's general inverse."""
+    half = factors.shape[-1] // 2
+    if half < 10:
+        return np.linalg.inv(factors)
+    result = np.zeros(factors.shape)
+    upper = result[..., :half, :half] = inverse_lower(factors[..., :half, :half])
+    lower = result[..., half:, half:] = inverse_lower(factors[..., half:, half:])
+    result[..., half:, :half] = -lower @ (factors[..., half:, :half] @ upper)
+    return result
+
+
 def whitened(
     matrices: Floats, vectors: Floats, diagonals: Floats | None = None
 ) -> tuple[Floats, Floats]:

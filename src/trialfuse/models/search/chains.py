@@ -7,6 +7,7 @@ steps swap terms that stand in for each other. The chains run until they agree.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -22,8 +23,9 @@ _WARM_UP, _ROUND, _MOST_STEPS = 5, 6, 4000
 _NEIGHBOURS = 100
 _WORTH_SPARING, _MOST_LAYERED = 10, 1500  # columns; coordinates
 _MOST_REMEMBERED_TERMS = 40
-_FACTORINGS = 10  # what scoring a subset at its live scales and inverting it are worth
-_LONG_SECONDS, _MOST_SECONDS = 1.0, 8.0  # at the tolerance below; a rough search gets less
+_MOST_MET_OFTEN, _MOST_CONDITIONALS = 0.3, 2**23  # a share of the visits; values
+_FACTORINGS = 2  # what scoring a subset at its live scales and inverting it are worth
+_LONG_SECONDS, _MOST_SECONDS = 1.0, 6.0  # at the tolerance below; a rough search gets less
 _FULL_TOLERANCE = 0.007
 
 
@@ -37,6 +39,8 @@ class Sample:
     inclusion: Floats  # (terms,)
     log_total: float  # the evidence of the whole space
     error: float  # the largest standard error of an inclusion probability; zero if listed
+    # (subsets, terms): each term's chance given the others, where no subset is met often
+    conditionals: Floats | None = None
 
 
 @dataclass(frozen=True)
@@ -79,7 +83,7 @@ class _Scorer:
                 self.space.column_masks(states[these]).sum(axis=1).max() * model.family.predictors
             )
             each = _FACTORINGS * factoring_seconds(size) + product_seconds(
-                (size + 40) * size * model.size
+                size**2 * model.size / 2 + 40 * size * model.size
             )
             self.seconds += len(these) * each
             return self.screen.log_odds(states[these], scales[these])
@@ -170,13 +174,16 @@ class _Register:
     def __init__(self) -> None:
         self._numbers: dict[bytes, int] = {}
         self.log_posteriors: list[float] = []
+        self.conditionals: list[Floats] = []
 
-    def enter(self, states: Mask, log_posteriors: Floats) -> list[int]:
+    def enter(self, states: Mask, log_posteriors: Floats, conditionals: Floats) -> list[int]:
         numbers = []
-        for packed, value in zip(np.packbits(states, axis=1), log_posteriors, strict=True):
+        rows = zip(np.packbits(states, axis=1), log_posteriors, conditionals, strict=True)
+        for packed, value, conditional in rows:
             numbers.append(self._numbers.setdefault(packed.tobytes(), len(self._numbers)))
             if numbers[-1] == len(self.log_posteriors):
                 self.log_posteriors.append(value)
+                self.conditionals.append(conditional.astype(np.float16))
         return numbers
 
     def states(self, terms: int) -> Mask:
@@ -198,7 +205,7 @@ def _run(screen: Screen, peak: Peak, tolerance: float, rng: np.random.Generator)
     scorer, most_seconds = _Scorer(screen), _MOST_SECONDS * _FULL_TOLERANCE / tolerance
     chains = _evaluate(scorer, np.tile(peak.state, (_CHAINS, 1)), rng)
     near = _neighbours(screen, chains)
-    register.enter(near, screen.log_posterior(near))
+    register.enter(near, screen.log_posterior(near), 1.0 * near)
     swapping = np.vstack([peak.groups, peak.jumps]).any(axis=0)
     sums, visits = np.zeros(chains.odds.shape), []
     boldness, error, warm_up = 0.7, np.inf, _WARM_UP * (1 + len(peak.groups) + len(peak.jumps))
@@ -213,13 +220,13 @@ def _run(screen: Screen, peak: Peak, tolerance: float, rng: np.random.Generator)
             warm_up = min(warm_up, step - 1)
         if (kept := step - warm_up) <= 0:
             continue
-        visits.append(register.enter(chains.states, chains.log_posterior))
+        visits.append(register.enter(chains.states, chains.log_posterior, chains.conditional))
         sums += chains.conditional
         if kept % _ROUND == 0:
             error = max(float((sums / kept).std(axis=0, ddof=1).max() / np.sqrt(_CHAINS)), 1e-12)
             # A long run's error is itself well estimated, and needs less of a safety margin.
             long = kept >= 16 * _ROUND or scorer.seconds > _LONG_SECONDS
-            if error <= tolerance * (1.6 if long else 1.0) or scorer.seconds > most_seconds:
+            if error <= tolerance * (1.3 if long else 1.0) or scorer.seconds > most_seconds:
                 break
             progress.advance("Searching subsets", (tolerance / error) ** 2, 1)
             # Chains that started at the peak need longer to forget it when they mix slowly.
@@ -237,7 +244,9 @@ def _run(screen: Screen, peak: Peak, tolerance: float, rng: np.random.Generator)
     weights[exact] = weights[exact].sum() * softmax(log_posterior[exact])
     inclusion = np.where(swapping, weights @ states, inclusion)
     log_evidence = log_posterior - space.log_prior(states)
-    return Sample(states, log_evidence, weights, inclusion, log_total, error)
+    diffuse = weights[exact].sum() < _MOST_MET_OFTEN and states.size <= _MOST_CONDITIONALS
+    conditionals = np.array(register.conditionals, dtype=float) if diffuse else None
+    return Sample(states, log_evidence, weights, inclusion, log_total, error, conditionals)
 
 
 def sample_subsets(
@@ -248,6 +257,15 @@ def sample_subsets(
     if spared < _WORTH_SPARING or screen.model.size > _MOST_LAYERED or peak.certain.all():
         return _run(screen, peak, tolerance, rng)
     found = _run(screen.given(peak.certain), peak.given_certain(), tolerance, rng)
-    states, inclusion = np.tile(peak.certain, (len(found.states), 1)), np.ones(len(peak.state))
-    states[:, ~peak.certain], inclusion[~peak.certain] = found.states, found.inclusion
-    return replace(found, states=states, inclusion=inclusion)
+
+    def widened(values: Any) -> Any:
+        whole = np.ones((*values.shape[:-1], len(peak.state)), values.dtype)
+        whole[..., ~peak.certain] = values
+        return whole
+
+    return replace(
+        found,
+        states=widened(found.states),
+        inclusion=widened(found.inclusion),
+        conditionals=None if found.conditionals is None else widened(found.conditionals),
+    )

@@ -5,14 +5,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from trialfuse import progress
-from trialfuse.arrays import Floats, Ints, logsumexp, softmax
+from trialfuse.arrays import Floats, Ints, logsumexp, softmax, systematic_sample
 from trialfuse.models.cost import fit_seconds
 from trialfuse.models.regression import Regression
 from trialfuse.models.search.chains import Sample
 from trialfuse.models.search.screen import Screen
 
 _FIRST_REFITS, _ENOUGH_TO_REGRESS = 6, 40
-_SECONDS = 2.0
+_SECONDS = 0.6  # (see `cost`); the regression needs no more than a few hundred subsets
+_MOST_SLOPES = 250
+_LEVEL = 100.0  # the prior variance of the mean change, beside a noise of one
+_TERM_VARIANCES = np.array([0.0, 0.01, 0.1, 1.0])
 
 
 @dataclass(frozen=True)
@@ -23,39 +26,85 @@ class Refits:
     shift: float  # how far the corrections moved the posterior, in total variation
 
 
-def _usual_changes(sample: Sample, known: Ints, changes: Floats) -> tuple[float, Floats]:
-    """What better evidences change, judging by the `known` subsets: a constant, and by term."""
-    weights = np.maximum(sample.weights[known], 1e-300)
-    by_term = np.zeros(sample.states.shape[1])
-    if sample.error == 0 or len(known) < _ENOUGH_TO_REGRESS:
-        trust = softmax(np.log(weights) + np.minimum(changes - changes[0], 0.0))
-        return float(trust @ changes), by_term
-    states, seen = sample.states[known], sample.states[known].any(axis=0)
-    features = np.column_stack([states[:, seen], states.sum(axis=1)]) * 1.0
-    features -= features.mean(axis=0)
+def _features(screen: Screen, sample: Sample) -> Floats:
+    """(subsets, features): the smooth summaries on which most of a screen's error depends."""
+    typical = sample.states[systematic_sample(sample.weights, 8)]
+    mains = sample.states[:, : screen.space.main_count].sum(axis=1)
+    plain = np.array([mains, sample.log_evidence, *screen.distances(sample.states, typical)])
+    plain = (plain - plain.mean(axis=1, keepdims=True)) / (plain.std(axis=1, keepdims=True) + 1e-9)
+    first, second = np.triu_indices(len(plain))
+    return np.vstack([plain, plain[first] * plain[second], sample.states.sum(axis=1)]).T
+
+
+def _regressed(sample: Sample, features: Floats, known: Ints, changes: Floats) -> Floats:
+    """Every subset's change, from a ridge regression on the features and the terms. Leaving one
+    out chooses the terms' ridge, since a slope that is mostly noise would move its term."""
+    varying = sample.states[known].any(axis=0) & ~sample.states[known].all(axis=0)
+    smooth, terms = features - features[known].mean(axis=0), sample.states[:, varying] - 0.5
+    kernel, term_kernel = smooth[known] @ smooth[known].T + _LEVEL, terms[known] @ terms[known].T
     excess = changes - np.median(changes)
     excess = np.clip(excess, *np.array([-8.0, 8.0]) * np.median(np.abs(excess)))
-    gram = features.T @ features + np.eye(features.shape[1])
-    slopes = np.linalg.solve(gram, features.T @ excess)
-    by_term[seen] = slopes[:-1]
-    by_term += slopes[-1]
-    return float(np.median(changes - states @ by_term)), by_term
+    inverses = np.linalg.inv(
+        kernel + term_kernel * _TERM_VARIANCES[:, None, None] + np.eye(len(known))
+    )
+    duals = inverses @ excess
+    best = np.square(duals / np.einsum("gii->gi", inverses)).sum(axis=1).argmin()
+    fitted = smooth @ (duals[best] @ smooth[known]) + _LEVEL * duals[best].sum()
+    fitted += terms @ (duals[best] @ terms[known]) * _TERM_VARIANCES[best]
+    return np.median(changes) + np.clip(fitted, excess.min(), excess.max())
 
 
-def corrected(sample: Sample, known: Ints, log_evidence: Floats) -> Sample:
-    """The sample with better evidences for some subsets, and the rest moved alike."""
+def _moved(sample: Sample, weights: Floats, change: Floats) -> tuple[Floats, Floats]:
+    """What reweighting adds to each inclusion probability, and the variance of that.
+
+    Where they are kept, the terms' conditional chances stand in for their states, which are far
+    noisier (Rao and Blackwell). A chance's odds then also move, by its term's slope in `change`.
+    """
+    moves = weights - sample.weights
+    noise = moves**2 * (sample.weights < 0.003)  # the ratios among the others are exact
+    if sample.conditionals is None:
+        return moves @ sample.states, noise @ (sample.states - weights @ sample.states) ** 2
+    chances, doubt = sample.conditionals, sample.inclusion * (1 - sample.inclusion)
+    own = np.argsort(-doubt, kind="stable")[:_MOST_SLOPES]  # the others share one
+    terms = np.column_stack([sample.states[:, own], sample.states.sum(axis=1)]) * 1.0
+    terms -= sample.weights @ terms
+    weighted, centred = terms.T * sample.weights, change - sample.weights @ change
+    one_subset = sample.weights @ sample.weights  # the weight of one independent draw
+    found = np.linalg.solve(
+        weighted @ terms + one_subset * np.eye(len(own) + 1), weighted @ centred
+    )
+    slopes = np.full(len(doubt), found[-1])
+    slopes[own] += found[:-1]
+    tilted = chances * np.exp(slopes) / (1 + chances * np.expm1(slopes))
+    slope_noise = one_subset * sample.weights @ (centred - terms @ found) ** 2 * doubt
+    noise = noise @ (chances - sample.inclusion) ** 2 + slope_noise
+    return weights @ tilted - sample.weights @ chances, noise
+
+
+def corrected(
+    sample: Sample, known: Ints, log_evidence: Floats, features: Floats | None = None
+) -> Sample:
+    """The sample with better evidences for some subsets, and the rest moved alike: all as one, or
+    by their `features`."""
     changes = log_evidence - sample.log_evidence[known]
-    constant, by_term = _usual_changes(sample, known, changes)
-    change = constant + sample.states @ by_term
+    if features is None:
+        log_trust = np.log(np.maximum(sample.weights[known], 1e-300))
+        trust = softmax(log_trust + np.minimum(changes - changes[0], 0.0))
+        change = np.full(len(sample.states), trust @ changes)
+    else:
+        change = _regressed(sample, features, known, changes)
     change[known] = changes
     with np.errstate(divide="ignore"):
         log_weights = np.log(sample.weights) + change
     weights = softmax(log_weights)
+    moves, noise = _moved(sample, weights, change)
     return replace(
         sample,
         log_evidence=sample.log_evidence + change,
         weights=weights,
-        inclusion=np.clip(sample.inclusion + (weights - sample.weights) @ sample.states, 0.0, 1.0),
+        inclusion=np.clip(sample.inclusion + moves, 0.0, 1.0),
+        error=sample.error and float(np.sqrt(sample.error**2 + noise.max())),
+        conditionals=None,
         log_total=sample.log_total + float(logsumexp(log_weights)),
     )
 
@@ -76,16 +125,20 @@ def refit(
     """Fit subsets until the screen's error on the rest cannot matter, or the time is spent."""
     listed, order = sample.error == 0, _order(screen, sample)
     each = fit_seconds(regression, screen.space.column_masks(sample.states[order[:1]]).sum())
-    order = order[: int(np.clip(_SECONDS / each, _FIRST_REFITS, most))]
+    order = order[: int(np.clip(_SECONDS * (5 if listed else 1) / each, _FIRST_REFITS, most))]
     exact, done, better, risk = np.empty(0), 0, sample, np.inf
-    first = _FIRST_REFITS if regression.rows.count < 30_000 else 3  # its error falls with the rows
+    rows, features = regression.rows.count, None
+    first = _FIRST_REFITS if rows < 30_000 else 3  # its error falls with the rows
+    first *= 4 if rows < 500 and not listed else 1
     while risk > tolerance and done < len(order):
         batch = order[done : done + min(max(first, done), 256)]
         columns = screen.space.columns(sample.states[batch])
         fits = regression.fit(columns, screen.fit(columns).means, 1e-3 if listed else 1e-2)
         exact, done = np.append(exact, fits.log_evidence), done + len(batch)
         known, surprises = order[:done], fits.log_evidence - better.log_evidence[batch]
-        better = corrected(sample, known, exact)
+        if features is None and not listed and done >= _ENOUGH_TO_REGRESS:
+            features = _features(screen, sample)
+        better = corrected(sample, known, exact, features)
         changes = exact - sample.log_evidence[known]
         errors = changes - changes[better.weights[known].argmax()]
         rest = 1.0 - min(better.weights[known].sum(), sample.weights[known].sum())
@@ -99,8 +152,5 @@ def refit(
     progress.advance("Fitting subsets", 1, 1)
 
     moves = better.weights - sample.weights
-    if not listed:  # reweighting the seldom visited adds noise of its own
-        noise = (moves**2 * (sample.weights < 0.003)) @ (sample.states - better.inclusion) ** 2
-        better = replace(better, error=float(np.sqrt(sample.error**2 + noise.max())))
     mean_error = float(np.average(np.abs(errors), weights=better.weights[known] + 1e-300))
     return Refits(better, done, mean_error, float(np.abs(moves).sum() / 2))

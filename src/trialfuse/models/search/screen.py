@@ -6,7 +6,15 @@ from functools import cached_property, partial
 import numpy as np
 
 from trialfuse.arrays import Floats, Ints, Mask, logsumexp
-from trialfuse.engines.newton import Quadratic, cholesky, plus_diagonal, solve, times, whitened
+from trialfuse.engines.newton import (
+    Quadratic,
+    cholesky,
+    inverse_lower,
+    plus_diagonal,
+    solve,
+    times,
+    whitened,
+)
 from trialfuse.models.likelihood import mean_gradient
 from trialfuse.models.model import Fits, Model, live_scales
 from trialfuse.models.regression import Regression
@@ -46,6 +54,21 @@ class Screen:
         coordinates = self.model.coordinates(self.space.columns(states))
         return self.model.evidence_by_scale(self._by_layer(coordinates), coordinates, self.scales)
 
+    def distances(self, states: Mask, typical: Mask) -> Floats:
+        """(2, subsets): how each subset's mode departs from the mean of the `typical` ones, in the
+        metric of the information: along that mean, and squared. The screen errs as these grow."""
+        fits, model = self.fit(self.space.columns(typical)), self.model
+        centre = np.mean([whole_point(model, fits, index)[0] for index in range(len(typical))], 0)
+        pull, found = self.whole.information[0] @ centre, []
+        ridge = model.prior.precisions[self.scales][self.by_scale(typical).sum(axis=0).argmax()]
+        for first in range(0, len(states), 32):
+            coordinates = model.coordinates(self.space.columns(states[first : first + 32]))
+            part = self.restricted(coordinates)
+            modes = solve(plus_diagonal(part.information, ridge[coordinates] + 1e-9), part.linear)
+            along = np.vecdot(modes, pull[coordinates])
+            found.append([along, np.vecdot(modes, times(part.information, modes)) - 2 * along])
+        return np.hstack(found)
+
     def log_posterior(self, states: Mask) -> Floats:
         return logsumexp(self.by_scale(states)) + self.space.log_prior(states)
 
@@ -62,7 +85,7 @@ class Screen:
         coupling, linear = self.whole.information[0, inside], self.whole.linear[0, inside]
         ridge = prior.precisions[self.scales][:, inside]
         factor = cholesky(plus_diagonal(coupling[None, :, inside].repeat(len(ridge), 0), ridge))
-        solved = np.linalg.inv(factor) @ np.column_stack([coupling, linear])
+        solved = inverse_lower(factor) @ np.column_stack([coupling, linear])
         moved, pull = solved[:, :, :-1], solved[:, :, -1]
         occam = 0.5 * np.log(ridge) - np.log(np.einsum("gii->gi", factor))
         gain = Quadratic(
@@ -95,11 +118,14 @@ class Screen:
         log_precision = prior.log_precisions[self.scales][scale]
         coupling = self.whole.information[layer[:, None], coordinates]  # (subsets, k, all)
         linear = self.whole.linear[layer]
-        inside = np.take_along_axis(coupling, coordinates[:, None], axis=2)
+        inside = np.stack(
+            [rows.take(at, axis=1) for rows, at in zip(coupling, coordinates, strict=True)]
+        )
         ridge = precision[every, coordinates] + 1e-12 * np.einsum("bii->bi", inside)
-        covariance = np.linalg.inv(plus_diagonal(inside, ridge))
+        root = inverse_lower(cholesky(plus_diagonal(inside, ridge)))
+        covariance = root.mT @ root
         mean = times(covariance, linear[every, coordinates])
-        explained = covariance @ coupling
+        explained = coupling.mT @ root.mT  # (subsets, all, k)
         residual = linear - (mean[:, None] @ coupling)[:, 0]
         place = np.zeros(linear.shape, dtype=np.intp)
         place[every, coordinates] = np.arange(coordinates.shape[1])
@@ -109,9 +135,10 @@ class Screen:
             # A term that is out is scored by its Schur complement, one that is in by its
             # posterior density at zero.
             if where.shape[1] == 1:
-                shared = np.einsum("bkc,bkc->bc", coupling, explained)[:, where, None]
+                shared = np.vecdot(explained, explained)[:, where, None]
             else:
-                shared = coupling.mT[:, where] @ explained.mT[:, where].mT
+                part = explained.take(where, axis=1)
+                shared = np.vecdot(part[:, :, :, None], part[:, :, None])
             matrices, vectors = information[layer] - shared, residual.take(where, axis=1)
             included = states[:, terms]
             subset, term = np.nonzero(included)
