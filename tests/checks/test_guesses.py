@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pyreadstat
 import pytest
-from reference.people import found, load, names, people
+from reference.people import found, load, names, people, real
 
 import trialfuse as tf
 from trialfuse import InputError
@@ -85,6 +85,12 @@ def test_a_change_beside_its_baseline_stops_a_fit():
     with pytest.raises(InputError, match="'age', 'change' add up to the outcome"):
         load(*tables, outcome="blood_pressure")
     assert "age" in names(load(*tables, outcome="blood_pressure", exclude=["change"]))
+
+
+def test_the_stroke_trials_days_of_follow_up_are_set_aside():
+    dataset = load(real("ist/ist_survival.csv.gz"), outcome="DIED", treatment="ASPIRIN")
+    assert "TD" not in names(dataset)
+    assert "RCONSC" in names(dataset)
 
 
 def test_a_grouping_of_a_scale_is_set_aside():
@@ -206,6 +212,14 @@ def test_a_covariate_with_a_labelled_gap_is_asked_about(tmp_path):
     with pytest.raises(InputError, match=r"missing=\{'age': \[95\]"):
         load(path)
     assert load(path, missing={"age": [95]}).counts["observational"].with_gaps == 9
+
+
+def test_labels_in_unknown_words_do_not_settle_the_event(tmp_path):
+    path, labels = tmp_path / "survey.dta", {"died": {1: "Tak", 2: "Nie"}}
+    frame = REGISTRY.assign(died=REGISTRY.died + 1)
+    pyreadstat.write_dta(frame, str(path), variable_value_labels=labels)
+    with pytest.raises(InputError, match="which level of the outcome 'died' is the event"):
+        load(path)
 
 
 def test_tables_with_shifted_scales_are_asked_about():

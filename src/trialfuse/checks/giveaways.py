@@ -53,6 +53,7 @@ def find_giveaways(
     suspects = np.array([_sorts(values, side) | many_levels for side in sides], dtype=bool)
     suspects = suspects.reshape(len(sides), len(columns))
     follows = _follows(values, outcome) & (len(sides) != 1 or not has_levels)
+    cut_bar = _SETTLED_BY_RECORDING if has_levels else _SETTLED  # as with a time of follow-up
     for place in np.flatnonzero(suspects.any(axis=0) | follows).tolist():
         row, is_factor = values[place], columns[place].is_factor
         known = ~np.isnan(row)
@@ -61,7 +62,7 @@ def find_giveaways(
             if has_levels or len(np.unique(row)) > _MOST_LEVELS:
                 found += [
                     (by, exact)
-                    for by, exact in _ways(side, row, is_factor, len(columns))
+                    for by, exact in _ways(side, row, is_factor, len(columns), cut_bar)
                     if by != "cut" or _is_no_curve(side[known], row[known], has_levels)
                 ]
                 if _is_band(side[known], row[known]):
@@ -142,7 +143,9 @@ def _entropy(inside: Floats, rows: Floats) -> Floats:
     return -(parts * np.log(np.maximum(parts, 1e-9) / np.maximum(rows, 1))).sum(axis=0)
 
 
-def _ways(side: Mask, values: Floats, is_factor: bool, columns: int) -> list[tuple[str, bool]]:
+def _ways(
+    side: Mask, values: Floats, is_factor: bool, columns: int, cut_bar: float = _SETTLED
+) -> list[tuple[str, bool]]:
     """The ways in which the values settle the side, and whether without exception."""
     found = []
 
@@ -175,7 +178,7 @@ def _ways(side: Mask, values: Floats, is_factor: bool, columns: int) -> list[tup
     if is_factor or len(rows) <= _MOST_LEVELS:
         judge("levels", _SETTLED, inside[:, None], rows[:, None])
     if not is_factor and len(rows) > 2:
-        judge_two("cut", _SETTLED, inside.cumsum()[:-1], rows.cumsum()[:-1], side)
+        judge_two("cut", cut_bar, inside.cumsum()[:-1], rows.cumsum()[:-1], side)
     return found
 
 
@@ -191,8 +194,9 @@ def _is_no_curve(side: Mask, values: Floats, has_levels: bool) -> bool:
         return True
     below = ordered[:cut].mean() > ordered[cut:].mean()
     exceptions = np.flatnonzero(ordered != ((np.arange(len(side)) < cut) == below))
-    # Under a logistic curve, half of E exceptions lie within about E rows of the cut.
-    if len(exceptions) > 2 and np.median(np.abs(exceptions - cut)) > 3 * (len(exceptions) + 2):
+    # Under a logistic curve, nine in ten of E exceptions lie within about 2E rows of the cut.
+    distances = np.abs(exceptions - cut)
+    if np.count_nonzero(distances > 4 * (len(distances) + 2)) > 2 + len(distances) / 10:
         return True
     return has_levels and _are_two_groups(values[side], values[~side])
 

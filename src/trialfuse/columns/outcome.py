@@ -215,6 +215,8 @@ def _own_order(parts: Sequence[Cells], levels: Sequence[Label]) -> Sequence[Labe
     """The levels from low to high, if anything but the alphabet says so."""
     if len(levels) == 2 and (event := event_place(levels)) is not None:
         return levels[1 - event], levels[event]
+    if len(levels) == 2 and any(cells.labels and not _are_zero_one(cells) for cells in parts):
+        return None  # surveys number yes 1 and no 2
     keys = [value_key(level) for level in levels]
     orders = [level_keys(cells) for cells in parts if cells.ordered]
     agreed = all(order == [key for key in keys if key in order] for order in orders)
@@ -226,6 +228,10 @@ def _own_order(parts: Sequence[Cells], levels: Sequence[Label]) -> Sequence[Labe
     if numbers := leading_numbers(levels):
         return [levels[place] for place in np.argsort(numbers)]
     return None
+
+
+def _are_zero_one(cells: Cells) -> bool:
+    return set(map(value_key, cells.values)) <= {0, 1}
 
 
 def _kind(
