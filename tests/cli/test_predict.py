@@ -110,13 +110,14 @@ def test_too_many_rows_for_a_sheet(run, monkeypatch):
     assert "at most 7 rows" in run("binary", "-o", "out.xlsx")[1]
 
 
-def test_fit_saves_and_says_what_a_table_model_holds(tmp_path, capsys, monkeypatch):
+def test_fit_saves_small_cells_only_with_the_flag(tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
     sim = simulated("table")
     sim.observational.to_csv("a.csv", index=False)
     sim.trial.to_csv("b.csv", index=False)
     roles = ["--treatment", sim.treatment, "--outcome", sim.outcome, "--covariates", "all"]
-    assert main(["fit", "a.csv", "b.csv", *roles, "--family", "table", "--save", "m.tfz"]) == 0
+    command = ["fit", "a.csv", "b.csv", *roles, "--family", "table", "--save", "m.tfz"]
+    assert main(command) == 2 and "--small-cells" in capsys.readouterr().err
+    assert main([*command, "--small-cells"]) == 0
     printed = capsys.readouterr()
-    assert "as good as rows" in printed.err
     assert printed.out == f"{tf.load('m.tfz')}\n"

@@ -164,7 +164,7 @@ def sparse_table():
     return tf.fit(everyone[:40], everyone[40:], **ROLES | options), everyone
 
 
-@pytest.mark.parametrize("case", [small_blocks, rare_cause, sparse_table])
+@pytest.mark.parametrize("case", [small_blocks, rare_recode, rare_cause, sparse_table])
 def test_what_predictions_need_has_to_be_allowed(case, tmp_path):
     fit, rows = case()
     with pytest.raises(tf.InputError, match=r"fewer than 5 people.*small_cells=True"):

@@ -10,14 +10,14 @@ from trialfuse.options import Options
 OPTIONS = {
     *Options.__dataclass_fields__,
     *("arm", "between", "biases", "do", "draws", "effect", "folds", "given", "level", "nodes"),
-    *("priors", "runs", "sizes", "treated_share"),
+    *("priors", "runs", "sizes", "small_cells", "treated_share"),
 }
 
 _TEXT = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ITEM = rf"""{_TEXT}|[^][{{}}'"]"""
 _NESTED = rf"[\[{{](?:{_ITEM}|[\[{{](?:{_ITEM})*[]}}])*[]}}]"
 # Quoted text is matched first, and so passed over: it is the user's.
-_MENTION = rf"(?<!\w)(?:{_TEXT}|`(\w+)`|(\w+)=({_TEXT}|{_NESTED}|False))"
+_MENTION = rf"(?<!\w)(?:{_TEXT}|`(\w+)`|(\w+)=({_TEXT}|{_NESTED}|False|True))"
 
 
 def with_flags(message: str) -> str:
@@ -30,8 +30,8 @@ def _respelled(mention: re.Match[str]) -> str:
     if name not in OPTIONS:
         return mention[0]
     flag = name.replace("_", "-")
-    if written in (None, "False"):
-        return f"--no-{flag}" if written else f"--{flag}"
+    if written in (None, "False", "True"):
+        return f"--no-{flag}" if written == "False" else f"--{flag}"
     try:
         value = ast.literal_eval(re.sub(r"\n *", " ", written))  # a paragraph may be wrapped
         text = value if isinstance(value, str) else _argument(value)

@@ -11,6 +11,7 @@ from trialfuse.checks.balance import vet_balance
 from trialfuse.checks.codes import warn_of_unused_codes
 from trialfuse.checks.ids import People
 from trialfuse.checks.outcome_values import vet_outcome
+from trialfuse.checks.recodes import note_rare_recodes
 from trialfuse.checks.vetting import vet_roles, vet_values
 from trialfuse.column import Column
 from trialfuse.columns import names
@@ -170,6 +171,7 @@ def inspect_tables(
     vet_outcome(schema, tables, raws, findings)
     aside = vet_roles(schema, tables, size, aside, findings)
     schema, everyone = _without_covariates(schema, everyone, aside)
+    note_rare_recodes(whole, everyone, schema.covariates, findings)
     if paired and not any(found.code == "repeated_id" for found in findings):
         allocating = vet_balance(schema, everyone[1], len(everyone[1]) > size, findings)
         schema = replace(schema, allocating=allocating)
