@@ -38,7 +38,7 @@ class Found:
 
 def _among_regressions(dataset: Dataset, options: SearchOptions) -> tuple[BoundaryRecord, Searched]:
     problem, start = flexible_problem(build_problem(dataset, options))
-    search = search_subsets(problem.observational, start[0].space, problem.options)
+    search = search_subsets(problem.observational, start[0].space, problem.options, start)
     diagnostics = SearchDiagnostics(
         converged=search.reliable and has_converged(search.sample),
         inclusion_error=search.sample.error,

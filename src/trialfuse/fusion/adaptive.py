@@ -68,7 +68,7 @@ def _update(
     """Every subset under every hypothesis, weighted by P(De | Do, subset, hypothesis)."""
     variances = np.array([hypothesis.deviations for hypothesis in hypotheses]) ** 2
     size = known.means.shape[1]
-    shapes = bias_shapes(problem, columns, known.means).reshape(len(columns), -1, size * size)
+    shapes = bias_shapes(problem, columns, known).reshape(len(columns), -1, size * size)
     bias = (variances @ shapes).reshape(len(columns), -1, size, size)
     covariances = (np.linalg.inv(known.precisions)[:, None] + bias).reshape(-1, size, size)
     precisions = np.linalg.inv(covariances)

@@ -7,8 +7,10 @@ from numbers import Real
 
 import numpy as np
 
-from trialfuse.arrays import Floats, Ints
+from trialfuse.arrays import Floats, Ints, Mask
+from trialfuse.engines.newton import plus_diagonal
 from trialfuse.errors import InputError
+from trialfuse.models.model import Fits
 from trialfuse.models.problem import Problem
 from trialfuse.options import Options
 
@@ -44,6 +46,9 @@ RELATED = (
 )
 UNRELATED = Hypothesis("unrelated", 0.02, anchored=True)
 HYPOTHESES = (*RELATED, UNRELATED)
+# The share of the effect's bias that is confounding. The rest is a treatment that really differs.
+# On the flexibility study's tuning half, this lost next to nothing against a share of one.
+_CONFOUNDING = 0.75
 
 
 def _stated_priors(stated: Mapping[str, float]) -> Floats:
@@ -81,9 +86,18 @@ def _column_moments(problem: Problem) -> tuple[Floats, Floats]:
     return centres, np.sqrt(np.where(variances > 1e-12 * centres**2, variances, 1.0))
 
 
-def bias_shapes(problem: Problem, columns: Ints, means: Floats) -> Floats:
+def _unexplained(moves: Floats, prognostic: Mask, information: Floats) -> Floats:
+    """`moves` (subsets, columns, arms) of the arms' levels, less their regression on the
+    `prognostic` columns. A hidden confounder's mean given the arm t and the covariates x is about
+    proportional to t - P(t | x), so it biases the slopes of whatever predicts the arm too."""
+    inner = np.where(prognostic[..., None] & prognostic[:, None], information, 0.0)
+    pull = prognostic[..., None] * (information @ moves)
+    return moves - np.linalg.solve(plus_diagonal(inner, 1.0 * ~prognostic), pull)
+
+
+def bias_shapes(problem: Problem, columns: Ints, known: Fits) -> Floats:
     """(subsets, kinds of bias, k, k): each kind's covariance at a standard deviation of one."""
-    basis, family = problem.basis, problem.model.family
+    basis, family, means = problem.basis, problem.model.family, known.means
     own, width, arms = family.own_count, family.predictors, basis.base_width
     kinds = np.append(basis.kinds, -1)[columns]
     modifies = np.append(basis.modifies, False)[columns]
@@ -99,7 +113,13 @@ def bias_shapes(problem: Problem, columns: Ints, means: Floats) -> Floats:
 
     by_column = np.zeros((len(columns), 6, columns.shape[1], columns.shape[1]))
     by_column[:, 0, 0, 0] = 1.0
-    by_column[:, 1, :arms, :arms] = arm_moves @ arm_moves.T
+    moves = np.zeros((*columns.shape, arms))
+    moves[:, :arms] = arm_moves
+    prognostic = ~modifies
+    prognostic[:, 1:arms] = False
+    confounded = _unexplained(moves, prognostic, known.precisions[:, own::width, own::width])
+    by_column[:, 1] = _CONFOUNDING * confounded @ confounded.mT
+    by_column[:, 1] += (1 - _CONFOUNDING) * moves @ moves.mT
     by_column[:, 3] = (steps * ((kinds >= 0) & ~modifies)[:, None]) @ steps.mT
     by_column[:, 4] = (steps * modifies[:, None]) @ steps.mT
     by_column *= family.unit(means[:, :own])[:, None, None, None] ** 2

@@ -1,6 +1,7 @@
 """From the additive problem to one that fits: first products, then a remainder."""
 
 from dataclasses import replace
+from math import copysign
 
 from trialfuse.arrays import Mask
 from trialfuse.models.boosting import learn_remainder
@@ -14,6 +15,7 @@ from trialfuse.tables.table import Table
 
 _ROUNDS = 4  # each sees what the noise of the one before hid
 _MOST_COEFFICIENTS, _ROWS_PER_COEFFICIENT = 200, 25  # of all products together
+_PLAIN, _CERTAIN = 3.5, 50.0  # log odds
 
 Start = tuple[Screen, Mask]
 
@@ -29,6 +31,19 @@ def _residuals(problem: Problem, start: Start, sample: Table) -> Residuals:
     screen, state = start
     columns = screen.space.columns(state[None])
     return residuals_of(problem, sample, columns[0], screen.fit(columns).means)
+
+
+def _settled(problem: Problem, start: Start) -> tuple[Problem, Start]:
+    """With the products that are plainly in, or out, fixed so. Steps, curves and their products
+    can stand in for each other in so many ways that chains over them would not mix."""
+    (screen, state), products = start, problem.basis.products
+    odds = screen.log_odds(state[None])[0, len(state) - len(products) :].tolist()
+    products = tuple(
+        replace(product, log_odds=copysign(_CERTAIN, each)) if abs(each) > _PLAIN else product
+        for product, each in zip(products, odds, strict=True)
+    )
+    screen = replace(screen, space=replace(screen.space, products=products))
+    return problem.with_basis(replace(problem.basis, products=products)), (screen, state)
 
 
 def flexible_problem(problem: Problem) -> tuple[Problem, Start]:
@@ -59,4 +74,6 @@ def flexible_problem(problem: Problem) -> tuple[Problem, Start]:
         found = _residuals(problem, start, sample)
     if remainder := learn_remainder(found, options.learner):
         problem = problem.with_basis(replace(problem.basis, remainder=remainder))
-    return problem, _start(problem) if remainder or (part and problem is not additive) else start
+    if problem is additive:
+        return problem, start
+    return _settled(problem, _start(problem) if remainder or part else start)

@@ -1,7 +1,7 @@
 """Boosted trees, grown by scikit-learn and kept as plain arrays.
 
 A row's leaf is found without walking the tree (Lucchese and others 2015, QuickScorer): each split
-that the row passes on the right rules out the leaves on its left, and the first one left is its own.
+that sends the row right rules out the leaves on its left, and the first of the rest is the one.
 """
 
 import warnings

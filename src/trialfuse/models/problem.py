@@ -64,12 +64,12 @@ class Problem:
         return replace(self, basis=found.applied_to(basis), levels={**self.levels, "trial": found})
 
     def with_basis(self, basis: Basis) -> "Problem":
-        """With further columns, and the same model of gaps."""
+        """With the same model of gaps and, unless it has further columns, the same rows."""
         family = self.model.family
         model = Model(family, scale_mixture(self.options.prior, family, basis.kind_names))
         wider = replace(self, basis=basis, model=model)
-        if "gaps" in vars(self):
-            vars(wider)["gaps"] = self.gaps
+        kept = ("gaps", "observational") if basis.width == self.basis.width else ("gaps",)
+        vars(wider).update({name: vars(self)[name] for name in kept if name in vars(self)})
         return wider
 
     def regression_on(self, table: Table, purpose: Purpose) -> Regression:

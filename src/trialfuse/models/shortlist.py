@@ -12,6 +12,7 @@ import numpy as np
 
 from trialfuse.arrays import Floats
 from trialfuse.engines.newton import plus_diagonal, whitened
+from trialfuse.models.basis import SPLINE
 from trialfuse.models.forests import FEWEST_ROWS
 from trialfuse.models.problem import MOST_REFINED
 from trialfuse.models.products import Part, Product
@@ -145,8 +146,11 @@ def _log_bayes_factor(score: Floats, information: Floats, variance: Floats) -> F
 
 
 def _moments(found: Residuals, candidates: Floats) -> tuple[Floats, Floats, Floats]:
-    """By predictor, U, H and the sandwich's V of the `candidates` given the fitted columns."""
-    fitted, weights, moments = found.matrix[found.columns], found.table.weights, []
+    """By predictor, U, H and the sandwich's V of the `candidates`, given the fitted columns and
+    the leading covariates' splines: a step has to do better than a curve."""
+    basis, weights, moments = found.basis, found.table.weights, []
+    splines = (basis.kinds == SPLINE) & np.isin(basis.owners, found.leading(_MOST_LEADING))
+    fitted = found.matrix[np.union1d(found.columns, np.flatnonzero(splines))]
     for score, curvature in zip(found.scores, found.curvatures, strict=True):
         score, curvature = score * found.unit, curvature * found.unit**2
         weighted = fitted * (weights * curvature)

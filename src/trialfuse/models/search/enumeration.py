@@ -7,10 +7,9 @@ partial subsets and all prior scales advance together, one term at a time.
 
 import numpy as np
 
-from trialfuse.arrays import Floats, Mask, logsumexp
+from trialfuse.arrays import Floats, Mask, logsumexp, softplus
 from trialfuse.engines.newton import plus_diagonal, times
 from trialfuse.models.search.screen import Screen
-from trialfuse.models.search.space import REFINEMENT_CHANCE
 
 _MOST_TERMS = 24
 _MOST_VALUES = 600_000
@@ -21,7 +20,7 @@ def _best_prior(screen: Screen, states: Mask, undecided: Mask) -> Floats:
     space, mains = screen.space, screen.space.main_count
     spare = int(undecided[:mains].sum())
     sizes = np.lib.stride_tricks.sliding_window_view(space.log_size_prior, spare + 1).max(axis=1)
-    refined = states[:, mains:].sum(axis=1) * np.log(REFINEMENT_CHANCE)
+    refined = states[:, mains:] @ -softplus(-space.log_odds)
     return sizes[states[:, :mains].sum(axis=1)] + refined
 
 

@@ -79,7 +79,7 @@ class Space:
         return self._lookup(states, self.parents)
 
     @cached_property
-    def _log_odds(self) -> Floats:
+    def log_odds(self) -> Floats:
         """The prior's, of each term but the main effects, where it is allowed."""
         refinements = len(self) - self.main_count - len(self.products)
         refinement = np.log(REFINEMENT_CHANCE / (1 - REFINEMENT_CHANCE))
@@ -90,8 +90,8 @@ class Space:
         allowed, chosen = self.allowed(states)[:, mains:], states[:, mains:]
         value = (
             self.log_size_prior[states[:, :mains].sum(axis=1)]
-            + chosen @ self._log_odds
-            - allowed @ softplus(self._log_odds)
+            + chosen @ self.log_odds
+            - allowed @ softplus(self.log_odds)
         )
         return np.where((chosen & ~allowed).any(axis=1), -np.inf, value)
 
@@ -100,7 +100,7 @@ class Space:
         mains = self.main_count
         others = states[:, :mains].sum(axis=1, keepdims=True) - states[:, :mains]
         odds = np.empty(states.shape)
-        odds[:, :mains], odds[:, mains:] = np.diff(self.log_size_prior)[others], self._log_odds
+        odds[:, :mains], odds[:, mains:] = np.diff(self.log_size_prior)[others], self.log_odds
         declined = self.over_refinements(np.full((1, len(self)), np.log1p(-REFINEMENT_CHANCE)))
         return odds + declined
 
