@@ -105,7 +105,7 @@ def _read_cells(table: RawTable, name: str) -> Cells:
         codes, distinct = series.cat.codes.to_numpy(np.intp), series.cat.categories
     else:
         try:
-            codes, distinct = pd.factorize(series.values)
+            codes, distinct = series.array.factorize()
         except (TypeError, NotImplementedError) as error:
             raise InputError(
                 f"Column {name!r} of {table.title} holds lists or records. "

@@ -60,7 +60,7 @@ def digest(
         if numeric and place not in tallied:
             continue
         with suppress(TypeError, NotImplementedError):  # lists, which are refused when typed
-            codes = pd.factorize(series.values, use_na_sentinel=False)[0]
+            codes = series.array.factorize(use_na_sentinel=False)[0]
             # Codes are given in order of appearance, so a new one raises the running maximum.
             firsts = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
             kept[firsts[:_MOST_VALUES]] = True
