@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from trialfuse.arrays import Ints, Mask
 from trialfuse.fusion.analysis import Analysis
 from trialfuse.fusion.regressions import RegressionBackend
@@ -74,13 +76,22 @@ def find_boundary(dataset: Dataset, options: SearchOptions) -> Found:
     return Found(*_among_regressions(dataset, options))
 
 
+def _ranking(dataset: Dataset, record: BoundaryRecord) -> Ints:
+    """A trial that picked its own best covariates would be adjusted for noise that fits its
+    outcomes. So only its boundary, which is controlled for multiplicity, is put first."""
+    if not dataset.alone:
+        return record.ranking
+    outside = [column.name not in record.covariates for column in dataset.schema.covariates]
+    return np.argsort(outside, kind="stable")
+
+
 def analyse(dataset: Dataset, options: Options) -> tuple[Analysis, Found]:
     """Search the observational table. The rest of the analysis is computed as it is asked for."""
     if options.tabulated:
         return _analyse_tables(dataset, options)
     record, searched = _among_regressions(dataset, options)
     backend = RegressionBackend(searched.problem, options, searched.search, searched.columns())
-    return Analysis(dataset, options, backend, record.ranking), Found(record, searched)
+    return Analysis(dataset, options, backend, _ranking(dataset, record)), Found(record, searched)
 
 
 def _analyse_tables(dataset: Dataset, options: Options) -> tuple[Analysis, Found]:
@@ -90,4 +101,4 @@ def _analyse_tables(dataset: Dataset, options: Options) -> tuple[Analysis, Found
         dataset = replace(dataset, trial=search.problem.dataset.trial)
     assert dataset.trial is not None
     backend = TableBackend(search, options, dataset.trial, best)
-    return Analysis(dataset, options, backend, record.ranking), Found(record)
+    return Analysis(dataset, options, backend, _ranking(dataset, record)), Found(record)

@@ -10,6 +10,7 @@ from trialfuse.checks.populations import Populations, compare_populations
 from trialfuse.columns.names import KEYS
 from trialfuse.keywords import takes
 from trialfuse.loading.inspection import Inspection
+from trialfuse.loading.people import design_options
 from trialfuse.loading.readings import Reading, readings
 from trialfuse.loading.streaming import inspect_or_stream
 from trialfuse.options import Options, narrowed
@@ -33,17 +34,19 @@ class Check:
 
     def __init__(self, inspection: Inspection, extra: tuple[Finding, ...] = ()) -> None:
         dataset = inspection.dataset
-        self.populations = compare_populations(dataset) if dataset else Populations()
+        self.populations = (
+            compare_populations(dataset) if dataset and not dataset.alone else Populations()
+        )
         """Standardized differences and overlap; empty while there are errors."""
         found = (*inspection.findings, *self.populations.findings, *extra)
         self.findings = tuple(sorted(found, key=lambda each: _SEVERITIES.index(each.severity)))
         """Errors first, then warnings, then notes."""
         self.counts: dict[str, RowCount] = dataset.counts if dataset else {}
         """What became of each table's rows; empty while there are errors."""
-        self._read = dict(zip(KEYS, inspection.rows, strict=False))
+        self._read = dict(zip(self.counts or KEYS, inspection.rows, strict=False))
         names = [field.name for field in dataclasses.fields(Reading)]
         columns = pd.DataFrame(map(dataclasses.astuple, readings(inspection)), columns=names)
-        self.columns = columns if "trial" in self._read else columns.drop(columns="trial")
+        self.columns = columns if len(self._read) > 1 else columns.drop(columns="trial")
         """Each column's role and type, and a summary of its values in each table."""
 
     @property
@@ -64,7 +67,7 @@ class Check:
         ]
         if len(self.columns):
             shown = self.columns.head(_MOST_PRINTED)
-            if "trial" not in self._read:
+            if len(self._read) < 2:
                 shown = shown.rename(columns={"observational": "values"})
             part = f" (the first {len(shown)})" if len(shown) < len(self.columns) else ""
             sections.append(layout.table(f"Columns{part}", shown))
@@ -102,7 +105,8 @@ class Check:
 @dataclasses.dataclass(frozen=True)
 class CheckArguments(Options):
     observational: Any
-    """The observational table, a stacked table or a lone table, as a path or a data frame."""
+    """The observational table, a stacked table or a lone table, as a path or a data frame.
+    A lone table with a design is read as a trial."""
     trial: Any = None
     """The randomized trial."""
 
@@ -121,6 +125,8 @@ def check(given: CheckArguments) -> Check:
     True
     """
     options, tables = narrowed(given, Options), (given.observational, given.trial)
+    if given.trial is None and options.source is None and design_options(options):
+        tables = None, given.observational
     if options.covariates is not None:
         return Check(inspect_or_stream(*tables, options))
     everything = dataclasses.replace(options, covariates="all")

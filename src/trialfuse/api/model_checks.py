@@ -80,6 +80,8 @@ class ProportionalOddsCheck(Result):
 
 
 def _tables(dataset: Dataset) -> dict[str, Table]:
+    if dataset.alone:
+        return {"trial": dataset.observational}
     if dataset.trial is None:
         return {"data": dataset.observational}
     return {"observational": dataset.observational, "trial": dataset.trial}
@@ -92,7 +94,9 @@ def _replicated(dataset: Dataset, posteriors: Sequence[Predictive], seed: int) -
 
 
 def check_fit(analysis: Analysis) -> PosteriorCheck:
-    posteriors = analysis.backend.observational, analysis.fusion.fused
+    posteriors = [analysis.fusion.fused]
+    if not analysis.dataset.alone:
+        posteriors.insert(0, analysis.backend.observational)
     return _replicated(analysis.dataset, posteriors, analysis.options.seed)
 
 

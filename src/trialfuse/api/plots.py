@@ -146,7 +146,7 @@ class FitViews(Tabled):
         return Path(path).expanduser()
 
     def plot_effects(self) -> Figure:
-        """For each arm, a forest plot of the four estimates."""
+        """For each arm, a forest plot of the estimates."""
         from trialfuse.report.effect_plots import effect_panels
 
         return figure_of(effect_panels(self.record))
@@ -185,7 +185,8 @@ class FitViews(Tabled):
         """The weight of each hypothesis of bias, before and after the trial."""
         from trialfuse.report.agreement_plots import hypothesis_panel
 
-        return figure_of([hypothesis_panel(self.record)])
+        panels = [] if self.description.alone else [hypothesis_panel(self.record)]
+        return figure_of(panels, "there is no observational table")
 
     def plot_overlap(self) -> Figure:
         """How far the people of the two tables resemble each other."""

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from trialfuse.columns.cells import plain_values, stored_rules
-from trialfuse.columns.names import KEYS, ruled_column
+from trialfuse.columns.names import key_of, ruled_column
 from trialfuse.columns.numeric import quick_numbers
 from trialfuse.reading.raw import TWICE, RawTable
 from trialfuse.tables.findings import Findings, catalogue
@@ -49,7 +49,7 @@ def rows_with_codes(raw: RawTable, name: str) -> dict[Any, int]:
 
 def warn_of_unused_codes(raws: Sequence[RawTable], roles: Roles, findings: Findings) -> None:
     for declared, codes in roles.missing.items():
-        tables = zip(raws, KEYS, strict=False)
+        tables = zip(raws, map(key_of, raws), strict=True)
         ruled = [(r, name) for r, key in tables if (name := ruled_column(declared, r, key, roles))]
         held = {code for raw, name in ruled for code in rows_with_codes(raw, name)}
         if ruled and (unused := [code for code in codes if code not in held and code != ""]):

@@ -123,7 +123,12 @@ def _trust(name: str) -> str:
 
 
 def vet_roles(
-    schema: Schema, tables: Sequence[Table], size: int, unusable: set[int], findings: Findings
+    schema: Schema,
+    tables: Sequence[Table],
+    size: int,
+    with_trial: bool,
+    unusable: set[int],
+    findings: Findings,
 ) -> set[int]:
     """The places of all covariates to set aside. The first table stands for `size` rows.
 
@@ -157,7 +162,7 @@ def vet_roles(
         for place, by, exact in find_giveaways(columns, table.values, table.outcome, has_levels):
             if first or not columns[place].in_observational:
                 # A baseline measure may happen to separate the outcomes, but not in these ways.
-                fatal = paired and exact and by in ("copy", "gaps", "one_value")
+                fatal = with_trial and exact and by in ("copy", "gaps", "one_value")
                 report(place, f"copy_of_outcome.{by}", schema.outcome.name, fatal)
     if not schema.outcome.levels:
         _vet_parts(schema, tables[0], aside, paired, findings)
@@ -167,11 +172,11 @@ def vet_roles(
             judges.append((tables[0], False))
         for table, first in judges:
             # Whatever describes a cluster fixes its arm, so there only an exact copy tells.
-            strict = first and paired and not roles.cluster
+            strict = first and with_trial and not roles.cluster
             for place, exact in find_copies(table.values, table.arm.astype(float)):
                 if strict or (exact and (first or not columns[place].in_trial)):
                     key = f"copy_of_treatment.{'copy' if exact else 'version'}"
-                    report(place, key, schema.treatment.name, paired)
+                    report(place, key, schema.treatment.name, with_trial)
     return aside
 
 

@@ -53,7 +53,7 @@ def demo(
             f"\n{number}. {title}\n{'=' * WIDTH}",
             *map(paragraph, answer(found.record)),
             table(heading, shown, estimate=3, lower=3, upper=3),
-            f"Verdict: {found.verdict.label}",
+            f"Verdict: {found.record.verdict.label}",
         ]
         emit(page(sections))
     emit(f"\nThe report of the second analysis is in {plain(found.report(report))}.")

@@ -19,7 +19,7 @@ from trialfuse.columns.factors import (
     match_level,
     mismatch_between,
 )
-from trialfuse.columns.names import require
+from trialfuse.columns.names import OBSERVATIONAL, TRIAL, require
 from trialfuse.columns.numeric import (
     FEW_VALUES,
     quick_numbers,
@@ -33,7 +33,6 @@ from trialfuse.tables.limits import MAX_ARMS
 from trialfuse.tables.roles import Roles
 from trialfuse.tables.spelling import listed, value_key
 
-OBSERVATIONAL, TRIAL = "the observational table", "the trial"
 OTHER_ARM = -1  # the code of a treatment that the trial did not test
 _TRIAL_WORDS = {"trial", "rct", "randomized", "randomised", "experiment", "experimental"}
 
@@ -71,10 +70,11 @@ def type_arms(tables: Sequence[RawTable], name: str, roles: Roles, findings: Fin
     keys = [set(level_keys(cells)) for cells in parts]
     _refuse_too_many(parts[-1], len(keys[-1]), MAX_ARMS)
     if len(keys[-1]) < 2:
+        is_trial = tables[-1].title == TRIAL
         raise InputError(
             f"The treatment {name!r} is {listed(parts[-1].shown()[:1])} in every row of "
             f"{parts[-1].table.title}, so there is nothing to compare. "
-            + ("A trial needs two or more arms." if len(parts) > 1 else "Leave out `treatment`.")
+            + ("A trial needs two or more arms." if is_trial else "Leave out `treatment`.")
         )
     open_to_doubt = name not in roles.trusted
     if open_to_doubt:

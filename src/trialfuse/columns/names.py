@@ -19,6 +19,7 @@ from trialfuse.tables.roles import FamilyName, Roles
 from trialfuse.tables.spelling import listed, name_key, tidy
 
 KEYS = ("observational", "trial")
+OBSERVATIONAL, TRIAL = "the observational table", "the trial"  # their titles
 _LISTS = [entry.name for entry in fields(Roles) if entry.type == Sequence[str]]
 _SINGLES = [entry.name for entry in fields(Roles) if entry.type in (str, str | None)]
 _MOST_COMPARED = 50
@@ -144,8 +145,12 @@ def with_rules(table: RawTable, key: str, roles: Roles) -> RawTable:
     return replace(table, rules=dict(rules))
 
 
+def key_of(table: RawTable) -> str:
+    return KEYS[table.title == TRIAL]
+
+
 def with_own_rules(tables: Sequence[RawTable], roles: Roles) -> list[RawTable]:
-    return [with_rules(table, key, roles) for table, key in zip(tables, KEYS, strict=False)]
+    return [with_rules(table, key_of(table), roles) for table in tables]
 
 
 def aligned(table: RawTable, rename: Mapping[str, str], wanted: Iterable[str]) -> RawTable:
@@ -183,7 +188,7 @@ def covariate_names(tables: Sequence[RawTable], roles: Roles, findings: Findings
     unknown += [
         name
         for name in (*roles.recode, *roles.missing)
-        if not any(ruled_column(name, t, key, roles) for t, key in zip(tables, KEYS, strict=False))
+        if not any(ruled_column(name, table, key_of(table), roles) for table in tables)
     ]
     for name in [name for name in unknown if name not in keys][:_MOST_COMPARED]:
         findings.refuse("unknown_column", lacks_column(name, where, known), name)

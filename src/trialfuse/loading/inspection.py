@@ -85,10 +85,12 @@ class TypedTables:
 
     def dataset(self, observational: Table, count: RowCount) -> Dataset:
         counts = {"observational": count}
-        if len(self.tables) == 1:
+        if self.raws[-1].title != TRIAL:
             return Dataset(self.schema, observational, None, counts)
-        trial, dropouts = people.with_outcomes(self.tables[1]), people.dropouts_of(self.tables[1])
-        counts["trial"] = self.count(1, trial)
+        trial, dropouts = people.with_outcomes(self.tables[-1]), people.dropouts_of(self.tables[-1])
+        counts["trial"] = self.count(-1, trial)
+        if len(self.tables) == 1:
+            observational, counts = trial, {"trial": counts["trial"]}
         return Dataset(self.schema, observational, trial, counts, dropouts=dropouts)
 
 
@@ -135,7 +137,10 @@ def inspect_tables(
 ) -> Inspection:
     warn_of_unused_codes(raws, roles, findings)
     seen, control, rows = inspect_keys(raws, roles, findings)
-    kept = [rows[0].usable, *(each.treated for each in rows[1:])]  # a trial keeps its drop-outs
+    with_trial = raws[-1].title == TRIAL
+    kept = [each.usable for each in rows]
+    if with_trial:  # which keeps its drop-outs
+        kept[-1] = rows[-1].treated
     parts = list(zip(raws, rows, kept, strict=True))
     counted = [people.count_people(*part, roles, findings) for part in parts]
     whole = [raw.take(mask) for raw, _, mask in parts]
@@ -161,19 +166,20 @@ def inspect_tables(
         _refuse_too_large(schema, aside)
     if len(findings.errors) > before or any(found.code == "infinite" for found in findings):
         return seen
-    size, paired = raws[0].stands_for or len(tables[0]), len(tables) == 2
-    if paired:
+    size = raws[0].stands_for or len(tables[0])
+    if with_trial:
         with findings.catching("design"):
-            people.settle_dropouts(everyone[1], whole[1], columns)
+            people.settle_dropouts(everyone[-1], whole[-1], columns)
             everyone = people.with_design(schema, everyone, whole, counted, findings)
         if len(findings.errors) > before:  # under a wrong design, the other checks would mislead
             return seen
     vet_outcome(schema, tables, raws, findings)
-    aside = vet_roles(schema, tables, size, aside, findings)
+    aside = vet_roles(schema, tables, size, with_trial, aside, findings)
     schema, everyone = _without_covariates(schema, everyone, aside)
     note_rare_recodes(whole, everyone, schema.covariates, findings)
-    if paired and not any(found.code == "repeated_id" for found in findings):
-        allocating = vet_balance(schema, everyone[1], len(everyone[1]) > size, findings)
+    if with_trial and not any(found.code == "repeated_id" for found in findings):
+        larger = len(tables[-1]) > size
+        allocating = vet_balance(schema, everyone[-1], larger, findings)
         schema = replace(schema, allocating=allocating)
     dataset = None
     with findings.catching("unreadable_column"):
@@ -205,11 +211,10 @@ def read_sources(
         raise InputError("Pass either two tables, or one stacked table with `source`, not both.")
     if paired and roles.treatment is None:
         raise InputError("Name the column that holds each person's arm in `treatment`.")
-    sources = [
-        (observational, OBSERVATIONAL if trial is not None else "the table", "observational")
-    ]
+    sources = [(observational, "the table", "observational")]
     if trial is not None:
-        sources.append((trial, TRIAL, "trial"))
+        beside = [] if observational is None else [(observational, OBSERVATIONAL, "observational")]
+        sources = [*beside, (trial, TRIAL, "trial")]
     refuse_unknown_tables(roles, [key for _, _, key in sources])
     wanted = [*names.key_names(roles), *names.named_covariates(roles)]
     expected = expected_keys(_mentioned(roles), roles)

@@ -12,6 +12,7 @@ from trialfuse.checks.matching import find_links, match_ids
 from trialfuse.checks.repeats import find_repeats
 from trialfuse.checks.undeclared import vet_undeclared_clusters, vet_weights
 from trialfuse.column import Column
+from trialfuse.columns.arms import TRIAL
 from trialfuse.columns.design import read_observational_design, read_trial_design
 from trialfuse.columns.identifiers import own_groups, read_keys
 from trialfuse.columns.names import named_covariates, require
@@ -35,10 +36,15 @@ catalogue(
 )
 
 
+def design_options(roles: Roles) -> list[str]:
+    """Those given that only a trial can have."""
+    return [name for name in _TRIAL_OPTIONS if getattr(roles, name)]
+
+
 def require_design(raws: Sequence[RawTable], roles: Roles) -> None:
     if roles.id and not any(roles.id in raw.places for raw in raws):
         require(raws[-1], roles.id)
-    if len(raws) == 1 and (given := [name for name in _TRIAL_OPTIONS if getattr(roles, name)]):
+    if raws[-1].title != TRIAL and (given := design_options(roles)):
         raise InputError(
             f"`{given[0]}` describes a trial, and this table is not read as one. Leave it out, or "
             "pass the table as `trial`."
@@ -86,22 +92,23 @@ def with_design(
     people: Sequence[People | None],
     findings: Findings,
 ) -> list[Table]:
-    """The observational table and everyone randomized, with their extras."""
+    """The observational table, if any, and everyone randomized, with their extras."""
     roles, arms = schema.roles, schema.treatment
     assert arms is not None
     if roles.weights:
         for table, raw in zip(tables, raws, strict=True):
             vet_weights(table, raw, roles, findings)
-    designs = read_observational_design(raws[0], roles), read_trial_design(raws[1], arms, roles)
+    designs = [read_observational_design(raw, roles) for raw in raws[:-1]]
+    designs.append(read_trial_design(raws[-1], arms, roles))
     found = []
     for table, raw, design, counted in zip(tables, raws, designs, people, strict=True):
         table = replace(table, extras={**table.extras, **design})
         found.append(
             counted_once(table, counted, read_keys(raw, str(roles.id))) if counted else table
         )
-    found[1] = vet_design(found[1], raws[1], arms, roles, findings)
+    found[-1] = vet_design(found[-1], raws[-1], arms, roles, findings)
     if not any(each.code == "repeated_id" for each in findings):  # which looks like a cluster too
-        vet_undeclared_clusters(found[1], raws[1], schema.arm_count, roles, findings)
+        vet_undeclared_clusters(found[-1], raws[-1], schema.arm_count, roles, findings)
     return found
 
 

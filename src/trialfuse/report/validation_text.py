@@ -52,7 +52,7 @@ def loss_sentences(found: ValidationRecord) -> str:
     ]
     if others:
         text += f" Its predictions were {listing(others)}."
-    if "observational" not in rivals:
+    if "observational" not in rivals and len(found.losses) > 1:
         text += " The observational table lacks an arm, so it is not scored alone."
     return text
 

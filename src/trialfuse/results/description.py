@@ -20,6 +20,11 @@ class Description:
         return replace(self, findings=tuple(finding.anonymous() for finding in self.findings))
 
     @property
+    def alone(self) -> bool:
+        """Whether there was a trial and no observational table."""
+        return "observational" not in self.counts
+
+    @property
     def family(self) -> str:
         return self.schema.roles.family or self.schema.outcome.kind
 

@@ -64,7 +64,7 @@ def score_fit(seed: int, **cell: Any) -> Measures:
     fit = tf.fit(sim.observational, sim.trial, control=sim.arms[0], **options)
     measures = _boundary_measures(sim, fit.boundary.covariates)
     for label in ("consistent", "conflict"):
-        measures[f"verdict_{label}"] = fit.verdict.label == label
+        measures[f"verdict_{label}"] = fit.record.verdict.label == label
     effects = fit.effects()
     outcome = fit.description.schema.outcome
     measure = outcome.difference(outcome.quantities[-1][0])

@@ -156,6 +156,11 @@ class Dataset:
     stream: Stream | None = None
     dropouts: Table | None = None  # the trial's people who were randomized but have no outcome
 
+    @property
+    def alone(self) -> bool:
+        """Whether a trial is all there is. It then is `observational` too, to be searched."""
+        return "observational" not in self.counts
+
     @cached_property
     def randomized(self) -> Table:
         """The trial's rows, then its drop-outs, whose outcome is NaN."""

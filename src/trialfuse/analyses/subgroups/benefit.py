@@ -112,7 +112,9 @@ def describe_subgroups(record: FitRecord, analysis: Analysis) -> tuple[Subgroups
     leading = dict.fromkeys(
         leading_modifiers(record) + list(influential_covariates(record, analysis))
     )
-    found = [_subgroups(record, analysis, None, _by_prognosis(record, analysis))]
+    found = []
+    if not analysis.dataset.alone:  # whose own outcomes would pick the groups
+        found.append(_subgroups(record, analysis, None, _by_prognosis(record, analysis)))
     for name in [name for name in leading if name in places][: 3 if schema.arm_count == 2 else 1]:
         groups = groups_by_value(
             schema.covariates[places[name]], trial.values[places[name]], trial.weights

@@ -101,7 +101,7 @@ class _Tabulated:
 def _grid(dataset: Dataset, index: int) -> tuple[Floats, bool, int]:
     """The values to try, whether they are a grid, and how many levels are left out."""
     assert dataset.trial is not None
-    tables = (dataset.observational, dataset.trial)
+    tables = [dataset.trial] if dataset.alone else [dataset.observational, dataset.trial]
     values = np.concatenate([table.values[index] for table in tables])
     weights = np.concatenate([table.weights for table in tables])
     distinct, people = tally(values, weights)

@@ -7,6 +7,7 @@ from numbers import Integral
 import numpy as np
 
 from trialfuse import progress
+from trialfuse.analyses.search import analyse
 from trialfuse.arrays import Floats, Ints
 from trialfuse.errors import InputError
 from trialfuse.fusion.analysis import Analysis
@@ -67,12 +68,21 @@ def part_of(table: Table, weights: Floats) -> Table:
 
 def _posteriors(analysis: Analysis) -> dict[str, Predictive]:
     found = {"fused": analysis.predictor.fused}
+    if analysis.dataset.alone:
+        return found
     for name, borrowing in _RIVALS.items():
         if borrowing != analysis.options.borrowing:
             found[name] = with_borrowing(analysis, borrowing).fusion.fused
     if all(analysis.dataset.counts["observational"].used_by_arm):
         found["observational"] = analysis.backend.observational
     return found
+
+
+def _refitted(analysis: Analysis, trial: Table) -> Analysis:
+    if not analysis.dataset.alone:
+        return with_trial(analysis, trial)
+    # The search saw the held-out outcomes, so it is made again.
+    return analyse(replace(analysis.dataset, observational=trial, trial=trial), analysis.options)[0]
 
 
 def hold_out(analysis: Analysis, folds: int) -> HeldOut:
@@ -86,7 +96,7 @@ def hold_out(analysis: Analysis, folds: int) -> HeldOut:
     parts: dict[str, list[Floats]] = {}
     for fold, people in enumerate(held):
         with progress.listening(None):
-            rest = with_trial(analysis, part_of(trial, trial.weights - dealt[fold]))
+            rest = _refitted(analysis, part_of(trial, trial.weights - dealt[fold]))
             for name, posterior in _posteriors(rest).items():
                 predictor = Predictor(posterior.thinned(_DRAWS), None, outputs)
                 by_arm = [predictor.means(people, arm).T for arm in range(schema.arm_count)]

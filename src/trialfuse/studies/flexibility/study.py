@@ -43,7 +43,7 @@ def scores(tables: Tables, family: str, rival: RivalFit | None) -> Measures:
         "predictions_covered": float(np.mean(list(map(_covered, predictions, truth)))),
         "benefits_covered": _covered(fit.benefit(tables.people), truth[1] - truth[0]),
         "headline_covered": bool(_covered(headline, tables.effect)),
-        "conflict": fit.verdict.label == "conflict",
+        "conflict": fit.record.verdict.label == "conflict",
     }
     if tables.constant_effect:
         found["false_modifier"] = bool(fit.boundary.modifiers)

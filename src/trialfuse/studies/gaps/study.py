@@ -62,7 +62,7 @@ def _scores(sim: Simulation, rival_name: str, rival: "tf.Fit") -> Measures:
             np.mean([coverage(fit.predict(people, do=arm), truth[arm]) for arm in sim.arms])
         ),
         "benefits_covered": coverage(fit.benefit(people), truth[treated] - truth[control]),
-        "conflict": fit.verdict.label == "conflict",
+        "conflict": fit.record.verdict.label == "conflict",
         "prediction_squared_error": error(fit),
         f"{rival_name}_squared_error": error(rival),
         "no_gaps_squared_error": error(no_gaps),

@@ -114,7 +114,7 @@ def _world_in_margins(family: str, margins: float) -> World:
 def verdict(seed: int, family: str, trial_rows: int, margins: float) -> Measures:
     sizes = {"trial_rows": trial_rows, "observational_rows": 3 * trial_rows}
     sim = _world_in_margins(family, margins).draw(seed, **sizes)
-    label = tf.fit(sim.observational, sim.trial, **sim.roles).verdict.label
+    label = tf.fit(sim.observational, sim.trial, **sim.roles).record.verdict.label
     return {"consistent": label == "consistent", "conflict": label == "conflict"}
 
 

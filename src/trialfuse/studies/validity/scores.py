@@ -82,8 +82,8 @@ def _effect_scores(fit: Fit, known: Known) -> dict[str, float | bool]:
         "headline_covered": bool(coverage(leading.loc[["anchored"]], truth)),
         "fused_covered": bool(coverage(leading.loc[["fused"]], truth)),
         **{f"{name}_squared_error": errors[name] ** 2 for name in ("trial", "anchored", "fused")},
-        "consistent": fit.verdict.label == "consistent",
-        "conflict": fit.verdict.label == "conflict",
+        "consistent": fit.record.verdict.label == "consistent",
+        "conflict": fit.record.verdict.label == "conflict",
     }
 
 
