@@ -27,6 +27,11 @@ def choices(hint: Any) -> tuple[Any, ...]:
     return tuple(value for literal in literals for value in get_args(literal))
 
 
+def _require_positive(name: str, value: object) -> None:
+    if value is not None and not (isinstance(value, Real) and 0 < float(value) < math.inf):
+        raise InputError(f"`{name}` must be a positive number, not {value!r}.")
+
+
 @dataclass(frozen=True, kw_only=True)
 class Checked:
     def validate(self) -> None:
@@ -93,6 +98,14 @@ class Judgement(Checked):
 
     better: Direction | None = None
     """The good direction of the outcome. It is never guessed."""
+    noninferiority: float | None = None
+    """The largest loss that is acceptable, on the headline's scale; for a ratio, such as 1.25."""
+
+    def validate(self) -> None:
+        super().validate()
+        _require_positive("noninferiority", self.noninferiority)
+        if self.noninferiority is not None and self.better is None:
+            raise InputError("`noninferiority` needs `better`, to know which way a loss lies.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,10 +121,7 @@ class Combination(Checked):
 
     def validate(self) -> None:
         super().validate()
-        if self.margin is not None and not (
-            isinstance(self.margin, Real) and 0 < self.margin < math.inf
-        ):
-            raise InputError(f"`margin` must be a positive number, not {self.margin!r}.")
+        _require_positive("margin", self.margin)
         if self.hypothesis_weights and self.borrowing != "adaptive":
             raise InputError("`hypothesis_weights` needs borrowing='adaptive'; leave one out.")
 

@@ -8,7 +8,9 @@ from typing import Any
 import pandas as pd
 
 from trialfuse import progress
+from trialfuse.analyses.effects.tests import describe_tests
 from trialfuse.analyses.sensitivity.assumed_bias import BiasRecord, describe_bias
+from trialfuse.analyses.sensitivity.dropout import describe_dropout
 from trialfuse.analyses.subgroups.benefit import (
     Benefit,
     Subgroups,
@@ -79,6 +81,14 @@ class Summaries:
     @cached_property
     def sensitivity(self) -> BiasRecord:
         return describe_bias(self.record, self.with_rows())
+
+    @cached_property
+    def dropout(self) -> pd.DataFrame:
+        return describe_dropout(self.with_rows())
+
+    @cached_property
+    def tests(self) -> pd.DataFrame:
+        return describe_tests(self.with_rows())
 
     @cached_property
     def validation(self) -> ValidationRecord | Unavailable:

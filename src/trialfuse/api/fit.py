@@ -1,6 +1,7 @@
 """The main job: an observational table and a trial, analysed together."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
@@ -11,10 +12,10 @@ import pandas as pd
 from trialfuse.analyses.search import analyse
 from trialfuse.analyses.summaries import Summaries
 from trialfuse.api.boundary import Boundary, boundary_contents
+from trialfuse.api.effects import effects_of
 from trialfuse.api.extrapolation import far_rows, warn_of_extrapolation
 from trialfuse.api.plots import FitViews
 from trialfuse.api.result import Result
-from trialfuse.api.subgroups import effects_by
 from trialfuse.arrays import Floats
 from trialfuse.errors import InputError
 from trialfuse.files import paths_among, protecting
@@ -87,7 +88,7 @@ class Fit(Result, FitViews):
 
     @property
     def arm_means(self) -> pd.DataFrame:
-        """By estimator, each arm's share of each outcome level, or its mean."""
+        """By estimator, each arm's share of each level, or its mean, with 95% limits."""
         return self.record.arm_means.copy()
 
     @property
@@ -107,12 +108,47 @@ class Fit(Result, FitViews):
             return adjustment_frame(self.description.schema, test).iloc[0]
         return boundary_test(self.adjustment_sets)
 
-    def effects(self, by: str | None = None) -> pd.DataFrame:
-        """Each arm against the control: estimator, arm, measure, estimate, lower, upper.
+    @property
+    def tests(self) -> pd.DataFrame:
+        """Of the anchored headline: whether the arms differ, whether each is non-inferior, and by
+        covariate whether subgroups differ. test, of, statistic (F), df, denominator_df, p_value."""
+        return self.summaries.tests.copy()
 
-        `anchored` is the headline. `by` splits the trial's people by a covariate.
+    def effects(
+        self,
+        by: Sequence[str] | str | None = None,
+        population: Any = "trial",
+        against: Any = None,
+        confidence: float = 0.95,
+        measure: str | None = None,
+    ) -> pd.DataFrame:
+        """Each arm against the control: estimator, arm, measure, estimate, lower, upper,
+        standard_error (of the log, for a ratio) and p_value. `anchored` is the headline.
+
+        Parameters
+        ----------
+        by
+            One covariate or several, by whose levels or thirds the people are split.
+        population
+            "trial" (everyone randomized), "observational", "compliers", or a table of people.
+            For other people than the trial's, `unreached` is the share that it has nobody like.
+        against
+            The reference arm, in place of the control.
+        confidence
+            The level of the intervals.
+        measure
+            One measure, such as "risk_ratio", in place of all.
+
+        Examples
+        --------
+        >>> import trialfuse as tf
+        >>> sim = tf.simulate("sepsis", observational_rows=2000, trial_rows=300)
+        >>> fit = tf.fit(sim.observational, sim.trial, **sim.roles)
+        >>> effects = fit.effects(by="sex", population="observational", confidence=0.9)
         """
-        return self.record.effects.copy() if by is None else effects_by(self.with_rows(), by)
+        return effects_of(
+            self.summaries, self._people, by, population, against, confidence, measure
+        )
 
     def verify(self, subsets: int = 5) -> pd.DataFrame:
         """The leading subsets scored again by SMC, with the differences."""
@@ -264,6 +300,7 @@ class Fit(Result, FitViews):
             "population": record.population,
             "effects": record.effects,
             "arm_means": record.arm_means,
+            "tests": self.summaries.tests,
             "verdict": record.verdict,
             "borrowed": record.borrowed,
             "boundary": boundary_contents(record.boundary),

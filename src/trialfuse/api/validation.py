@@ -16,7 +16,8 @@ from trialfuse.analyses.validation.record import ValidationRecord, describe_vali
 from trialfuse.api.plots import figure_of
 from trialfuse.api.result import Result
 from trialfuse.errors import InputError
-from trialfuse.report.bias_text import bias_paragraphs, bias_text
+from trialfuse.report.bias_text import bias_paragraphs, bias_text, dropout_paragraphs
+from trialfuse.report.layout import page, paragraph
 from trialfuse.report.validation_text import (
     policy_sentences,
     validation_paragraphs,
@@ -78,6 +79,9 @@ class BiasSensitivity(OfFit):
     """The fused effect as a function of the observational table's assumed bias."""
 
     record: BiasRecord
+    dropout: pd.DataFrame
+    """By arm: the `conclusion`, and for the `dropouts_of` it and of the control their `share`, the
+    `shift` in their outcomes that would change it, and whether that is `possible`."""
 
     @property
     def table(self) -> pd.DataFrame:
@@ -108,11 +112,18 @@ class BiasSensitivity(OfFit):
         return figure_of(bias_panels(self.fitted, self.record))
 
     def __str__(self) -> str:
-        return bias_text(self.fitted, self.record)
+        lost = map(paragraph, dropout_paragraphs(self.fitted, self.dropout))
+        return page([bias_text(self.fitted, self.record), *lost])
 
     def _contents(self) -> dict[str, Any]:
         answer = bias_paragraphs(self.fitted, self.record)
-        return {"answer": answer, "tipping": self.tipping, "table": self.record.table}
+        answer += dropout_paragraphs(self.fitted, self.dropout)
+        return {
+            "answer": answer,
+            "tipping": self.tipping,
+            "table": self.record.table,
+            "dropout": self.dropout,
+        }
 
 
 def validate(fit: Summaries, folds: int | None) -> Validation:
@@ -127,4 +138,4 @@ def sensitivity(fit: Summaries, biases: Sequence[float] | None) -> BiasSensitivi
     found = fit.sensitivity
     if biases is not None:
         found = replace(found, table=bias_table(found.lines, checked_biases(biases)))
-    return BiasSensitivity(fit.record, found)
+    return BiasSensitivity(fit.record, found, fit.dropout.copy())

@@ -3,13 +3,14 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from trialfuse.cli.common import FitArguments, Json, emit, keywords, show
+from trialfuse.cli.common import FitArguments, Json, emit, keywords, show, split_items
 from trialfuse.cli.graph import graph_text
 from trialfuse.cli.outputs import Writes
 from trialfuse.files import REPORT_ENDINGS
 
 _TITLES = {
-    "effects_by": "Effects within groups of the trial's people, with 95% intervals",
+    "effects_by": "The effects that were asked for",
+    "tests": "Tests of the anchored effect",
     "adjustment_sets": "The published adjustment-set test (CFS)",
     "verification": "The leading subsets, scored again by SMC",
 }
@@ -22,6 +23,11 @@ def fit(
     *,
     options: FitArguments = None,
     by: str | None = None,
+    population: Path | None = None,
+    against: str | None = None,
+    confidence: float | None = None,
+    measure: str | None = None,
+    tests: bool = False,
     adjustment_sets: bool = False,
     verify: bool = False,
     graph: str | None = None,
@@ -40,7 +46,17 @@ def fit(
     trial
         The randomized trial.
     by
-        Also split the effects by this covariate.
+        Also split the effects by these covariates. Write a,b.
+    population
+        Also give the effects for other people: observational, compliers, or a file of them.
+    against
+        Also compare the arms with this one.
+    confidence
+        Also give intervals at this level, such as 0.9.
+    measure
+        Also give this measure alone, such as mean_ratio.
+    tests
+        Also print the joint tests over arms and over subgroups.
     adjustment_sets
         Also give the published adjustment-set test for the boundary's subsets.
     verify
@@ -67,8 +83,18 @@ def fit(
     if not json:
         show(found, json)
     extras: dict[str, Any] = {}
-    if by is not None:
-        extras["effects_by"] = found.effects(by)
+    asked = {
+        "by": by,
+        "population": population,
+        "against": against,
+        "confidence": confidence,
+        "measure": measure,
+    }
+    asked = {name: value for name, value in asked.items() if value is not None}
+    if asked:
+        extras["effects_by"] = found.effects(**_effects_keywords(found, asked))
+    if tests and not json:
+        extras["tests"] = found.tests
     if adjustment_sets:
         extras["adjustment_sets"] = found.adjustment_sets
     if verify:
@@ -81,6 +107,12 @@ def fit(
         found.report(report, validate=validate)
     if save is not None:
         found.save(save, validate=validate, small_cells=small_cells)
+
+
+def _effects_keywords(found: Any, asked: dict[str, Any]) -> dict[str, Any]:
+    if "by" in asked and asked["by"] not in found.boundary.inclusion:  # a name may hold a comma
+        asked["by"] = split_items(asked["by"])
+    return asked | {"population": str(asked.get("population", "trial"))}
 
 
 def _with_extras(found: Any, extras: dict[str, Any], json: bool) -> str:

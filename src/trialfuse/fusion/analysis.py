@@ -15,7 +15,7 @@ from trialfuse.fusion.recalibration import Recalibrated, recalibrated
 from trialfuse.fusion.verdict import Sides, Verdict, judge
 from trialfuse.inference.adjustable import adjustable
 from trialfuse.inference.anchored import Anchoring
-from trialfuse.inference.arm_means import ArmDraws
+from trialfuse.inference.arm_means import ArmDraws, ArmMeans
 from trialfuse.inference.estimate import Estimate
 from trialfuse.inference.scores import Scores
 from trialfuse.options import Options
@@ -98,18 +98,22 @@ class Analysis:
         draws[:, np.array(self.dataset.counts["observational"].used_by_arm) == 0] = np.nan
         return draws
 
-    def estimators_among(self, among: Mask) -> Estimators:
-        """Over some of the rows of `scores`."""
-        people = self.scores.people.take(among)
+    def estimators_of(self, anchored: ArmMeans, trial: ArmMeans, people: Table) -> Estimators:
+        """Beside the trial's two estimates for some `people`, those that borrow."""
         return Estimators(
             self.dataset.schema,
             {
-                "anchored": self.scores.arm_means(among),
+                "anchored": anchored,
                 "fused": ArmDraws(self._average(self.predictor.fused, people)),
-                "trial": self.scores.unadjusted().arm_means(among),
+                "trial": trial,
                 "observational": ArmDraws(self._observational_draws(people)),
             },
         )
+
+    def estimators_among(self, among: Mask) -> Estimators:
+        """Over some of the rows of `scores`."""
+        anchored, trial = self.scores.arm_means(among), self.scores.unadjusted().arm_means(among)
+        return self.estimators_of(anchored, trial, self.scores.people.take(among))
 
     @cached_property
     def estimators(self) -> Estimators:

@@ -1,12 +1,14 @@
 """From a trial's rows to its scores, which give the anchored estimate."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from trialfuse.arrays import Floats, Ints
+from trialfuse.column import Column
 from trialfuse.inference.adjustable import adjustable
+from trialfuse.inference.allocation import with_allocation
 from trialfuse.inference.chances import fitted_chances
 from trialfuse.inference.design import Design
 from trialfuse.inference.folds import dealt
@@ -14,6 +16,10 @@ from trialfuse.inference.scores import Scores
 from trialfuse.inference.working_model import MOST_SLOPES, Regressors, WorkingModel, cross_fit
 from trialfuse.models.basis import build_basis
 from trialfuse.models.problem import outcome_family
+from trialfuse.outcomes.binary import Binary
+from trialfuse.outcomes.categorical import Categorical
+from trialfuse.outcomes.family import Family
+from trialfuse.outcomes.outcome import Outcome
 from trialfuse.tables.table import Dataset, Table
 
 _MOST_STRATA = 20  # that get a column each; more are small, and centring takes care of them
@@ -25,9 +31,9 @@ class Anchoring:
     prognosis: Floats | None  # (arms, predictors, rows) of all who were randomized
     ranking: Ints  # the covariates, the most promising first
 
-    def _covariates(self, people: Table) -> tuple[Floats, Ints]:
-        """Main effects, standardized as in the trial, and their covariates. A gap takes the mean,
-        which uses neither arm nor outcome."""
+    def _covariates(self, people: Table) -> Floats:
+        """Main effects, standardized as in the trial. A gap takes the mean, which uses
+        neither arm nor outcome."""
         schema, trial = self.dataset.schema, self.dataset.randomized
         own = adjustable(schema, trial)
         basis = build_basis(Dataset(schema, own, None, {}))
@@ -36,11 +42,11 @@ class Anchoring:
         kept = order[main.any(axis=1)[order]][:MOST_SLOPES]
         if people is not trial:
             main = basis.main_with_gaps(adjustable(schema, trial, people).values, 0.0)[0]
-        return main[kept], owners[kept]
+        return main[kept]
 
     def regressors(self, people: Table, prognosis: Floats | None) -> Regressors:
         """Of any people, on the trial's scales."""
-        trial, covariates = self.dataset.randomized, self._covariates(people)[0]
+        trial, covariates = self.dataset.randomized, self._covariates(people)
         strata = np.unique(trial.extras.get("stratum", []))
         if 1 < len(strata) <= _MOST_STRATA:
             own, theirs = (
@@ -61,7 +67,7 @@ class Anchoring:
             key = known.prognosis.mean(axis=0)[0]
         else:  # any order will do that the covariates alone decide
             key = np.sqrt(np.arange(len(known.covariates)) + 2) @ known.covariates
-        table, rows, folds = dealt(trial, arms, key)
+        table, rows, folds = dealt(with_allocation(self.dataset.schema, trial), arms, key)
         return Design(table, arms), known.take(rows), folds
 
     @property
@@ -80,22 +86,32 @@ class Anchoring:
             seen[rows] /= chances[-1]
         return seen
 
-    def scores_of(self, dataset: Dataset, outcome: Floats) -> tuple[Scores, WorkingModel]:
-        """For any `outcome` of the rows of `scores`, NaN where unseen, of the `dataset`'s kind."""
-        (design, known, folds), family = self._dealt, outcome_family(dataset)
-        trial, seen = design.table, ~np.isnan(np.atleast_2d(outcome)[0])
-        outcome = np.where(seen, outcome, outcome[..., seen.argmax(), None])
-        model, predicted = cross_fit(family, known, outcome, trial.arm, trial.weights * seen, folds)
-        observed, inverse = family.observed(outcome) * seen, self._seen(1.0 * seen)
-        return Scores(dataset.schema.outcome, design, observed, inverse, predicted), model
+    def _scores(
+        self, outcome: Outcome, family: Family, values: Floats, known: Regressors
+    ) -> tuple[Scores, WorkingModel]:
+        """`values` are those of the dealt rows, and NaN where they are not seen."""
+        design, _, folds = self._dealt
+        trial, seen = design.table, ~np.isnan(np.atleast_2d(values)[0])
+        values = np.where(seen, values, values[..., seen.argmax(), None])
+        model, predicted = cross_fit(family, known, values, trial.arm, trial.weights * seen, folds)
+        observed, inverse = family.observed(values) * seen, self._seen(1.0 * seen)
+        return Scores(outcome, design, observed, inverse, predicted), model
+
+    def fitted_on(self, known: Regressors) -> tuple[Scores, WorkingModel]:
+        values, family = self._dealt[0].table.outcome_columns, outcome_family(self.dataset)
+        return self._scores(self.dataset.schema.outcome, family, values, known)
 
     @cached_property
-    def _fitted(self) -> tuple[Scores, WorkingModel]:
-        return self.scores_of(self.dataset, self._dealt[0].table.outcome_columns)
-
-    @property
     def scores(self) -> Scores:
-        return self._fitted[0]
+        return self.fitted_on(self.known)[0]
+
+    @cached_property
+    def taken(self) -> Scores:
+        """Of the treatment received, as an outcome whose levels are the arms."""
+        arms, received = self.dataset.schema.arm_count, self._dealt[0].table.extras["received"]
+        outcome = (Binary if arms == 2 else Categorical)(Column("received", tuple(range(arms))))
+        known = replace(self.known, prognosis=self.known.prognosis[:, :0])
+        return self._scores(outcome, outcome.family(), received, known)[0]
 
 
 def predictive_columns(known: Regressors) -> Floats:

@@ -4,10 +4,12 @@ import math
 from typing import Any
 
 from trialfuse.fusion.verdict import Comparison
+from trialfuse.report.design_text import design_sentences, randomization
 from trialfuse.report.layout import number, rounded
 from trialfuse.report.text import boundary_sentence
 from trialfuse.results.cautions import NOT_PROPORTIONAL
 from trialfuse.results.fit import FitRecord
+from trialfuse.results.noninferiority import worst_acceptable
 
 
 def in_percent(record: FitRecord) -> bool:
@@ -102,6 +104,18 @@ def _judgement(record: FitRecord, row: Any) -> str:
     return f" That is a {'benefit' if (row.lower > nothing) == (better == 'higher') else 'harm'}."
 
 
+def _noninferiority(record: FitRecord, row: Any) -> str:
+    outcome = record.description.schema.outcome
+    if (worst := worst_acceptable(record.options, outcome)) is None:
+        return ""
+    is_ratio = outcome.headline.is_ratio
+    limit = math.exp(worst) if is_ratio else worst
+    loss = f"a ratio of {number(limit)}" if is_ratio else f"a loss of {amount(record, abs(limit))}"
+    if row.lower > limit if worst < 0 else row.upper < limit:
+        return f" It is non-inferior: the interval rules out {loss}."
+    return f" Non-inferiority is not shown: the interval does not rule out {loss}."
+
+
 def effect_paragraphs(record: FitRecord) -> list[str]:
     """The headline effect: one paragraph for two arms, and one more for each arm of several."""
     opening, rows = (
@@ -110,12 +124,14 @@ def effect_paragraphs(record: FitRecord) -> list[str]:
     )
     arms = [
         f"{arm_name(record, row.arm)} {_effect_phrase(record, row)}.{_judgement(record, row)}"
+        + _noninferiority(record, row)
         for row in rows
     ]
     closing = (
-        f"This is the average over {record.population}. It rests on their randomization,"
+        f"This is the average over {record.population}. It rests on {randomization(record)},"
         " so it holds even if the observational data are confounded."
     )
+    closing = " ".join([closing, *design_sentences(record)])
     if not record.description.schema.outcome.is_ordered:
         closing += " The level named is the one that moved most; its interval ignores that choice."
     closing += "".join(

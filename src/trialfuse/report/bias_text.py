@@ -1,6 +1,7 @@
-"""The effect under an assumed bias, in plain words."""
+"""The effect under an assumed bias of the registry or of the drop-outs, in plain words."""
 
 import numpy as np
+import pandas as pd
 
 from trialfuse.analyses.sensitivity.assumed_bias import BiasLine, BiasRecord
 from trialfuse.analyses.subgroups.curves import followed_level
@@ -67,3 +68,26 @@ def bias_text(record: FitRecord, found: BiasRecord) -> str:
         + ", in percentage points" * in_percent(record)
     )
     return page([*map(paragraph, bias_paragraphs(record, found)), table(title, shown)])
+
+
+def dropout_paragraphs(record: FitRecord, dropout: pd.DataFrame) -> list[str]:
+    """For each arm, what the people without an outcome would have to be like."""
+    level, paragraphs = followed_level(record), []
+    shown = dropout[dropout["level"] == level] if "level" in dropout else dropout
+    for arm, rows in shown.groupby("arm", sort=False) if len(shown) else ():
+        ways = [
+            f"{amount(record, abs(row.shift))} {'higher' if row.shift > 0 else 'lower'} in the"
+            f" {row.share:.0%} who are missing under {arm_name(record, row.dropouts_of)}"
+            + " (more than is possible)"
+            * (not row.possible)
+            for row in rows.itertuples()
+            if np.isfinite(row.shift)
+        ]
+        if ways:
+            paragraphs.append(
+                f"Under {arm_name(record, arm)} the trial shows"
+                f" {_CONCLUSIONS[rows['conclusion'].iloc[0]]}."
+                f" For that to change, {quantity(record, level)} would have to be, beside that of"
+                f" like people who stayed, {', or '.join(ways)}."
+            )
+    return paragraphs

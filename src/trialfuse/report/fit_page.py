@@ -7,7 +7,7 @@ from trialfuse import __version__
 from trialfuse.analyses.subgroups.benefit import SMALLEST_GROUP
 from trialfuse.analyses.summaries import Summaries, Unavailable
 from trialfuse.report import agreement_plots, answer, effect_plots, page_tables, validation_plots
-from trialfuse.report.bias_text import bias_paragraphs
+from trialfuse.report.bias_text import bias_paragraphs, dropout_paragraphs
 from trialfuse.report.covariate_plots import curve_panels, inclusion_panel
 from trialfuse.report.drawing import Panel
 from trialfuse.report.fit_text import (
@@ -159,6 +159,8 @@ def _validation(found: Summaries) -> list[Block]:
             *map(Text, paragraphs),
             Beside([plots[0], page_tables.loss_grid(checked), *plots[1:]]),
         ]
+    if lost := dropout_paragraphs(record, found.dropout):
+        blocks += [Text("What if the missing people fared otherwise?", "heading"), *map(Text, lost)]
     words = [Text(text) for text in bias_paragraphs(record, found.sensitivity)]
     plots = validation_plots.bias_panels(record, found.sensitivity)[:_MOST_ARMS]
     return [*blocks, Text("What if the bias were known?", "heading"), *_illustrated(plots, words)]

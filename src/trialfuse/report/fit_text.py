@@ -39,6 +39,10 @@ def warning_sentences(record: FitRecord) -> list[str]:
     return [f"Warning: {message}" for message in found]
 
 
+def p_value_text(p_value: float) -> str:
+    return "" if pd.isna(p_value) else "<0.001" if p_value < 0.001 else f"{p_value:.3f}"
+
+
 def _effects_table(record: FitRecord) -> str:
     effects = record.effects
     groups = effects.groupby(
@@ -50,11 +54,16 @@ def _effects_table(record: FitRecord) -> str:
     for limit in ("estimate", "lower", "upper"):
         texts = shown[limit].map(cell).mask(absent & (limit != "estimate"), "")
         shown[limit] = texts.str.rjust(max(len(limit), texts[~absent].str.len().max()))
+    p_values = ["p_value"] * ("p_value" in shown)  # a model of format 1 has none
+    for name in p_values:
+        shown[name] = shown[name].map(p_value_text)
     order = [c for c in ("arm", "measure", "level", "estimator") if c in shown]
     title = f"Effects against the control over {record.population}, with 95% intervals"
     notes = [paragraph(f"{name}: {text}", "  - ") for name, text in ESTIMATORS.items()]
     notes += [paragraph(note, "  - ") for note in [scale_note(record)] if note]
-    return "\n".join([table(title, shown[[*order, "estimate", "lower", "upper"]]), *notes])
+    return "\n".join(
+        [table(title, shown[[*order, "estimate", "lower", "upper", *p_values]]), *notes]
+    )
 
 
 def hypothesis_totals(record: FitRecord) -> pd.Series:

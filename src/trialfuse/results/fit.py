@@ -15,6 +15,7 @@ from trialfuse.options import Options
 from trialfuse.results.boundary import BoundaryRecord, name_tuples
 from trialfuse.results.cautions import cautions
 from trialfuse.results.description import Description
+from trialfuse.results.noninferiority import worst_acceptable
 from trialfuse.tables.table import Schema
 
 
@@ -94,6 +95,7 @@ def describe_fit(
         analysis.fusion.over_hypotheses,
         analysis.estimators,
     )
+    worst_acceptable(analysis.options, schema.outcome)  # refuses a margin off its scale
     populations = compare_populations(analysis.dataset)
     findings = (*description.findings, *populations.findings, *cautions(analysis))
     return FitRecord(

@@ -4,6 +4,8 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+import pandas as pd
+
 from trialfuse.analyses.summaries import Summaries, Unavailable
 from trialfuse.errors import InputError
 from trialfuse.results.description import Description
@@ -45,6 +47,7 @@ def write_fit(
 
 def read_fit(path: str | os.PathLike[str]) -> tuple[Summaries, Description]:
     record, found = read_model(path)
+    found = {"dropout": pd.DataFrame(), "tests": pd.DataFrame()} | found  # format 1 has neither
     searched = replace(record.description, findings=found.pop("boundary_findings"))
     drawn = {curve.covariate: curve for curve in found.pop("curves")}
     if isinstance(found["validation"], str):  # the file holds the reason
