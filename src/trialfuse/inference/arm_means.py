@@ -12,6 +12,7 @@ from trialfuse.outcomes.measures import Measure, odds_ratio
 from trialfuse.outcomes.outcome import Outcome
 
 UNKNOWN = Student(np.nan, np.nan)
+_RARE = 1e-6  # a risk at which a binomial count is Poisson
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class ArmMeans:
     outcome: Outcome
     estimate: Estimate  # (arms, outputs)
     sizes: Floats  # (arms,): effective numbers of units; zero for an arm that no one had
+    exposures: Floats | None = None  # (arms,): the mean one, if the means are rates
 
     def _as_binomial(self, risks: Estimate, sizes: Floats) -> tuple[Floats, float, float]:
         """For one risk or two: the simple random samples that would be as precise (Korn and
@@ -37,6 +39,16 @@ class ArmMeans:
         effective, freedom, bessel = self._as_binomial(risks, sizes)
         error = (effect.variance * bessel) ** 0.5 if np.isfinite(effect.value) else np.nan
         return TwoRisks(float(effect.value), error, name, risks.value, effective, freedom)
+
+    def _ratio_with_none(self, arms: list[int]) -> Interval:
+        """Where an arm's mean is zero, its log has no slope. This is the score interval for two
+        Poisson counts, the other arm's being as large as its precision says."""
+        pair, other = self.estimate[arms][:, 0], int(self.estimate.value[arms, 0].argmax())
+        sizes = self.sizes[arms] * (1.0 if self.exposures is None else self.exposures[arms])
+        events = pair.value[other] ** 2 / max(pair[other].variance, 1e-300)
+        sizes = sizes / sizes[other] * min(events, 1 / _RARE) / _RARE
+        estimate = np.inf if other else -np.inf
+        return TwoRisks(estimate, np.nan, "risk_ratio", _RARE * np.sign(pair.value), sizes)
 
     def effect(self, measure: Measure, arm: int, against: int) -> Estimate:
         return self.estimate[[against, arm]].through(measure.compute)
@@ -58,6 +70,11 @@ class ArmMeans:
                 above = Estimate(above.value.round(12), above.influences)
                 effect = above[:, None].through(odds_ratio(0).compute)
                 return self._compare_risks("odds_ratio", effect, above, sizes)
+        elif self.outcome.range == (0.0, np.inf) and not pair.value.all():
+            if not pair.value.any():  # zeros alone say nothing of how large a value could be
+                return Student(np.nan if measure.is_ratio else 0.0, np.inf)
+            if measure.is_ratio:
+                return self._ratio_with_none([against, arm])
         return _student(pair.through(measure.compute), sizes, (-measure.bound, measure.bound))
 
     def level(self, arm: int, weights: Floats) -> Interval:
@@ -69,6 +86,8 @@ class ArmMeans:
             effective, freedom, bessel = self._as_binomial(found[None], sizes)
             error = (found.variance * bessel) ** 0.5
             return OneRisk(min(float(found.value), 1.0), error, float(effective[0]), freedom)
+        if self.outcome.range == (0.0, np.inf) and found.value == 0:
+            return Student(0.0, np.inf, range=self.outcome.range)
         levels = (weights.min(), weights.max())
         return _student(found, sizes, levels if self.outcome.levels else self.outcome.range)
 

@@ -4,6 +4,9 @@
 
 m is the working model, fitted without i's fold; π is the chance of the arm, and ρ that the outcome
 is seen. The weights are normalized within arms (Hájek).
+
+A rate is an arm's events over its exposure t, both of which the treatment may change. So y is then
+that ratio's linearization, r + (tᵢ / t̄) · (eventsᵢ / tᵢ - r), with the arm's own rate r and mean t̄.
 """
 
 from dataclasses import dataclass, replace
@@ -18,7 +21,9 @@ from trialfuse.inference.estimate import Estimate
 from trialfuse.outcomes.outcome import Outcome
 from trialfuse.tables.table import Table
 
-_LEAST_SHARE = 1e-4  # of a level that occurred, which a correction could take below zero
+_LEAST_SHARE = (
+    1e-4  # of a level or a mean that is not zero, which a correction could take below zero
+)
 
 
 @dataclass(frozen=True)
@@ -36,18 +41,43 @@ class Scores:
     @cached_property
     def people(self) -> Table:
         """The trial, each row weighted by the people whom it stands for."""
-        return replace(self.trial, weights=self.trial.weights * self.design.weights)
+        weights = self.trial.weights * self.design.weights
+        return replace(self.trial, weights=weights * self._relative_exposures(self.shares()))
+
+    @cached_property
+    def _exposures(self) -> Floats:
+        if "exposure" not in self.outcome.further:
+            return np.ones(len(self.trial))
+        return np.nan_to_num(self.trial.extras["exposure"])
+
+    def _relative_exposures(self, shares: Floats) -> Floats:
+        """(rows,): tᵢ / t̄; one without an exposure, or where the outcome is not seen."""
+        if "exposure" not in self.outcome.further:
+            return self._exposures
+        means = self._by_arm(shares * self._exposures)[self.trial.arm]
+        return np.divide(self._exposures, means, np.ones(len(means)), where=shares * means > 0)
+
+    def _responses(self, shares: Floats) -> Floats:
+        """(outputs, rows): y."""
+        if "exposure" not in self.outcome.further:
+            return self.observed
+        relative = self._relative_exposures(shares)
+        rates = self._by_arm(shares * relative * self.observed).take(self.trial.arm, axis=1)
+        return rates + relative * (self.observed - rates)
 
     def unadjusted(self) -> "Scores":
         """Of those whose outcome is seen, under the design but without any covariate."""
         return replace(self, seen=1.0 * (self.seen > 0), predicted=None)
 
+    def _residuals(self, responses: Floats) -> Floats:
+        if self.predicted is None:
+            return responses
+        return responses - np.take_along_axis(self.predicted, self.trial.arm[None, None], 0)[0]
+
     @cached_property
     def residuals(self) -> Floats:
         """(outputs, rows), under each person's own arm."""
-        if self.predicted is None:
-            return self.observed
-        return self.observed - np.take_along_axis(self.predicted, self.trial.arm[None, None], 0)[0]
+        return self._residuals(self._responses(self.shares()))
 
     def _by_arm(self, values: Floats) -> Floats:
         return sums_by(self.trial.arm, values * self.trial.weights, self.design.arms)
@@ -61,7 +91,7 @@ class Scores:
     def values(self) -> Floats:
         """(arms, outputs, rows): the scores themselves."""
         own = self.trial.arm == np.arange(self.design.arms)[:, None, None]
-        inverse = self.shares() * self.people.weights.sum() / self.design.weights
+        inverse = self.shares() * (self.trial.weights @ self.design.weights) / self.design.weights
         return own * inverse * self.residuals + (0.0 if self.predicted is None else self.predicted)
 
     def _missed_by_stratum(self, terms: Floats, parts: Floats) -> Floats:
@@ -88,8 +118,10 @@ class Scores:
         """Over the trial's people, or weighted `among` them. `modelled` is m's mean over other
         people, to whom those weights then lead (Dahabreh and others 2020)."""
         design, shares = self.design, self.shares(among)
-        correction = self._by_arm(shares * self.residuals)  # (outputs, arms)
-        residuals = self.residuals - correction.take(self.trial.arm, axis=1)
+        responses = self._responses(shares)
+        residuals = self._residuals(responses)
+        correction = self._by_arm(shares * residuals)  # (outputs, arms)
+        residuals = residuals - correction.take(self.trial.arm, axis=1)
         value, of_people = correction.T, np.zeros((1, 1, len(shares)))
         if self.predicted is not None and modelled is None:
             parts = design.weights * among
@@ -105,4 +137,10 @@ class Scores:
             occurred = self._by_arm(shares * self.observed).T > 0
             value = np.maximum(estimate.value, _LEAST_SHARE) * occurred
             estimate = replace(estimate, value=value / np.maximum(value.sum(1), 1e-300)[:, None])
-        return ArmMeans(self.outcome, estimate, design.effective_sizes(shares))
+        elif self.outcome.range[0] == 0:
+            plain = self._by_arm(shares * responses).T
+            value = np.maximum(estimate.value, _LEAST_SHARE * plain) * (plain > 0)
+            estimate = replace(estimate, value=value)
+        exposures = self._by_arm(shares * self._exposures)
+        sizes = design.effective_sizes(shares) * (exposures > 0)
+        return ArmMeans(self.outcome, estimate, sizes, exposures)

@@ -6,7 +6,7 @@ import numpy as np
 
 from trialfuse.arrays import LOG_TWO_PI, Floats
 from trialfuse.outcomes.family import Derivatives, Family, normal_prior
-from trialfuse.outcomes.measures import Measure
+from trialfuse.outcomes.measures import Measure, ratio_of_means
 from trialfuse.outcomes.outcome import Outcome
 
 # The prior on the log of the residual deviation, as a share of the outcome's deviation.
@@ -100,3 +100,6 @@ class Continuous(Outcome):
 
     def measures(self, better: str | None = None) -> list[Measure]:
         return [self.difference()]
+
+    def optional_measures(self) -> list[Measure]:
+        return [ratio_of_means("mean_ratio")]

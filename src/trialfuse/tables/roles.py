@@ -20,6 +20,8 @@ class OutcomeRoles:
     """The kind of outcome. By default it is read from the column."""
     levels: Sequence[Any] | None = None
     """The outcome's levels from low to high; for a binary outcome the event is last."""
+    exposure: str | None = None
+    """The column with the time or size over which a count accrued. It makes the outcome a count."""
 
     @property
     def tabulated(self) -> bool:

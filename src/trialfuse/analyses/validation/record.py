@@ -1,6 +1,6 @@
 """How held-out predictions fared in the trial: their loss, calibration and value."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -11,8 +11,9 @@ from trialfuse.arrays import Floats, Ints
 from trialfuse.column import Label
 from trialfuse.fusion.analysis import Analysis
 from trialfuse.inference.intervals import Student
+from trialfuse.outcomes.outcome import Outcome
 from trialfuse.results.fit import FitRecord
-from trialfuse.tables.table import Schema
+from trialfuse.tables.table import Schema, Table
 
 _MOST_GROUPS, _SMALLEST_GROUP = 5, 20
 _LEAST_CHANCE = 1e-12
@@ -26,7 +27,7 @@ _LIMITS = ["estimate", "lower", "upper"]
 class ValidationRecord:
     folds: int
     people: float
-    loss: str  # "log loss" or "squared error"
+    loss: str  # its name
     losses: pd.DataFrame
     """method, loss, and its excess over the fused loss: excess, standard_error, lower, upper."""
     calibration: pd.DataFrame
@@ -65,14 +66,20 @@ def _expected_variance(held: HeldOut, by_level: Floats) -> Floats:
     return (chances * (by_level - (chances * by_level).sum(axis=0)) ** 2).sum(axis=0)
 
 
-def _losses(held: HeldOut, continuous: bool) -> pd.DataFrame:
+def _exposures(people: Table) -> Floats:
+    """(rows,): how much each person's own rate counts, against the average person's."""
+    exposures = people.extras.get("exposure", np.ones(len(people)))
+    return exposures / np.average(exposures, weights=people.weights)
+
+
+def _losses(held: HeldOut, outcome: Outcome) -> pd.DataFrame:
     def by_level(method: str) -> Floats:
         predicted = held.under_own_arm(method)
-        if continuous:
-            return (held.observed - predicted) ** 2
+        if not outcome.levels:
+            return outcome.losses(held.observed, predicted)[None] * _exposures(held.people)
         return -np.log(np.maximum(predicted, _LEAST_CHANCE))
 
-    rows, weights, occurred = [], held.people.weights, 1.0 if continuous else held.observed
+    rows, weights, occurred = [], held.people.weights, held.observed if outcome.levels else 1.0
     for method in held.predicted:
         loss, change = by_level(method), by_level(method) - by_level("fused")
         least = _expected_variance(held, change)
@@ -183,7 +190,10 @@ def score_held_out(
     """`scores` turn a response into the one number that calibration and value follow."""
     assert schema.treatment is not None
     people, labels = held.people, schema.treatment.levels
-    pairs = scores @ held.observed, scores @ held.under_own_arm("fused"), people.weights
+    losses, fused = _losses(held, schema.outcome), held.under_own_arm("fused")
+    if "exposure" in people.extras:  # a residual counts in proportion to its exposure
+        held = replace(held, observed=fused + _exposures(people) * (held.observed - fused))
+    pairs = scores @ held.observed, scores @ fused, people.weights
     shares = schema.outcome.in_percent
     by_arm = _calibration(*pairs, people.arm, shares)
     by_arm.insert(0, "arm", pd.Series([labels[a] for a in np.unique(people.arm)], dtype=object))
@@ -194,7 +204,7 @@ def score_held_out(
         folds=int(held.folds.max()) + 1,
         people=float(people.weights.sum()),
         loss=schema.outcome.loss_name,
-        losses=_losses(held, not schema.outcome.levels),
+        losses=losses,
         calibration=_calibration(*pairs, _groups(*pairs[1:]), shares),
         calibration_by_arm=by_arm,
         slope=_slope(*pairs, held.folds * len(labels) + people.arm),
