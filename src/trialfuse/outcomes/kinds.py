@@ -10,4 +10,5 @@ Kind = Literal[
     "ordinal",
     "categorical",
     "continuous",
+    "count",
 ]
