@@ -10,13 +10,16 @@ from scipy import integrate, special, stats
 
 from trialfuse.models.likelihood import expansions, log_likelihoods, value_and_gradient
 from trialfuse.models.rows import Block
+from trialfuse.outcomes.amount import TwoPart
+from trialfuse.outcomes.count import NegativeBinomial
 from trialfuse.outcomes.registry import OUTCOMES
 
-LEVELS = {"binary": 2, "ordinal": 5, "categorical": 4, "continuous": 0}
+LEVELS = {"binary": 2, "ordinal": 5, "categorical": 4}
+EXPECTED_CURVATURE = ("NegativeBinomial", "TwoPart")  # in part, in place of the observed one
 each_family = pytest.mark.parametrize(
     "family",
     [
-        OUTCOMES[name].likelihood(LEVELS[name], 3.0, 2.0, scale)
+        OUTCOMES[name].likelihood(LEVELS.get(name, 0), 3.0, 2.0, scale)
         for name in OUTCOMES
         for scale in (None, 10.0)
     ],
@@ -30,6 +33,10 @@ def case(family, seed, rows=40, copies=1):
     point = 0.5 * rng.normal(size=family.own_count + 3 * family.predictors)
     count = family.level_count
     outcome = rng.integers(count, size=rows) * 1.0 if count else rng.normal(3, 2, rows)
+    if isinstance(family, NegativeBinomial):
+        outcome = np.stack([rng.negative_binomial(2, 0.3, rows), rng.uniform(0.9, 1.1, rows)])
+    if isinstance(family, TwoPart):
+        outcome = rng.gamma(6.0, 0.3, rows) ** 2 * (rng.random(rows) < 0.7)
     shares = np.log(rng.dirichlet(np.ones(copies), rows).T) if copies > 1 else None
     padded = np.vstack([matrix, np.zeros(rows * copies)])
     return Block(padded, np.tile(outcome, copies), rng.integers(1, 4, rows) * 1.0, shares), point
@@ -54,6 +61,17 @@ def test_the_value_is_the_textbook_likelihood(family):
     elif kind == "Linear":
         *slopes, deviation = named.values()
         expected = stats.norm.logpdf(y, np.array(slopes) @ x, deviation)
+    elif kind == "NegativeBinomial":
+        *slopes, excess = named.values()
+        means = y[1] * np.exp(np.array(slopes) @ x)
+        expected = stats.nbinom.logpmf(y[0], 1 / excess, 1 / (1 + excess * means))
+    elif kind == "TwoPart":
+        *slopes, spread, power = named.values()
+        log_mean, log_odds = np.reshape(slopes, (2, 3)) @ x
+        law = stats.gengamma((power * spread) ** -2, power)
+        scale = np.exp(log_mean) / law.mean()
+        density = law.logpdf(np.where(y > 0, y, 1.0) / scale) - np.log(scale)
+        expected = stats.bernoulli.logpmf(y > 0, special.expit(log_odds)) + (y > 0) * density
     elif kind == "ProportionalOdds":
         a, b, *cuts = named.values()
         below = special.expit(np.array([-np.inf, *cuts, np.inf])[:, None] - a * x[1] - b * x[2])
@@ -85,7 +103,8 @@ def test_gradients_match_differences(family, copies, seed):
 def test_the_information_at_the_maximum_is_the_negated_hessian(family, copies):
     from scipy.optimize import minimize
 
-    block, point = case(family, 1, rows=200, copies=copies)
+    rough = type(family).__name__ in EXPECTED_CURVATURE
+    block, point = case(family, 1, rows=5000 if rough else 200, copies=copies)
     columns = np.arange(3)
 
     def loss(at):
@@ -95,7 +114,11 @@ def test_the_information_at_the_maximum_is_the_negated_hessian(family, copies):
     best = minimize(loss, point, jac=True, options={"gtol": 1e-7}).x
     expected = differences(lambda at: loss(at)[1], best)
     found = expansions(family, columns[None], best[None], block).information[0]
-    assert found == pytest.approx(expected, abs=1e-3)
+    if rough:
+        ratios = np.linalg.eigvals(np.linalg.solve(expected, found)).real
+        assert ratios == pytest.approx(1.0, abs=0.3)
+    else:
+        assert found == pytest.approx(expected, abs=1e-3)
 
 
 @each_family
@@ -121,12 +144,31 @@ def test_extreme_predictors_stay_finite_and_probabilities_sum_to_one(family):
         assert response.min() >= 0 and response.sum(axis=1) == pytest.approx(1.0)
 
 
-@pytest.mark.parametrize("name, levels", [("ordinal", 3), ("ordinal", 4), ("continuous", 0)])
+@pytest.mark.parametrize(
+    "name, levels", [("ordinal", 3), ("ordinal", 4), ("continuous", 0), ("count", 0), ("amount", 0)]
+)
 def test_the_prior_on_own_parameters_integrates_to_one(name, levels):
     family = OUTCOMES[name].likelihood(levels)
-    axis = np.linspace(-14, 8, 441)
+    axis = np.linspace(-14, 10, 481)
     grid = np.array(list(itertools.product(axis, repeat=family.own_count)))
     density = np.exp(family.own_prior(grid)[0]).reshape([len(axis)] * family.own_count)
     for _ in range(family.own_count):
         density = integrate.trapezoid(density, axis)
     assert density == pytest.approx(1.0, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["continuous", "count", "amount"])
+def test_the_distribution_and_its_moments_are_those_of_the_likelihood(name):
+    family = OUTCOMES[name].likelihood(0, 3.0, 2.0)
+    own, eta = np.full((1, family.own_count), -0.7), np.full((1, family.predictors, 1), 0.2)
+    step = 1.0 if name == "count" else 0.005
+    values = np.arange(-20.0 * (name == "continuous"), 150.0, step)
+    masses = np.exp(family.log_likelihood(values, eta.repeat(len(values), 2), own)[0])
+    masses *= np.where((values == 0) & (name == "amount"), 1.0, step)
+    mean = masses @ values
+    assert masses.sum() == pytest.approx(1.0, abs=1e-4)
+    assert family.response(eta, own).item() == pytest.approx(mean, rel=1e-4)
+    moments = np.ravel(family.moments(np.zeros(1), eta, own))
+    assert moments == pytest.approx([mean, masses @ (values - mean) ** 2], rel=1e-3)
+    below = family.chances_below(np.array([0.0, 4.0]), np.zeros(1), eta, own).ravel()
+    assert below == pytest.approx([masses[values <= edge].sum() for edge in (0, 4)], abs=2e-3)

@@ -11,4 +11,5 @@ Kind = Literal[
     "categorical",
     "continuous",
     "count",
+    "amount",
 ]
