@@ -22,6 +22,9 @@ SCENARIOS = [
     ("general", {"family": "categorical", "levels": 4, "m_bias": -2}),
     ("general", {"family": "continuous", "noise": "skewed", "heteroskedastic": 1, "m_bias": 2}),
     ("general", {"untreated_only": True, "confounding": 2, "allocation": [1, 3]}),
+    ("general", {"family": "count", "noise": "skewed", "confounding": 0.7}),
+    ("general", {"family": "amount", "noise": "heavy-tailed", "confounding": 0.7}),
+    (NAPKIN, {"family": "count", "nodes": "discrete"}),
     (FRONT_DOOR, {"strength": 2}),
     (FRONT_DOOR, {"strength": 2, "nodes": "discrete", "family": "ordinal"}),
     (NAPKIN, {"strength": 2, "family": "continuous"}),
@@ -32,8 +35,8 @@ SCENARIOS = [
 
 def scores(sim, table):
     outcome = table[sim.outcome]
-    if sim.family == "continuous":
-        return outcome
+    if not sim.levels:
+        return outcome / table.get("exposure", 1.0)
     if sim.family == "categorical":
         return 1.0 * (outcome == sim.levels[-1])
     return outcome.map({level: rank for rank, level in enumerate(sim.levels)})

@@ -25,7 +25,7 @@ _FAMILIES_OF = {
     "levels": ("ordinal", "categorical"),
     "nonproportional": ("ordinal",),
     "heteroskedastic": ("continuous",),
-    "noise": ("continuous",),
+    "noise": ("continuous", "count", "amount"),
 }
 
 

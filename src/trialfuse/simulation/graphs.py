@@ -66,6 +66,10 @@ class GraphModel(Model):
                 raise InputError(
                     f"The graph has no node {getattr(self, role)!r}. Name its {role} with {role}=."
                 )
+        if taken := [name for name in self.law.further if name in self.graph]:
+            raise InputError(
+                f"The {self.family} family adds a column {taken[0]!r}. Rename that node."
+            )
         if self.treatment in self.graph.descendants(self.outcome):
             raise InputError(
                 f"The treatment {self.treatment} must come before the outcome {self.outcome}."
@@ -136,14 +140,15 @@ class GraphModel(Model):
         for node in self._equations:
             predictor = self._predictor(node, values, np.zeros(rows))
             if node == self.outcome:
-                values[node] = self.law.draw(predictor, 0.0, rng)
+                found = self.law.followed_up(predictor, 0.0, np.zeros(rows), rng)
+                values |= zip(self.outcome_names, found, strict=True)
             elif node == self.treatment and arms is not None:
                 values[node] = arms.astype(float)
             elif node == self.treatment or self._labels:
                 values[node] = 1.0 * (rng.random(rows) < sigmoid(predictor))
             else:
                 values[node] = predictor + rng.standard_normal(rows)
-        return {node: values[node] for node in self.graph.nodes}
+        return {node: values[node] for node in (*self.graph.nodes, *self.law.further)}
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ These are written apart from the likelihoods in `outcomes`, so that a simulation
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -28,6 +28,8 @@ class Law(ABC):
     """An outcome's distribution, given a `location` and a `shape`. A higher location means a
     higher outcome."""
 
+    further: ClassVar[tuple[str, ...]] = ()  # columns beside the outcome, named as their options
+
     kind: Kind
     levels: tuple[Label, ...] = ()
 
@@ -42,6 +44,12 @@ class Law(ABC):
 
     @abstractmethod
     def draw(self, location: Floats, shape: Floats | float, rng: np.random.Generator) -> Floats: ...
+
+    def followed_up(
+        self, location: Floats, shape: Floats | float, arms: Floats, rng: np.random.Generator
+    ) -> list[Floats]:
+        """The outcome, then its `further` columns."""
+        return [self.draw(location, shape, rng)]
 
 
 @dataclass(frozen=True)
@@ -100,6 +108,52 @@ class Noisy(Law):
         return normal
 
 
+def _factors(noise: Noise, rows: int, rng: np.random.Generator) -> Floats:
+    """Positive, with mean one. None is the gamma that the models of counts and amounts hold."""
+    if noise == "heavy-tailed":  # Pareto's tail with index 2.5: a variance, but no skewness
+        return 1.5 * rng.pareto(2.5, rows)
+    if noise == "skewed":  # one person in ten has ten times as much
+        return np.where(rng.random(rows) < 0.1, 10.0, 1.0) * rng.uniform(0, 2 / 1.9, rows)
+    return rng.lognormal(-0.5, 1.0, rows)
+
+
+@dataclass(frozen=True)
+class Counted(Law):
+    """Poisson events at a rate of e^location times each person's own factor."""
+
+    further = ("exposure",)
+
+    noise: Noise = "normal"
+
+    def expected(self, location: Floats, shape: Floats | float = 0.0) -> Floats:
+        return np.exp(location)[..., None]
+
+    def draw(self, location: Floats, shape: Floats | float, rng: np.random.Generator) -> Floats:
+        means = np.exp(location) * _factors(self.noise, len(location), rng)
+        return 1.0 * rng.poisson(np.minimum(means, 1e15))
+
+    def followed_up(
+        self, location: Floats, shape: Floats | float, arms: Floats, rng: np.random.Generator
+    ) -> list[Floats]:
+        """The treated are followed for a shorter time."""
+        exposure = rng.uniform(0.5, 3.5, len(location)) * np.where(arms > 0, 0.7, 1.0)
+        return [self.draw(location + np.log(exposure), shape, rng), exposure]
+
+
+@dataclass(frozen=True)
+class Spent(Law):
+    """Nothing or, with log odds of 1 + location, e^location times each person's own factor."""
+
+    noise: Noise = "normal"
+
+    def expected(self, location: Floats, shape: Floats | float = 0.0) -> Floats:
+        return (sigmoid(1 + location) * np.exp(location))[..., None]
+
+    def draw(self, location: Floats, shape: Floats | float, rng: np.random.Generator) -> Floats:
+        any_at_all = rng.random(len(location)) < sigmoid(1 + location)
+        return any_at_all * np.exp(location) * _factors(self.noise, len(location), rng)
+
+
 def standard_laws(levels: int = 3, noise: Noise = "normal") -> dict[str, Law]:
     """By family, the law whose levels are equally likely at location zero."""
     steps = np.arange(1, levels)
@@ -108,5 +162,7 @@ def standard_laws(levels: int = 3, noise: Noise = "normal") -> dict[str, Law]:
         Ordered.at(tuple(np.log(steps / steps[::-1]))),
         Unordered("categorical", tuple("abcdefghijklmnopqrstuvwxyz"[:levels])),
         Noisy("continuous", noise=noise),
+        Counted("count", noise=noise),
+        Spent("amount", noise=noise),
     ]
     return {law.kind: law for law in laws}

@@ -61,6 +61,10 @@ class Model(ABC):
         return "outcome"
 
     @property
+    def outcome_names(self) -> tuple[str, ...]:
+        return self.outcome_name, *self.law.further
+
+    @property
     def arm_labels(self) -> tuple[Label, ...]:
         """The control comes first."""
         return (0, 1)
@@ -165,8 +169,9 @@ class IndexModel(Model):
             preference = self.preference(values) + hidden.shared * u + hidden.own * w
             arms = draw_levels(self._propensities(preference).T, rng)
         location = self.location(values, arms, in_trial) + hidden.outcome * u
-        outcome = self.law.draw(location, self.shape(values, arms), rng)
-        return values | {self.treatment_name: arms.astype(float), self.outcome_name: outcome}
+        found = self.law.followed_up(location, self.shape(values, arms), 1.0 * arms, rng)
+        outcome = dict(zip(self.outcome_names, found, strict=True))
+        return values | {self.treatment_name: arms.astype(float)} | outcome
 
     def interventional(self, values: Values, arm: int) -> Floats:
         return self._integrate(values, arm, in_trial=True)

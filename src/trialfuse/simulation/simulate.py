@@ -48,8 +48,9 @@ class Simulation:
     def roles(self) -> dict[str, Any]:
         """Keywords for an analysis: `tf.fit(sim.observational, sim.trial, **sim.roles)`."""
         ordered = {"levels": list(self.levels)} if self.levels else {}
+        further = {role: role for role in self.truth.model.law.further}
         names = ("treatment", "outcome", "covariates", "family")
-        return {name: getattr(self, name) for name in names} | ordered
+        return {name: getattr(self, name) for name in names} | ordered | further
 
     def test_rows(self, rows: int = 1_000) -> pd.DataFrame:
         """Fresh, complete rows from the trial's setting, to score predictions on."""
@@ -158,6 +159,7 @@ def _frame(model: Model, values: Values) -> pd.DataFrame:
         model.treatment_name: model.arm_labels,
         **model.later_columns,
         model.outcome_name: model.law.levels,
+        **dict.fromkeys(model.law.further, ()),
     }
     return pd.DataFrame(
         {

@@ -26,7 +26,8 @@ class Truth:
     """The graph, and the outcome under each arm, with hidden variables integrated out.
 
     Effects are those of the trial's setting. A "mean" is the event's probability (binary), the
-    mean (continuous), the mean rank from 0 (ordinal) or the last level's probability (categorical).
+    mean (continuous, amount), the rate (count), the mean rank from 0 (ordinal) or the last level's
+    probability (categorical).
     Boundaries are sets of covariates, with the treatment, as `Graph` gives them.
     """
 
@@ -60,7 +61,7 @@ class Truth:
     def probabilities(self, rows: pd.DataFrame, do: Label) -> pd.DataFrame:
         """P(outcome | do(arm), covariates) for each row, with a column for each level."""
         if not self.model.law.levels:
-            raise InputError("A continuous outcome has no probabilities. Use truth.mean.")
+            raise InputError("An outcome without levels has no probabilities. Use truth.mean.")
         expected = self._for_rows(self.model.interventional, rows, do)
         return pd.DataFrame(expected, index=rows.index, columns=list(self.model.law.levels))
 
