@@ -26,7 +26,9 @@ from trialfuse.analyses.subgroups.curves import (
 from trialfuse.analyses.validation.record import ValidationRecord, describe_validation
 from trialfuse.errors import InputError
 from trialfuse.fusion.analysis import Analysis
-from trialfuse.results.fit import FindImb, FitRecord, adjustment_frame, describe_findimb
+from trialfuse.results.fit import NEEDS_BOTH, FindImb, FitRecord, adjustment_frame, describe_findimb
+
+_OF_BOTH_TABLES = ("adjustment_sets", "findimb", "sensitivity")
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,11 @@ class Summaries:
         if self.analysis is None:
             raise InputError("A saved model holds no rows, and this needs them. Fit it again.")
         return self.analysis
+
+    def with_both_tables(self) -> Analysis:
+        if self.record.description.alone:
+            raise InputError(NEEDS_BOTH)
+        return self.with_rows()
 
     @cached_property
     def influential(self) -> tuple[str, ...]:
@@ -71,16 +78,17 @@ class Summaries:
 
     @cached_property
     def adjustment_sets(self) -> pd.DataFrame:
-        test = self.with_rows().backend.adjustment_test()
+        test = self.with_both_tables().backend.adjustment_test()
         return adjustment_frame(self.record.description.schema, test)
 
     @cached_property
     def findimb(self) -> FindImb:
-        return describe_findimb(self.record.description.schema, self.with_rows().backend.findimb())
+        found = self.with_both_tables().backend.findimb()
+        return describe_findimb(self.record.description.schema, found)
 
     @cached_property
     def sensitivity(self) -> BiasRecord:
-        return describe_bias(self.record, self.with_rows())
+        return describe_bias(self.record, self.with_both_tables())
 
     @cached_property
     def dropout(self) -> pd.DataFrame:
@@ -115,10 +123,11 @@ class Summaries:
 
     def completed(self, **known: Any) -> "Summaries":
         """Compute every summary but those `known`, which stand in the copy that is returned."""
+        passed = (*known, *_OF_BOTH_TABLES * self.record.description.alone)
         names = [
             name
             for name, member in vars(Summaries).items()
-            if isinstance(member, cached_property) and name not in known
+            if isinstance(member, cached_property) and name not in passed
         ]
         for done, name in enumerate(names, start=1):
             getattr(self, name)

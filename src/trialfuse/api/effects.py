@@ -28,6 +28,8 @@ def _population(analysis: Analysis, given: Any, read: Reader) -> Population:
     if name in ("trial", "compliers"):
         return (Randomized if name == "trial" else Compliers)(analysis)
     if name == "observational":
+        if dataset.alone:
+            raise InputError("There is no observational table. Pass a table as `population`.")
         return Others(analysis, dataset.sample, float(dataset.outcome_moments.totals[0]))
     if given is None or (name is not None and name.isalpha()):
         raise InputError(

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -26,7 +26,7 @@ from trialfuse.keywords import takes
 from trialfuse.loading.load import match_level
 from trialfuse.loading.new_rows import load_rows
 from trialfuse.loading.streaming import open_dataset
-from trialfuse.options import Options, narrowed
+from trialfuse.options import Combination, Options, narrowed
 from trialfuse.reading.options import FileOptions
 from trialfuse.report.answer import answer
 from trialfuse.report.fit_text import boundary_test, fit_text
@@ -55,7 +55,7 @@ class Fit(Result, FitViews):
 
     record: FitRecord
     boundary: Boundary
-    """The covariates that matter, from the observational table."""
+    """The covariates that matter, from the observational table or from a trial alone."""
     summaries: Summaries
     """What the report adds. It leads to the rows, unless the model was loaded."""
 
@@ -67,9 +67,10 @@ class Fit(Result, FitViews):
         return self.summaries.with_rows()
 
     @property
-    def verdict(self) -> Verdict:
-        """Whether the observational table agrees with the trial about the treatment."""
-        return self.record.verdict
+    def verdict(self) -> Verdict | None:
+        """Whether the observational table agrees with the trial about the treatment; None for a
+        trial alone."""
+        return self.record.judged
 
     @property
     def hypotheses(self) -> pd.DataFrame:
@@ -104,7 +105,7 @@ class Fit(Result, FitViews):
 
     def _boundary_test(self) -> pd.Series:
         if not self.summaries.is_known("adjustment_sets"):
-            test = self.with_rows().backend.adjustment_test(boundary_only=True)
+            test = self.summaries.with_both_tables().backend.adjustment_test(boundary_only=True)
             return adjustment_frame(self.description.schema, test).iloc[0]
         return boundary_test(self.adjustment_sets)
 
@@ -291,7 +292,8 @@ class Fit(Result, FitViews):
 
     def __str__(self) -> str:
         findimb = self.findimb if self.record.options.borrowing == "findimb" else None
-        return fit_text(self.record, self._boundary_test(), findimb)
+        test = None if self.description.alone else self._boundary_test()
+        return fit_text(self.record, test, findimb)
 
     def _contents(self) -> dict[str, Any]:
         record = self.record
@@ -301,11 +303,11 @@ class Fit(Result, FitViews):
             "effects": record.effects,
             "arm_means": record.arm_means,
             "tests": self.summaries.tests,
-            "verdict": record.verdict,
+            "verdict": record.judged,
             "borrowed": record.borrowed,
             "boundary": boundary_contents(record.boundary),
             "hypotheses": record.hypotheses,
-            "boundary_adjustment_test": self._boundary_test(),
+            "boundary_adjustment_test": None if self.description.alone else self._boundary_test(),
             "findimb": self.findimb if record.options.borrowing == "findimb" else None,
         }
 
@@ -318,10 +320,18 @@ def fit_dataset(dataset: Dataset, options: Options, inputs: tuple[Path, ...] = (
     return Fit(record, boundary, Summaries(record, analysis), inputs=inputs)
 
 
+def _for_trial_alone(options: Options) -> Options:
+    for name, default in vars(Combination()).items():
+        if getattr(options, name) not in (default, "none"):
+            raise InputError(f"`{name}` needs an observational table. Give one, or leave it out.")
+    return replace(options, borrowing="none")
+
+
 @dataclass(frozen=True)
 class FitArguments(Options):
     observational: Any
-    """The observational table, as a path or a data frame; or both tables stacked, with `source`."""
+    """The observational table, as a path or a data frame; or both tables stacked, with `source`;
+    or None, for a trial alone."""
     trial: Any = None
     """The randomized trial, as a path or a data frame."""
 
@@ -345,8 +355,10 @@ def fit(given: FitArguments) -> Fit:
     if given.trial is None and options.source is None:
         raise InputError(
             "Give the trial as a second table, or name with `source` the column that tells its"
-            " rows from the observational ones."
+            " rows from the observational ones. For a trial alone, pass None first."
         )
+    if given.observational is None:
+        options = _for_trial_alone(options)
     prior_weights(options)
     inputs = paths_among(given.observational, given.trial, options.catalog)
     return fit_dataset(open_dataset(given.observational, given.trial, options), options, inputs)

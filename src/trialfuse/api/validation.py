@@ -24,7 +24,7 @@ from trialfuse.report.validation_text import (
     validation_text,
 )
 from trialfuse.results.description import Description
-from trialfuse.results.fit import FitRecord
+from trialfuse.results.fit import NEEDS_BOTH, FitRecord
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -76,17 +76,25 @@ class Validation(OfFit):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class BiasSensitivity(OfFit):
-    """The fused effect as a function of the observational table's assumed bias."""
+    """The fused effect as a function of the observational table's assumed bias, and what the
+    drop-outs could change. A trial alone has only the second."""
 
-    record: BiasRecord
+    record: BiasRecord | None
     dropout: pd.DataFrame
     """By arm: the `conclusion`, and for the `dropouts_of` it and of the control their `share`, the
     `shift` in their outcomes that would change it, and whether that is `possible`."""
 
     @property
+    def _bias(self) -> BiasRecord:
+        if self.record is None:
+            raise InputError(NEEDS_BOTH)
+        return self.record
+
+    @property
     def table(self) -> pd.DataFrame:
-        """arm, bias, estimate, lower, upper, conclusion, and whether the trial rules it out."""
-        return self.record.table.copy()
+        """arm, bias, estimate, lower, upper, conclusion, and whether the trial rules it out. Of a
+        trial alone, `dropout`."""
+        return (self.record.table if self.record else self.dropout).copy()
 
     @property
     def tipping(self) -> pd.DataFrame:
@@ -102,24 +110,25 @@ class BiasSensitivity(OfFit):
                 "allowed_lower": line.measured.lower,
                 "allowed_upper": line.measured.upper,
             }
-            for line in self.record.lines
+            for line in self._bias.lines
         ]
         return pd.DataFrame(rows)
 
     def plot(self) -> "Figure":
         from trialfuse.report.validation_plots import bias_panels
 
-        return figure_of(bias_panels(self.fitted, self.record))
+        return figure_of(bias_panels(self.fitted, self._bias))
 
     def __str__(self) -> str:
         lost = map(paragraph, dropout_paragraphs(self.fitted, self.dropout))
-        return page([bias_text(self.fitted, self.record), *lost])
+        return page([bias_text(self.fitted, self.record) if self.record else "", *lost])
 
     def _contents(self) -> dict[str, Any]:
-        answer = bias_paragraphs(self.fitted, self.record)
-        answer += dropout_paragraphs(self.fitted, self.dropout)
+        lost = dropout_paragraphs(self.fitted, self.dropout)
+        if self.record is None:
+            return {"answer": lost, "dropout": self.dropout}
         return {
-            "answer": answer,
+            "answer": bias_paragraphs(self.fitted, self.record) + lost,
             "tipping": self.tipping,
             "table": self.record.table,
             "dropout": self.dropout,
@@ -135,6 +144,12 @@ def validate(fit: Summaries, folds: int | None) -> Validation:
 
 
 def sensitivity(fit: Summaries, biases: Sequence[float] | None) -> BiasSensitivity:
+    if fit.record.description.alone and biases is None:
+        if fit.dropout.empty:
+            raise InputError(
+                "With no observational table and no drop-outs, there is nothing to vary."
+            )
+        return BiasSensitivity(fit.record, None, fit.dropout.copy())
     found = fit.sensitivity
     if biases is not None:
         found = replace(found, table=bias_table(found.lines, checked_biases(biases)))

@@ -185,6 +185,15 @@ def keywords(arguments: Any) -> dict[str, Any]:
     return chosen
 
 
+def fit_of(first: Path, trial: Path | None, arguments: Any) -> Any:
+    """One file that is not stacked is a trial alone."""
+    from trialfuse.api.fit import fit
+
+    chosen = keywords(arguments)
+    alone = trial is None and chosen.get("source") is None
+    return fit(None, first, **chosen) if alone else fit(first, trial, **chosen)
+
+
 def discard_output() -> None:
     """What is still buffered would fail again when Python exits."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

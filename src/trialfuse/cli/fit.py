@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from trialfuse.cli.common import FitArguments, Json, emit, keywords, show, split_items
+from trialfuse.cli.common import FitArguments, Json, emit, fit_of, show, split_items
 from trialfuse.cli.graph import graph_text
 from trialfuse.cli.outputs import Writes
 from trialfuse.files import REPORT_ENDINGS
@@ -42,7 +42,7 @@ def fit(
     Parameters
     ----------
     observational
-        The observational table, or both tables stacked (see --source).
+        The observational table, both tables stacked (see --source), or a trial alone.
     trial
         The randomized trial.
     by
@@ -72,14 +72,12 @@ def fit(
     validate
         Cross-validate on the trial for the report and the saved model.
     """
-    from trialfuse.api.fit import fit
-
     if save is not None:
         from trialfuse.saving.archive import check_model_path
 
         check_model_path(save)
     drawn = None if graph is None else graph_text(graph)
-    found = fit(observational, trial, **keywords(options))
+    found = fit_of(observational, trial, options)
     if not json:
         show(found, json)
     extras: dict[str, Any] = {}

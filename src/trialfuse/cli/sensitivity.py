@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from trialfuse.cli.common import FitArguments, Json, keywords
+from trialfuse.cli.common import FitArguments, Json, fit_of
 from trialfuse.cli.outputs import Numbers, PlotPath, TablePath, deliver, numbers
 
 
@@ -22,14 +22,12 @@ def sensitivity(
     Parameters
     ----------
     observational
-        The observational table, or both tables stacked (see --source).
+        The observational table, both tables stacked (see --source), or a trial alone.
     trial
         The randomized trial.
     biases
         The biases to tabulate, in the outcome's units, as -0.05,0,0.05.
     """
-    from trialfuse.api.fit import fit
-
     assumed = numbers(biases, "biases")
-    found = fit(observational, trial, **keywords(options)).sensitivity(assumed)
+    found = fit_of(observational, trial, options).sensitivity(assumed)
     deliver(found, table, plot, json)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from trialfuse.cli.common import FitArguments, Json, keywords
+from trialfuse.cli.common import FitArguments, Json, fit_of
 from trialfuse.cli.outputs import PlotPath, TablePath, deliver
 
 
@@ -22,12 +22,10 @@ def validate(
     Parameters
     ----------
     observational
-        The observational table, or both tables stacked (see --source).
+        The observational table, both tables stacked (see --source), or a trial alone.
     trial
         The randomized trial.
     folds
         The number of parts that the trial is split into. Default: 5.
     """
-    from trialfuse.api.fit import fit
-
-    deliver(fit(observational, trial, **keywords(options)).validate(folds), table, plot, json)
+    deliver(fit_of(observational, trial, options).validate(folds), table, plot, json)

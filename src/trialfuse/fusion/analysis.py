@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from trialfuse.arrays import Floats, Ints, Mask
-from trialfuse.fusion.backend import Backend, Fusion
+from trialfuse.fusion.backend import Backend, Fusion, HypothesisPosterior
 from trialfuse.fusion.effects import Estimators, average_draws, mean_responses
 from trialfuse.fusion.hypotheses import prior_weights
 from trialfuse.fusion.prediction import Predictor
@@ -33,11 +33,14 @@ class Analysis:
 
     @cached_property
     def fusion(self) -> Fusion:
+        if self.dataset.alone:  # the table that was searched is the trial
+            own, subsets = self.backend.observational, np.empty((0, len(self.ranking)), dtype=bool)
+            return Fusion(own, own, False, HypothesisPosterior(subsets, [], np.empty(0)))
         return self.backend.fuse()
 
     def prognosis(self, people: Table | None = None) -> Floats | None:
         """Of all who were randomized, or of other `people`. None if nothing is to be borrowed."""
-        if not prior_weights(self.options)[:-1].any():
+        if self.dataset.alone or not prior_weights(self.options)[:-1].any():
             return None
         return self.backend.prognosis(
             adjustable(self.dataset.schema, self.dataset.randomized, people)
@@ -100,6 +103,8 @@ class Analysis:
 
     def estimators_of(self, anchored: ArmMeans, trial: ArmMeans, people: Table) -> Estimators:
         """Beside the trial's two estimates for some `people`, those that borrow."""
+        if self.dataset.alone:
+            return Estimators(self.dataset.schema, {"anchored": anchored, "trial": trial})
         return Estimators(
             self.dataset.schema,
             {
@@ -135,7 +140,7 @@ class Analysis:
 
     def borrowed(self) -> float:
         """The extra trial patients that would narrow the effect as much as the fusion did."""
-        if self.recalibration:
+        if self.recalibration or self.dataset.alone:
             return 0.0
         scores, trial = self.dataset.schema.outcome.scores, self.scores.people
 

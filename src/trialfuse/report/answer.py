@@ -21,9 +21,25 @@ def scale(record: FitRecord) -> float:
     return 100.0 if in_percent(record) else 1.0
 
 
+def _typical_error(record: FitRecord) -> float:
+    """Of a difference between arms."""
+    if record.judged:
+        return record.judged.leading.standard_error
+    return math.sqrt(2) * record.arm_means["standard_error"].max()
+
+
+def estimators_in(record: FitRecord) -> list[str]:
+    """The headline's first. A trial alone has no fused or observational estimate."""
+    return list(record.effects["estimator"].unique())
+
+
+def model_name(record: FitRecord) -> str:
+    return "model" if record.description.alone else "fused model"
+
+
 def amount(record: FitRecord, value: float, signed: bool = False, unit: bool = True) -> str:
     """A value in the outcome's units, with the decimals that the trial's precision supports."""
-    schema, error = record.description.schema, record.verdict.leading.standard_error * scale(record)
+    schema, error = record.description.schema, _typical_error(record) * scale(record)
     places = 1 - math.floor(math.log10(error)) if 0 < error < math.inf else 2
     size = rounded(value * scale(record), max(places, int(in_percent(record))))
     return "+" * int(signed and value > 0) + size + schema.outcome.unit * unit
@@ -127,9 +143,10 @@ def effect_paragraphs(record: FitRecord) -> list[str]:
         + _noninferiority(record, row)
         for row in rows
     ]
+    holds = ", so it holds even if the observational data are confounded"
     closing = (
-        f"This is the average over {record.population}. It rests on {randomization(record)},"
-        " so it holds even if the observational data are confounded."
+        f"This is the average over {record.population}. It rests on {randomization(record)}"
+        f"{'' if record.description.alone else holds}."
     )
     closing = " ".join([closing, *design_sentences(record)])
     if not record.description.schema.outcome.is_ordered:
@@ -218,6 +235,12 @@ def borrowing_sentences(record: FitRecord) -> str:
 
 def context_paragraphs(record: FitRecord) -> list[str]:
     """What the observational table adds, and how far it can be trusted."""
+    if record.description.alone:
+        return [
+            boundary_sentence(record.boundary, record.description),
+            "There is no observational table. The one table was read as a randomized trial, and"
+            " predictions come from it alone.",
+        ]
     return [
         boundary_sentence(record.boundary, record.description),
         verdict_sentences(record),

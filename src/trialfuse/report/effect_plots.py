@@ -15,8 +15,10 @@ from trialfuse.report.answer import (
     amount,
     arm_name,
     control_name,
+    estimators_in,
     headline_rows,
     in_percent,
+    model_name,
     quantity,
     scale,
 )
@@ -53,6 +55,10 @@ def _against(record: FitRecord, arm: object) -> str:
     return f"{arm_name(record, arm)} against {control_name(record)}"
 
 
+def _leading_estimators(record: FitRecord) -> list[str]:
+    return [name for name in estimators_in(record) if name in ("anchored", "fused")]
+
+
 def _good_side(record: FitRecord) -> str:
     if record.options.better is None or not record.description.schema.outcome.is_ordered:
         return ""
@@ -77,16 +83,17 @@ def _forest(
 
 
 def effect_panels(record: FitRecord) -> list[Panel]:
-    """For each arm, a forest plot of the four estimates of its headline effect."""
+    """For each arm, a forest plot of the estimates of its headline effect."""
     schema = record.description.schema
     headline = schema.outcome.headline
     ratio, times = headline.is_ratio, 1.0 if headline.is_ratio else scale(record)
-    by_arm = list(zip(*(headline_rows(record, name) for name in ESTIMATOR_SERIES), strict=True))
-    values = np.array([[(r.estimate, r.lower, r.upper) for r in four] for four in by_arm])
+    shown = {name: ESTIMATOR_SERIES[name] for name in estimators_in(record)}
+    by_arm = list(zip(*(headline_rows(record, name) for name in shown), strict=True))
+    values = np.array([[(r.estimate, r.lower, r.upper) for r in estimates] for estimates in by_arm])
     limits = charts.span(np.append(values * times, float(ratio)), log=ratio)
     unit = headline.name.replace("_", " ").capitalize() if ratio else difference_unit(record)
     panels = []
-    for four, numbers in zip(by_arm, values, strict=True):
+    for estimates, numbers in zip(by_arm, values, strict=True):
         rows = [
             Row(
                 series.label + " (headline)" * (name == "anchored"),
@@ -94,20 +101,20 @@ def effect_panels(record: FitRecord) -> list[Panel]:
                 with_interval(record, found, ratio),
                 bold=name == "anchored",
             )
-            for (name, series), found in zip(ESTIMATOR_SERIES.items(), numbers, strict=True)
+            for (name, series), found in zip(shown.items(), numbers, strict=True)
         ]
         subject = (
             f"Ratio of {schema.outcome.ratio_subject}"
             if ratio
-            else f"Change in {quantity(record, getattr(four[0], 'level', None))}"
+            else f"Change in {quantity(record, getattr(estimates[0], 'level', None))}"
         )
         panels.append(
             Panel(
-                _against(record, four[0].arm),
+                _against(record, estimates[0].arm),
                 f"{subject}, with 95% intervals.{_good_side(record)}",
                 f"Forest plot. {unit}: " + "; ".join(f"{r.label} {r.detail}" for r in rows),
                 partial(_forest, rows, limits, unit, ratio),
-                height=2.1,
+                height=0.525 * len(rows),
                 left=charts.label_room(rows),
             )
         )
@@ -141,7 +148,7 @@ def level_panels(record: FitRecord) -> list[Panel]:
         shades = list(COLOURS[: len(levels)])
     series = [Series(str(v), c, "s") for v, c in zip(levels, shades, strict=True)]
     panels = []
-    for name in ("anchored", "fused"):
+    for name in _leading_estimators(record):
         means = record.arm_means[record.arm_means["estimator"] == name]
         table = means["estimate"].to_numpy().reshape(len(arms), len(levels), 1)
         rows = [
@@ -212,8 +219,8 @@ def benefit_sentence(record: FitRecord, benefit: Benefit) -> str:
         else "No one's own 95% interval rules out an effect of zero."
     )
     return (
-        f"The fused model expects {arm_name(record, benefit.arm)} to change {followed(record)}"
-        f" {spread}. {certainty}"
+        f"The {model_name(record)} expects {arm_name(record, benefit.arm)} to change"
+        f" {followed(record)} {spread}. {certainty}"
     )
 
 
@@ -247,7 +254,7 @@ def subgroup_panels(
                     partial(_forest, rows, limits, difference_unit(record), False),
                     height=0.48 * len(rows),
                     left=charts.label_room(rows),
-                    legend=(ESTIMATOR_SERIES["anchored"], ESTIMATOR_SERIES["fused"]),
+                    legend=tuple(ESTIMATOR_SERIES[name] for name in _leading_estimators(record)),
                 )
             )
     return panels

@@ -41,10 +41,15 @@ def answer_blocks(record: FitRecord) -> list[Block]:
     lead += [Text(text, "warning") for text in warning_sentences(shared)]
     words = [Text(text) for text in answer.context_paragraphs(record)]
     forests = effect_plots.effect_panels(record)
-    key = Items([f"{ESTIMATOR_TITLES[name]}: {text}." for name, text in ESTIMATORS.items()], "note")
+    names = answer.estimators_in(record)
+    key = Items([f"{ESTIMATOR_TITLES[name]}: {ESTIMATORS[name]}." for name in names], "note")
     if len(forests) == 1:
         return [*lead, Beside([[*forests, key], [*words]])]
     return [*lead, Beside([*forests, key]), *words]
+
+
+def _searched_with_arms(record: FitRecord) -> bool:
+    return record.judged is None or record.judged.leading.against is not None
 
 
 def _modifiers(found: Summaries) -> list[Block]:
@@ -55,13 +60,15 @@ def _modifiers(found: Summaries) -> list[Block]:
         ]
     if not record.options.interactions:
         return [Text("Modifiers were not sought.")]
-    if record.verdict.leading.against is None:
+    if not _searched_with_arms(record):
         return [Text("The observational table holds one arm only, so it cannot show a modifier.")]
     if not found.modifiers:
         return [Text("No covariate was found to modify the effect. A weak one can go unseen.")]
     caution = "The observational table suggests these modifiers, and confounding can imitate one."
+    if record.description.alone:
+        caution = "The trial suggests these modifiers, which were not specified in advance."
     return [
-        Text(f"{caution} The plots show the fused model's effect."),
+        Text(f"{caution} The plots show the {answer.model_name(record)}'s effect."),
         Beside(curve_panels(record, found.modifiers, change=True)),
     ]
 
@@ -70,15 +77,15 @@ def _covariates(found: Summaries) -> list[Block]:
     record, boundary = found.record, found.record.boundary
     blocks: list[Block] = [Text(boundary_sentence(boundary, record.description))]
     if len(boundary.terms):
-        roles = page_tables.terms_grid(boundary, record.verdict.leading.against is not None)
+        roles = page_tables.terms_grid(boundary, _searched_with_arms(record))
         blocks.append(Beside([inclusion_panel(boundary), roles]))
     if found.curves:
         part = len(found.curves) < len(boundary.covariates)
         blocks += [
             Text("How they matter", "heading"),
             Text(
-                "The fused model's prediction as one covariate varies and the trial's people keep"
-                " their others. A covariate that predicts the outcome need not"
+                f"The {answer.model_name(record)}'s prediction as one covariate varies and the"
+                " trial's people keep their others. A covariate that predicts the outcome need not"
                 " cause it." + f" The {len(found.curves)} most influential are shown." * part
             ),
             Beside(curve_panels(record, found.curves)),
@@ -88,6 +95,8 @@ def _covariates(found: Summaries) -> list[Block]:
 
 def _agreement(found: Summaries) -> list[Block]:
     record = found.record
+    if record.description.alone:
+        return []
     verdict = [Text(answer.verdict_sentences(record)), Text(answer.limit_sentences(record))]
     meanings = [
         f"{name.capitalize()}: {HYPOTHESIS_MEANINGS[name]}."
@@ -153,7 +162,8 @@ def _validation(found: Summaries) -> list[Block]:
         blocks.append(Text(f"This report has no cross-validation. {checked.reason}"))
     else:
         paragraphs = validation_paragraphs(record, checked)
-        panels = zip(validation_plots.validation_panels(record, checked), paragraphs, strict=False)
+        plotted = paragraphs[1:] if record.description.alone else paragraphs  # no rival, no plot
+        panels = zip(validation_plots.validation_panels(record, checked), plotted, strict=False)
         plots = [replace(panel, description=text) for panel, text in panels]
         blocks += [
             *map(Text, paragraphs),
@@ -161,6 +171,8 @@ def _validation(found: Summaries) -> list[Block]:
         ]
     if lost := dropout_paragraphs(record, found.dropout):
         blocks += [Text("What if the missing people fared otherwise?", "heading"), *map(Text, lost)]
+    if record.description.alone:
+        return blocks
     words = [Text(text) for text in bias_paragraphs(record, found.sensitivity)]
     plots = validation_plots.bias_panels(record, found.sensitivity)[:_MOST_ARMS]
     return [*blocks, Text("What if the bias were known?", "heading"), *_illustrated(plots, words)]
@@ -201,14 +213,17 @@ def fit_page(found: Summaries) -> Page:
         Section("diagnostics", "Numerical diagnostics", _diagnostics(record)),
         Section("methods", "Methods", _methods(record)),
     ]
+    titles = {"trial": "Trial", "observational": "Observational table"}
+    counts = description.counts
+    facts = [
+        (title, f"{counts[key].used:,} rows") for key, title in titles.items() if key in counts
+    ]
+    facts.append(("Outcome", schema.outcome.kind.capitalize()))
+    if record.judged:
+        facts.append(("Agreement of the two", record.judged.label.capitalize()))
     return Page(
         title=f"The effect of {schema.treatment.name} on {schema.outcome.name}",
-        facts=[
-            ("Trial", f"{description.counts['trial'].used:,} rows"),
-            ("Observational table", f"{description.counts['observational'].used:,} rows"),
-            ("Outcome", schema.outcome.kind.capitalize()),
-            ("Agreement of the two", record.verdict.label.capitalize()),
-        ],
+        facts=facts,
         sections=[section for section in sections if section.blocks],
         footer=f"Written by trialfuse {__version__}. This page holds summaries, and no one's row.",
     )

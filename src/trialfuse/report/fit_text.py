@@ -4,7 +4,7 @@ import pandas as pd
 
 from trialfuse.fusion.backend import IDENTIFIABLE, NOT_IDENTIFIABLE
 from trialfuse.fusion.hypotheses import HYPOTHESES
-from trialfuse.report.answer import context_paragraphs, effect_paragraphs, scale_note
+from trialfuse.report.answer import context_paragraphs, effect_paragraphs, estimators_in, scale_note
 from trialfuse.report.layout import cell, listing, page, paragraph, table
 from trialfuse.report.text import data_section, inclusion_table, search_sentence
 from trialfuse.results.fit import FindImb, FitRecord
@@ -59,7 +59,7 @@ def _effects_table(record: FitRecord) -> str:
         shown[name] = shown[name].map(p_value_text)
     order = [c for c in ("arm", "measure", "level", "estimator") if c in shown]
     title = f"Effects against the control over {record.population}, with 95% intervals"
-    notes = [paragraph(f"{name}: {text}", "  - ") for name, text in ESTIMATORS.items()]
+    notes = [paragraph(f"{name}: {ESTIMATORS[name]}", "  - ") for name in estimators_in(record)]
     notes += [paragraph(note, "  - ") for note in [scale_note(record)] if note]
     return "\n".join(
         [table(title, shown[[*order, "estimate", "lower", "upper", *p_values]]), *notes]
@@ -94,8 +94,15 @@ def findimb_sentence(found: FindImb) -> str:
     )
 
 
-def fit_text(record: FitRecord, test: pd.Series, findimb: FindImb | None) -> str:
-    weights = hypothesis_totals(record).reset_index()
+def fit_text(record: FitRecord, test: pd.Series | None, findimb: FindImb | None) -> str:
+    """A trial alone has no `test`."""
+    agreement = []
+    if test is not None:
+        weights = hypothesis_totals(record).reset_index()
+        agreement = [
+            table("How the observational data relate to the trial", weights, probability=3),
+            paragraph(adjustment_sentence(test)),
+        ]
     return page(
         [
             *map(paragraph, effect_paragraphs(record)),
@@ -103,8 +110,7 @@ def fit_text(record: FitRecord, test: pd.Series, findimb: FindImb | None) -> str
             *map(paragraph, context_paragraphs(record)),
             _effects_table(record),
             inclusion_table(record.boundary),
-            table("How the observational data relate to the trial", weights, probability=3),
-            paragraph(adjustment_sentence(test)),
+            *agreement,
             paragraph(findimb_sentence(findimb)) if findimb else "",
             paragraph(search_sentence(record.boundary)),
             data_section(record.description),

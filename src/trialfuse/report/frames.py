@@ -52,20 +52,24 @@ def fit_tables(found: Summaries) -> dict[str, pd.DataFrame]:
     record, populations, checked = found.record, found.record.populations, found.validation
     splits = {split.covariate or "(prognosis)": split.effects for split in found.subgroups}
     subgroups = pd.concat(splits, names=["by"]).reset_index("by") if splits else pd.DataFrame()
-    return {
+    frames = {
         "effects": record.effects.copy(),
         "arm_means": record.arm_means.copy(),
-        "bias": pd.DataFrame(map(asdict, record.verdict.comparisons)),
-        "hypotheses": record.hypotheses.copy(),
-        "adjustment_sets": found.adjustment_sets.copy(),
         **boundary_tables(record.boundary),
         "curves": _curve_table(found.curves, record.description, change=False),
         "modifiers": _curve_table(found.modifiers, record.description, change=True),
         "subgroups": subgroups.reset_index(drop=True),
         "tests": found.tests.copy(),
         "dropout": found.dropout.copy(),
-        "sensitivity": found.sensitivity.table.copy(),
         **({} if isinstance(checked, Unavailable) else _validation_tables(checked)),
+    }
+    if record.description.alone:
+        return frames
+    return frames | {
+        "bias": pd.DataFrame(map(asdict, record.verdict.comparisons)),
+        "hypotheses": record.hypotheses.copy(),
+        "adjustment_sets": found.adjustment_sets.copy(),
+        "sensitivity": found.sensitivity.table.copy(),
         "populations": pd.DataFrame(
             {"covariate": populations.covariates, "difference": populations.differences}
         ),

@@ -49,6 +49,23 @@ def _model_sentence(record: FitRecord) -> str:
     return text + (f" The candidates included {listing(extras)}." if extras else "")
 
 
+def _comparison_sentences(record: FitRecord) -> list[str]:
+    options = record.options
+    trial_only = options.tabulated and options.borrowing == "anchored"
+    fusion = _FUSIONS["none" if trial_only else options.borrowing]
+    one_arm = record.verdict.leading.against is None
+    several = len(record.verdict.comparisons) > 1
+    return [
+        f"The secondary (fused) estimate {fusion}; its intervals are posterior intervals.",
+        f"Bias was estimated as the observational minus the anchored"
+        f" {'mean outcome of the one arm in both tables' if one_arm else 'effect'}. The tables were"
+        f" called consistent if its 90% interval lay within"
+        f" ±{amount(record, record.verdict.margin)},"
+        " in conflict if otherwise its 95% interval"
+        f"{' (Bonferroni-adjusted)' * several} excluded zero, and inconclusive if neither.",
+    ]
+
+
 def methods(record: FitRecord) -> tuple[str, list[str]]:
     """The paragraph, and the references that its numbers point to."""
     description, options = record.description, record.options
@@ -60,14 +77,13 @@ def methods(record: FitRecord) -> tuple[str, list[str]]:
         return f"[{','.join(str(cited.index(_SOURCES[key]) + 1) for key in keys)}]"
 
     borrows = options.borrowing != "none" and options.hypothesis_weights.get("unrelated") != 1
-    alone = options.tabulated and options.borrowing == "anchored"
-    fusion = _FUSIONS["none" if alone else options.borrowing]
-    one_arm = record.verdict.leading.against is None
+    beside = ""
+    if not description.alone:
+        beside = f" with observational data ({counts['observational'].used:,} rows)"
     of_risks = [measure.risk_of is not None for measure in schema.outcome.measures()]
-    several = len(record.verdict.comparisons) > 1
     sentences = [
-        f"We analysed a randomized trial ({counts['trial'].used:,} rows) with observational"
-        f" data ({counts['observational'].used:,} rows) in trialfuse {record.version} (seed"
+        f"We analysed a randomized trial ({counts['trial'].used:,} rows){beside}"
+        f" in trialfuse {record.version} (seed"
         f" {options.seed}), which builds on methods for finding causal Markov boundaries"
         f" {cite('boundaries', 'thesis')}.",
         f"Rows were weighted by the frequencies in {options.weights}." if options.weights else "",
@@ -92,13 +108,7 @@ def methods(record: FitRecord) -> tuple[str, list[str]]:
         " size" + ("." if all(of_risks) else "; the others were robust t intervals.")
         if any(of_risks)
         else "Its 95% intervals were robust t intervals.",
-        f"The secondary (fused) estimate {fusion}; its intervals are posterior intervals.",
-        f"Bias was estimated as the observational minus the anchored"
-        f" {'mean outcome of the one arm in both tables' if one_arm else 'effect'}. The tables were"
-        f" called consistent if its 90% interval lay within"
-        f" ±{amount(record, record.verdict.margin)},"
-        " in conflict if otherwise its 95% interval"
-        f"{' (Bonferroni-adjusted)' * several} excluded zero, and inconclusive if neither.",
+        *([] if description.alone else _comparison_sentences(record)),
     ]
     return " ".join(filter(None, sentences)), cited
 

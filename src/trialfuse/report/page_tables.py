@@ -4,7 +4,15 @@ import pandas as pd
 
 from trialfuse.analyses.validation.record import ValidationRecord
 from trialfuse.report.agreement_plots import comparison_name, leading_comparisons
-from trialfuse.report.answer import amount, arm_name, control_name, in_percent, quantity, scale_note
+from trialfuse.report.answer import (
+    amount,
+    arm_name,
+    control_name,
+    estimators_in,
+    in_percent,
+    quantity,
+    scale_note,
+)
 from trialfuse.report.html import Block, Cell, Grid, Text
 from trialfuse.report.layout import cell, listing, number
 from trialfuse.report.text import leading_terms
@@ -45,7 +53,7 @@ def _effect_grids(record: FitRecord) -> list[Grid]:
     return [
         Grid(
             f"{arm_name(record, arm)} against {control_name(record)}, with 95% intervals",
-            ["Measure", *ESTIMATOR_TITLES.values()],
+            ["Measure", *(ESTIMATOR_TITLES[name] for name in estimators_in(record))],
             [
                 _measure_row(record, rows)
                 for _, rows in part.groupby(keys, sort=False, dropna=False)
@@ -66,7 +74,7 @@ def _arm_grid(record: FitRecord) -> Grid:
 
     return Grid(
         f"{quantity(record)[0].upper()}{quantity(record)[1:]} if everyone were in that arm",
-        ["Arm", *ESTIMATOR_TITLES.values()],
+        ["Arm", *(ESTIMATOR_TITLES[name] for name in estimators_in(record))],
         [
             [arm_name(record, arm), *(number(v) if pd.isna(v) else shown(v) for v in r["estimate"])]
             for arm, r in means.groupby("arm", sort=False)

@@ -51,7 +51,8 @@ def _calibration_panel(record: FitRecord, found: ValidationRecord) -> Panel:
 
 
 def validation_panels(record: FitRecord, found: ValidationRecord) -> list[Panel]:
-    panels = [_loss_panel(found), _calibration_panel(record, found)]
+    panels = [] if record.description.alone else [_loss_panel(found)]
+    panels.append(_calibration_panel(record, found))
     if found.policies is not None:
         gains = found.policies[["gain", "gain_lower", "gain_upper"]].to_numpy() * scale(record)
         rows = [

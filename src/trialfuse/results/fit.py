@@ -7,6 +7,7 @@ import pandas as pd
 
 from trialfuse import __version__
 from trialfuse.checks.populations import Populations, compare_populations
+from trialfuse.errors import InputError
 from trialfuse.fusion.analysis import Analysis
 from trialfuse.fusion.backend import IDENTIFIABLE, AdjustmentTest, HypothesisPosterior
 from trialfuse.fusion.prediction import Predictor
@@ -17,6 +18,8 @@ from trialfuse.results.cautions import cautions
 from trialfuse.results.description import Description
 from trialfuse.results.noninferiority import worst_acceptable
 from trialfuse.tables.table import Schema
+
+NEEDS_BOTH = "This compares a trial with an observational table. Fit again with one beside it."
 
 
 @dataclass(frozen=True)
@@ -39,11 +42,18 @@ class FitRecord:
     arm_means: pd.DataFrame
     population: str
     populations: Populations
-    verdict: Verdict
+    judged: Verdict | None  # None for a trial alone
     hypotheses: pd.DataFrame
     borrowed: float
     predictor: Predictor
     version: str = __version__  # of the release that made it
+
+    @property
+    def verdict(self) -> Verdict:
+        """For whatever compares the two tables."""
+        if self.judged is None:
+            raise InputError(NEEDS_BOTH)
+        return self.judged
 
 
 def hypotheses_frame(schema: Schema, over_hypotheses: HypothesisPosterior) -> pd.DataFrame:
@@ -96,8 +106,9 @@ def describe_fit(
         analysis.estimators,
     )
     worst_acceptable(analysis.options, schema.outcome)  # refuses a margin off its scale
-    populations = compare_populations(analysis.dataset)
+    populations = Populations() if description.alone else compare_populations(analysis.dataset)
     findings = (*description.findings, *populations.findings, *cautions(analysis))
+    people = description.counts["trial"].people or analysis.dataset.randomized.weights.sum()
     return FitRecord(
         description=replace(description, findings=findings),
         populations=populations,
@@ -105,8 +116,8 @@ def describe_fit(
         boundary=_with_trial_only(boundary, schema, over_hypotheses),
         effects=estimators.effects(schema.outcome.measures(analysis.options.better)),
         arm_means=estimators.arm_means(),
-        population=f"the {analysis.dataset.randomized.weights.sum():,.0f} people in the trial",
-        verdict=analysis.verdict(),
+        population=f"the {people:,.0f} people in the trial",
+        judged=None if description.alone else analysis.verdict(),
         hypotheses=hypotheses_frame(schema, over_hypotheses),
         borrowed=analysis.borrowed(),
         predictor=analysis.predictor,

@@ -41,7 +41,11 @@ def write_fit(
     }
     if isinstance(summaries.validation, Unavailable):
         found["validation"] = summaries.validation.reason
-    write_model(anonymous(summaries.record), {name: found[name] for name in SUMMARIES}, path)
+    write_model(
+        anonymous(summaries.record),
+        {name: found[name] for name in SUMMARIES if name in found},
+        path,
+    )
     return Path(path).expanduser()
 
 

@@ -35,12 +35,13 @@ def describe_sensitivity(
     )
     if not fits:
         return SensitivityRecord(reference, summary, inclusion, pd.DataFrame())
-    summary["verdict"] = [fit.verdict.label for fit in fits.values()]
-    # The comparison that leads may differ between priors, so the reference's is followed.
-    verdict = fits[reference].verdict
-    leading = verdict.comparisons.index(verdict.leading)
-    summary["bias"] = [fit.verdict.comparisons[leading].bias for fit in fits.values()]
-    summary["borrowed"] = [fit.borrowed for fit in fits.values()]
+    if fits[reference].judged:
+        summary["verdict"] = [fit.verdict.label for fit in fits.values()]
+        # The comparison that leads may differ between priors, so the reference's is followed.
+        verdict = fits[reference].verdict
+        leading = verdict.comparisons.index(verdict.leading)
+        summary["bias"] = [fit.verdict.comparisons[leading].bias for fit in fits.values()]
+        summary["borrowed"] = [fit.borrowed for fit in fits.values()]
     effects = pd.concat({name: fit.effects for name, fit in fits.items()}, names=["prior"])
     return SensitivityRecord(
         reference, summary, inclusion, effects.reset_index(0).reset_index(drop=True)
