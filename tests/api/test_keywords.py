@@ -23,7 +23,7 @@ def test_each_parameter_is_named_and_described(verb):
         assert re.search(rf"^{name}\n    \S", verb.__doc__, re.MULTILINE), name
 
 
-@pytest.mark.parametrize("verb", VERBS)
+@pytest.mark.parametrize("verb", [*VERBS, tf.simulate, tf.study])
 def test_the_example_runs(verb):
     example = doctest.DocTestParser().get_doctest(verb.__doc__, {}, verb.__name__, None, 0)
     failed, attempted = doctest.DocTestRunner().run(example)

@@ -119,7 +119,8 @@ def test_the_longest_name_is_written_and_a_longer_one_is_refused(capsys):
     assert Path(longest).read_text() == "after"
     with pytest.raises(tf.InputError, match="too long"):
         write("a" + longest)
-    assert main(f"check a{longest} {FLAGS}".split()) == 2
+    with pytest.raises(tf.InputError, match="too long"):
+        tf.regress("a" * 300, **ROLES)
 
 
 def test_the_answer_is_out_before_a_full_disk_stops_the_report(monkeypatch, capsys):

@@ -77,7 +77,7 @@ def showing_progress() -> Iterator[None]:
     watcher = threading.Thread(target=status.watch, daemon=True)
     watcher.start()
     try:
-        with progress.listening(status.record), redirect_stdout(output), redirect_stderr(errors):  # type: ignore[type-var]
+        with progress.listening(status.record), redirect_stdout(output), redirect_stderr(errors):
             yield
     finally:
         status.finished.set()

@@ -1,7 +1,7 @@
 """The `plan` command."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
@@ -54,17 +54,20 @@ def plan(
     """
     from trialfuse.api.plan import plan
 
+    stated: dict[str, Any] = {  # the library checks them, and takes None for a default
+        "sizes": [int(n) if n.is_integer() else n for n in numbers(sizes, "sizes") or ()],
+        "treated_share": treated_share,
+        "runs": runs,
+    }
     found = plan(
         observational,
-        sizes=[int(size) if size.is_integer() else size for size in numbers(sizes, "sizes") or ()],
         effect=effect,
         biases=numbers(biases, "biases"),
         arm=arm,
         level=level,
-        treated_share=treated_share,
-        runs=runs,
         workers=workers,
         scheduler=scheduler,
+        **stated,
         **keywords(options),
     )
     deliver(found, table, plot, json)

@@ -72,7 +72,7 @@ def _batches(source: Any, roles: Roles) -> Batches | None:
     path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
     if is_dask(source):
         batches = DaskBatches.open(source)
-    elif path and is_parquet(path) and path.exists():
+    elif path and is_parquet(path) and os.path.exists(path):
         batches = ParquetBatches.open(path)
     else:
         return None

@@ -24,7 +24,7 @@ _NULL_KEY = "__HIVE_DEFAULT_PARTITION__"
 
 
 def is_parquet(path: Path) -> bool:
-    return path.suffix.lower() in (".parquet", ".pq") or path.is_dir()
+    return path.suffix.lower() in (".parquet", ".pq") or os.path.isdir(path)
 
 
 @dataclass(frozen=True)

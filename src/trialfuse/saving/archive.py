@@ -42,12 +42,12 @@ _MALFORMED = (
 
 def check_model_path(path: str | os.PathLike[str]) -> None:
     """Guards against writing over a table that was named by mistake."""
+    check_target(path)
     target = Path(path).expanduser()
     if target.suffix.lower() != ".tfz" and target.is_file() and target.stat().st_size:
         raise InputError(
             f"Will not write a model over {target}. End its name in .tfz, or remove that file."
         )
-    check_target(target)
 
 
 def _too_large(sizes: list[tuple[str, int]]) -> bool:

@@ -69,10 +69,22 @@ def simulate(
 ) -> Simulation:
     """Draw an observational table and a trial whose truth is known.
 
-    `scenario` is "general", "sepsis", "thesis-binary", "thesis-three-level", "thesis-seven-level",
-    "thesis-seven-level-2", a `Graph`, or a graph's text. docs/studies.md lists the settings.
+    Parameters
+    ----------
+    scenario
+        "general", "sepsis", "thesis-binary", "thesis-three-level", "thesis-seven-level",
+        "thesis-seven-level-2", a `Graph`, or a graph's text.
+    observational_rows, trial_rows
+        The size of each table.
+    seed
+        The same seed gives the same tables.
+    settings
+        The scenario's own, such as `confounding`. docs/studies.md lists them.
 
-    >>> sim = simulate("thesis-binary", observational_rows=400, seed=1)
+    Examples
+    --------
+    >>> import trialfuse as tf
+    >>> sim = tf.simulate("thesis-binary", observational_rows=400, seed=1)
     >>> sorted(sim.truth.markov_boundary)
     ['X', 'Z2']
     """

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import fields
 from typing import Any
 
 from trialfuse.errors import InputError
@@ -19,18 +18,47 @@ def study(
     *,
     grid: Mapping[str, Sequence[Any]] | None = None,
     trials: str | os.PathLike[str] | None = None,
-    **execution: Any,
+    runs: int | None = None,
+    seed: int | None = None,
+    only: Sequence[str] | None = None,
+    results: str | os.PathLike[str] | None = None,
+    workers: int | None = None,
+    scheduler: Any = None,
 ) -> StudyResult:
     """Repeat an experiment in every cell of a grid, and summarize it with Monte Carlo errors.
 
-    `source` is a built-in study's name, a TOML file, a dictionary of the same form, or a function
-    `run(seed, **cell)` that returns numbers by name, with the cells' values in `grid`.
-    `trials` is a folder of real trials for the study "validity". The other options are the fields
-    of `Execution`: runs, seed, only, results, workers and scheduler.
+    Parameters
+    ----------
+    source
+        A built-in study's name, a TOML file, a dictionary of the same form, or a function
+        `run(seed, **cell)` that returns numbers by name.
+    grid
+        For a function, the values to try of each setting.
+    trials
+        For the study "validity", a folder of real trials.
+    runs, seed
+        The runs in each cell, and the seed of them all, in place of the study's own.
+    only
+        The experiments to run. By default, all.
+    results
+        A file to which each run is added, and from which an interrupted study resumes.
+    workers, scheduler
+        Processes on this machine, by default one for each core; or a Dask client or address.
+
+    Examples
+    --------
+    >>> import trialfuse as tf
+    >>> grid = {"bias": [0, 0.1]}
+    >>> summary = tf.study({"scenario": "general", "grid": grid}, runs=2, workers=1).summary
     """
-    known = [field.name for field in fields(Execution)]
-    if unknown := [name for name in execution if name not in known]:
-        raise InputError(f"There is no option {unknown[0]!r}. The options: {', '.join(known)}.")
+    execution = {
+        "runs": runs,
+        "seed": seed,
+        "only": only,
+        "results": results,
+        "workers": workers,
+        "scheduler": scheduler,
+    }
     given = {name: value for name, value in execution.items() if value is not None}
     if trials is not None:
         if source != "validity" or grid is not None:

@@ -20,7 +20,9 @@ def weigh_hypotheses(seed: int, family: str, confounding: float, trial_rows: int
         confounding=confounding,
     )
     if is_table:
-        fit = tf.fit(sim.observational, sim.trial, **sim.roles | {"family": family})
+        roles = sim.roles
+        roles["family"] = family
+        fit = tf.fit(sim.observational, sim.trial, **roles)
         return {"identifiable": fit.findimb.probability_identifiable}
     fit = tf.fit(sim.observational, sim.trial, **sim.roles)
     by_hypothesis = fit.hypotheses.groupby("hypothesis")["probability"].sum()

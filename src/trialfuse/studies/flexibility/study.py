@@ -9,6 +9,7 @@ from trialfuse.studies.experiment import Experiment, Measures, Study, grid
 from trialfuse.studies.flexibility.designs import DESIGNS, HELD_OUT, TUNING
 from trialfuse.studies.flexibility.rival import RivalFit, boosted_rival
 from trialfuse.studies.flexibility.tables import Tables, draw_tables
+from trialfuse.tables.roles import FamilyName
 
 _FAMILIES = ["continuous", "binary", "ordinal"]
 
@@ -25,7 +26,7 @@ def _covered(intervals: pd.DataFrame, truth: Floats | float) -> float:
     return float(((intervals["lower"] <= truth) & (truth <= intervals["upper"])).mean())
 
 
-def scores(tables: Tables, family: str, rival: RivalFit | None) -> Measures:
+def scores(tables: Tables, family: FamilyName, rival: RivalFit | None) -> Measures:
     fit = tf.fit(
         tables.registry,
         tables.trial,
@@ -54,7 +55,7 @@ def scores(tables: Tables, family: str, rival: RivalFit | None) -> Measures:
     return found
 
 
-def beside_rival(seed: int, design: str, family: str, confounded: bool) -> Measures:
+def beside_rival(seed: int, design: str, family: FamilyName, confounded: bool) -> Measures:
     tables = draw_tables(seed, design, family, confounded, 10_000)
     return scores(tables, family, boosted_rival(tables.registry, tables.trial, tables.people))
 

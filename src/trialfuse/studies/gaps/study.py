@@ -8,6 +8,7 @@ import pandas as pd
 import trialfuse as tf
 from trialfuse.simulation.simulate import Simulation, simulate
 from trialfuse.studies.experiment import Experiment, Measures, Study, grid
+from trialfuse.tables.roles import FamilyName
 
 _SETTINGS: dict[str, Any] = {
     "observational_rows": 2_000,
@@ -34,7 +35,8 @@ def with_gaps(seed: int, family: str, missing: float) -> Measures:
 
 def with_absent_confounder(seed: int, family: str) -> Measures:
     sim = simulate(seed=seed, family=family, unmeasured="x1", **_SETTINGS)
-    roles = sim.roles | {"covariates": [name for name in sim.covariates if name in sim.trial]}
+    roles = sim.roles
+    roles["covariates"] = [name for name in sim.covariates if name in sim.trial]
     return _scores(sim, "shared_columns", tf.fit(sim.observational, sim.trial, **roles))
 
 
@@ -69,7 +71,7 @@ def _scores(sim: Simulation, rival_name: str, rival: "tf.Fit") -> Measures:
     }
 
 
-def coefficients(seed: int, family: str, shape: str, missing: float) -> Measures:
+def coefficients(seed: int, family: FamilyName, shape: str, missing: float) -> Measures:
     """A hard case: a strong confounder whose gaps follow the outcome and the treatment."""
     random, rows = np.random.default_rng(seed), _SETTINGS["observational_rows"]
     latent = np.sqrt(0.3) * random.normal(size=rows) + np.sqrt(0.7) * random.normal(size=(3, rows))
