@@ -98,7 +98,9 @@ SIMULATED: dict[str, dict[str, object]] = {
         "rows": 1000, "trial": 300, "numbers": 120, "real": 60, "outcome": "continuous",
     },
     "steps in 12, binary": {"numbers": 12, "steps": True, "trial": 300},
-    "steps in 12, continuous": {"numbers": 12, "steps": True, "trial": 300, "outcome": "continuous"},
+    "steps in 12, continuous": {
+        "numbers": 12, "steps": True, "trial": 300, "outcome": "continuous"
+    },
     "5,000 levels": {"rows": 50_000, "factors": (5000,)},
     "5 factors of 300 levels, gaps": {"factors": (300,) * 5, "gaps": 0.05},
     "20 factors of 40 levels": {"factors": (40,) * 20},
