@@ -42,16 +42,24 @@ def refusal(data):
 @pytest.mark.parametrize(
     ("shape", "message"),
     [
-        ({"factors": 1, "levels": 501}, "501 categories; the limit is 500"),
+        ({"factors": 1, "levels": 5001, "rows": 12_000}, "5,001 categories; the limit is 5,000"),
         ({"outcomes": 101}, "101 levels; the limit is 100"),
         ({"arms": 51}, "the limit is 50 arms"),
-        ({"factors": 21, "levels": 500}, "10,482 parameters; the limit is 10,000. Name fewer"),
-        ({"numbers": 110, "outcomes": 100}, "11,088 parameters; the limit is 10,000. Name fewer"),
-        ({"factors": 1, "levels": 300, "arms": 50}, "15,053 parameters.*interactions=False"),
+        ({"arms": 20, "outcomes": 30}, "20 arms and 30 levels of 'y'; the limit is 500"),
+        ({"numbers": 700, "outcomes": 10, "rows": 500}, "6,318 parameters; the limit is 6,000"),
+        ({"numbers": 40, "outcomes": 50}, "2,058 parameters; for an outcome .* limit is 1,500"),
     ],
 )
 def test_past_a_limit(shape, message):
     assert re.search(message, refusal(table(**shape)))
+
+
+def test_levels_that_are_not_shrunk_have_a_lower_limit():
+    data, roles = table(factors=1, levels=501), {"outcome": "y", "covariates": ["f0"]}
+    with pytest.raises(InputError, match="501 categories; in one regression the limit is 500"):
+        tf.regress(data, **roles)
+    with pytest.raises(InputError, match="501 categories; for a table of counts the limit is 500"):
+        tf.markov_boundary(data, family="table", **roles)
 
 
 @pytest.mark.parametrize("ending", ["csv", "parquet"])

@@ -33,7 +33,7 @@ from trialfuse.errors import InputError
 from trialfuse.reading.number_text import could_be_ticked, readings
 from trialfuse.reading.raw import RawTable
 from trialfuse.tables.findings import Findings, catalogue
-from trialfuse.tables.limits import MAX_FACTOR_LEVELS
+from trialfuse.tables.limits import MAX_FACTOR_LEVELS, MAX_SPELLINGS
 from trialfuse.tables.roles import Roles
 from trialfuse.tables.spelling import listed, tidy, value_key
 
@@ -235,12 +235,11 @@ def _type_factor(parts: Sequence[Cells], roles: Roles, findings: Findings) -> Co
             f"Column {name!r} has {distinct:,} different values in {rows:,} rows, "
             "like an id or free text."
         )
-    # Spellings may yet merge, but not tenfold.
-    column = build_factor(parts, findings) if distinct <= 10 * MAX_FACTOR_LEVELS else None
+    column = build_factor(parts, findings) if distinct <= MAX_SPELLINGS else None
     if column is None or len(column.levels) > MAX_FACTOR_LEVELS:
         raise InputError(
             f"Column {name!r} has {len(column.levels) if column else distinct:,} categories; the "
-            f"limit is {MAX_FACTOR_LEVELS}. Group them with `recode`, or `exclude` the column."
+            f"limit is {MAX_FACTOR_LEVELS:,}. Group them with `recode`, or `exclude` the column."
         )
     present = [cells for cells in parts if cells.values]
     # One value in each table only tells them apart, and is set aside later.

@@ -16,6 +16,8 @@ from trialfuse.engines.whitened import Exhausted, Whitened
 Engine = Literal["auto", "laplace", "importance", "smc", "nuts"]
 
 _FEWEST_FOR_SMC = 2**17  # evaluations: its pilots and one round of islands on an easy density
+# In more dimensions no proposal can be learned in time, so only the normal one is tried.
+_MOST_LEARNED = 150
 
 
 def integrate(
@@ -50,6 +52,8 @@ def _laplace(target: Whitened, request: Request) -> Evidence:
 
 def _auto(target: Whitened, request: Request, most: float) -> Evidence:
     """Importance sampling, then SMC if the weights fail or fall far short of the request."""
+    if target.size > _MOST_LEARNED:
+        most = min(most, 8 * target.size + 4 * request.draws)
     target.most_evaluations, found = most, None
     with suppress(Exhausted):
         found = importance(target, request)

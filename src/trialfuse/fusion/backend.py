@@ -33,6 +33,7 @@ class AdjustmentTest:
 
     covariates: Mask  # (subsets, covariates)
     log_bayes_factors: Floats
+    approximate: Mask | None = None  # close calls left at Laplace's value, for want of time
 
 
 class Backend(Protocol):

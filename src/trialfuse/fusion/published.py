@@ -1,6 +1,7 @@
 """The published methods for the regression families: the CFS test and FindIMB.
 
 Both keep to the observational boundary B, each covariate with the terms that it has there.
+They are secondary results, so their cost is bounded, and the test says what it left out.
 """
 
 from dataclasses import dataclass
@@ -18,23 +19,29 @@ from trialfuse.fusion.backend import (
     HypothesisPosterior,
 )
 from trialfuse.fusion.predictive import Components, Draws, draw
-from trialfuse.models.evidence import needs_correction, true_evidence
+from trialfuse.models.cost import fit_seconds
+from trialfuse.models.evidence import Budget, needs_correction
+from trialfuse.models.model import Fits
 from trialfuse.models.problem import Problem
+from trialfuse.models.regression import Regression
 from trialfuse.models.search.posterior import Search, search_subsets
 from trialfuse.models.search.space import Space, subsets_of
 
 MOST_ENUMERATED = 10
-_ALWAYS_ENUMERATED, _MOST_WORK = 6, 2e7  # covariates; subsets times rows
 _MOST_SEARCHED = 64
-_CLOSE_CALL = 8.0
+_CLOSE_CALL = 8.0  # a log Bayes factor beyond this keeps its sign whatever Laplace's error
+_ALL_SAMPLED = 4  # covariates, up to which even the clear calls are sampled
+_AT_ONCE = 32
+# In the seconds of `cost`. The boundary's own test is printed with the answer, so it gets least.
+_FITTING_SECONDS, _SAMPLING_SECONDS, _BOUNDARY_SECONDS = 3.0, 4.0, 1.0
 
 
 def subsets_to_test(count: int, leading: Mask | None) -> Mask:
-    """All subsets of a small boundary, the whole first. Of a large one: the whole, the whole less
-    each covariate, the empty set, and the `leading` ones by the trial's own evidence."""
+    """All subsets of a small boundary, the whole first. Of a large one: the whole, the empty set,
+    the whole less each covariate, and the `leading` ones by the trial's own evidence."""
     if leading is None:
         return (np.arange(2**count)[:, None] >> np.arange(count)) & 1 == 0
-    fixed = np.vstack([np.ones(count, bool), ~np.eye(count, dtype=bool), np.zeros(count, bool)])
+    fixed = np.vstack([np.ones(count, bool), np.zeros(count, bool), ~np.eye(count, dtype=bool)])
     states = np.vstack([fixed, leading[:_MOST_SEARCHED]])
     return states[np.sort(np.unique(states, axis=0, return_index=True)[1])]
 
@@ -55,6 +62,19 @@ def findimb_posterior(
     )
 
 
+@dataclass
+class _Subset:
+    """One subset's log P(Do, De), log P(Do) and log P(De), all under the one prior."""
+
+    columns: Ints
+    evidences: Floats
+    rough: dict[int, Fits]  # those for which Laplace's approximation is in doubt
+
+    @property
+    def log_bayes_factor(self) -> float:
+        return float(self.evidences @ [1, -1, -1])
+
+
 @dataclass(frozen=True)
 class Published:
     problem: Problem
@@ -72,50 +92,83 @@ class Published:
     def _covariates(self, states: Mask) -> Mask:
         return self.problem.basis.covariates_in(self._space.columns(states))
 
-    def _evidences(self, states: Mask, every: bool) -> Floats:
-        """(3, subsets): log P(Do, De), log P(Do) and log P(De), all under the one prior.
+    @property
+    def _regressions(self) -> tuple[Regression, ...]:
+        return self.problem.pooled, self.problem.observational, self.problem.trial
 
-        Laplace's value is corrected where it is rough: for `every` subset, or for close calls.
-        """
+    def _fitted(self, states: Mask) -> list[_Subset]:
+        """By Laplace's approximation."""
         problem, columns = self.problem, self._space.columns(states)
         known = problem.observational.fit(columns, self.observational.screen.fit(columns).means)
         fits = (problem.pooled.fit(columns, known.means), known, problem.trial.fit(columns))
-        values = np.array([each.log_evidence for each in fits])
-        close = np.abs(values[0] - values[1] - values[2]) < _CLOSE_CALL
-        regressions = (problem.pooled, problem.observational, problem.trial)
-        for row, regression, found in zip(values, regressions, fits, strict=True):
-            if needs_correction(regression, found, problem.options):
-                for index in np.flatnonzero(close | every).tolist():
-                    with progress.listening(None):
-                        row[index] = true_evidence(
-                            regression, columns[index], (found, index), problem.options, 0.03
-                        ).log_value
-        return values
+        rough = [
+            place
+            for place, regression in enumerate(self._regressions)
+            if needs_correction(regression, fits[place], problem.options)
+        ]
+        values = np.array([each.log_evidence for each in fits]).T
+        return [
+            _Subset(these, values[index], {place: fits[place].only(index) for place in rough})
+            for index, these in enumerate(columns)
+        ]
+
+    def _sample(self, subsets: list[_Subset], seconds: float, beyond: float = _CLOSE_CALL) -> None:
+        """Replace rough evidences by true ones, the closest calls first, while time lasts."""
+        budget, options = Budget(seconds), self.problem.options
+        for done, subset in enumerate(sorted(subsets, key=lambda s: abs(s.log_bayes_factor))):
+            progress.advance("Sampling adjustment sets", done, len(subsets))
+            if abs(subset.log_bayes_factor) >= beyond:
+                subset.rough = {}
+            values = subset.evidences.copy()
+            for place, fits in subset.rough.items():
+                with progress.listening(None):
+                    found = budget.evidence(
+                        self._regressions[place], subset.columns, (fits, 0), options, 0.03
+                    )
+                if found is None:  # the errors of Laplace's three values partly cancel: keep all
+                    break
+                values[place] = found.log_value
+            else:
+                subset.evidences, subset.rough = values, {}
+        progress.advance("Sampling adjustment sets", 1, 1)
 
     @cached_property
-    def _whole_evidences(self) -> Floats:
-        return self._evidences(np.ones((1, len(self._space)), dtype=bool), every=False)
+    def _whole(self) -> _Subset:
+        whole, options = self._fitted(np.ones((1, len(self._space)), bool)), self.problem.options
+        named = options.engine != "auto" or getattr(options, "borrowing", None) == "findimb"
+        self._sample(whole, np.inf if named else _BOUNDARY_SECONDS)
+        return whole[0]
+
+    def _affordable_subsets(self) -> Mask:
+        count, problem = len(self._space), self.problem
+        most = _FITTING_SECONDS / (2 * fit_seconds(problem.pooled, len(self.boundary)))
+        # Of all the subsets, the average one has half the columns.
+        halves = _FITTING_SECONDS / (2 * fit_seconds(problem.pooled, len(self.boundary) // 2 + 1))
+        if count <= MOST_ENUMERATED and 2**count <= halves:
+            return subsets_to_test(count, None)
+        leading = np.empty((0, count), dtype=bool)
+        if most > count + 2:
+            leading = self._on_trial.sample.states[np.argsort(-self._on_trial.log_posterior)]
+        return subsets_to_test(count, leading)[: max(int(most), 2)]
 
     def adjustment_test(self, boundary_only: bool) -> AdjustmentTest:
-        count = len(self._space)
-        if boundary_only:
-            states, values = np.ones((1, count), dtype=bool), self._whole_evidences
-        else:
-            leading = None
-            rows = self.problem.observational.rows
-            work = 2**count * rows.count * (8 if rows.has_gaps else 1)
-            if count > MOST_ENUMERATED or (count > _ALWAYS_ENUMERATED and work > _MOST_WORK):
-                leading = self._on_trial.sample.states[np.argsort(-self._on_trial.log_posterior)]
-            states, parts = subsets_to_test(count, leading), [self._whole_evidences]
-            for first in range(1, len(states), 32):
-                parts.append(self._evidences(states[first : first + 32], every=count <= 4))
-                progress.advance("Testing adjustment sets", first + 32, len(states))
-            values = np.hstack(parts)
-        return AdjustmentTest(self._covariates(states), values[0] - values[1] - values[2])
+        count, others = len(self._space), []
+        states = np.ones((1, count), dtype=bool) if boundary_only else self._affordable_subsets()
+        for first in range(1, len(states), _AT_ONCE):
+            others += self._fitted(states[first : first + _AT_ONCE])
+            progress.advance("Testing adjustment sets", first + _AT_ONCE, len(states))
+        seconds = _SAMPLING_SECONDS if self.problem.options.engine == "auto" else np.inf
+        self._sample(others, seconds, np.inf if count <= _ALL_SAMPLED else _CLOSE_CALL)
+        subsets = [self._whole, *others]
+        return AdjustmentTest(
+            self._covariates(states),
+            np.array([subset.log_bayes_factor for subset in subsets]),
+            np.array([bool(subset.rough) for subset in subsets]),
+        )
 
     @cached_property
     def over_hypotheses(self) -> HypothesisPosterior:
-        sample, (pooled, known, _) = self._on_trial.sample, self._whole_evidences[:, 0]
+        sample, (pooled, known, _) = self._on_trial.sample, self._whole.evidences
         return findimb_posterior(
             self.problem.basis.covariates_in(self.boundary[None]),
             pooled - known,

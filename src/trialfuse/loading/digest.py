@@ -14,9 +14,9 @@ import pandas as pd
 
 from trialfuse.arrays import Floats, Ints
 from trialfuse.columns.numeric import LARGEST
-from trialfuse.tables.limits import MAX_FACTOR_LEVELS
+from trialfuse.tables.limits import MAX_SPELLINGS
 
-_MOST_VALUES = 10 * MAX_FACTOR_LEVELS + 2  # past which, gaps aside, no column is categories
+_MOST_VALUES = MAX_SPELLINGS + 2  # past which, gaps aside, no column is categories
 _MOST_CODES = 4  # such as 998 and 999, at each end of a column of numbers
 
 

@@ -35,7 +35,7 @@ from trialfuse.reading.options import options_for, refuse_unknown_tables
 from trialfuse.reading.raw import RawTable
 from trialfuse.reading.read import expected_keys, read_table
 from trialfuse.tables.findings import Findings, Severity, catalogue
-from trialfuse.tables.limits import refuse_too_many_parameters
+from trialfuse.tables.limits import refuse_too_large
 from trialfuse.tables.roles import Roles
 from trialfuse.tables.spelling import tidy
 from trialfuse.tables.table import Dataset, RowCount, Schema, Table
@@ -302,13 +302,7 @@ def _refuse_uninformative(
 
 
 def _refuse_too_large(schema: Schema, aside: set[int]) -> None:
-    """Even the model without curves and interactions may be past the limit."""
-    used = (column for place, column in enumerate(schema.covariates) if place not in aside)
-    columns = schema.arm_count + sum(max(len(column.levels) - 1, 1) for column in used)
-    predictors = schema.outcome.family().predictors
-    if not schema.roles.tabulated:
-        mend = "Name fewer covariates, or group the levels of factors or the outcome with `recode`."
-        refuse_too_many_parameters(columns * predictors, mend)
+    refuse_too_large(_without_covariates(schema, [], aside)[0])
 
 
 def _without_covariates(

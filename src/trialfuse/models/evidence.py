@@ -93,7 +93,8 @@ class Budget:
         if self.seconds <= 0:
             return None
         width = int(np.sum(columns < regression.model.width))
-        found = true_evidence(regression, columns, fit, options, tolerance, seconds=self.seconds)
+        seconds = min(self.seconds, _MOST_SECONDS)
+        found = true_evidence(regression, columns, fit, options, tolerance, seconds=seconds)
         if "evaluations" in found.diagnostics:
             self.seconds -= found.diagnostics["evaluations"] * density_seconds(regression, width)
         else:

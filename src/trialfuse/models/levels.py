@@ -17,6 +17,7 @@ import numpy as np
 
 from trialfuse import progress
 from trialfuse.arrays import Floats, Ints, logsumexp
+from trialfuse.disclosure import FEWEST_PEOPLE
 from trialfuse.engines.newton import Quadratic, maximize
 from trialfuse.models.basis import Basis
 from trialfuse.models.likelihood import expansions, predictors
@@ -24,7 +25,6 @@ from trialfuse.models.rows import Block, in_slices
 from trialfuse.outcomes.family import Family
 from trialfuse.tables.table import Parts, Table
 
-FEWEST_PEOPLE = 5  # a rarer level counts as unknown: its effect would all but tell their outcomes
 _SPREADS = 2.0 ** np.arange(-6.0, 3.1, 0.25)  # of τ, in the family's units, equally likely
 _MOST_DIRECTIONS = 3  # columns for one factor, and ways in which levels differ in their arms
 _PILOT_COEFFICIENTS = 100  # the pilot only has to take out what the levels' people have in common
@@ -204,6 +204,7 @@ def _people(covariate: int, levels: int, arms: int, table: Table) -> Floats:
 
 def _new_factor(covariate: int, people: Floats, width: int) -> _Factor:
     sizes = people.sum(axis=1)
+    # A rare level counts as unknown: its effect would all but tell its people's outcomes.
     counted = np.append(sizes[:-1] >= FEWEST_PEOPLE, 0.0)
     departures = people / np.maximum(sizes, 1e-9)[:, None] - people.sum(axis=0) / sizes.sum()
     departures *= counted[:, None]

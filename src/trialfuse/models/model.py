@@ -29,6 +29,9 @@ class Fits:
     precisions: Floats  # (subsets, k, k)
     likelihood: Quadratic
 
+    def only(self, index: int) -> "Fits":
+        return Fits(*(values[index : index + 1] for values in vars(self).values()))
+
 
 @dataclass(frozen=True)
 class Model:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from trialfuse.arrays import Floats, contrasts, logsumexp, softmax
+from trialfuse.arrays import Floats, contrasts, logsumexp
 from trialfuse.column import Label
 from trialfuse.outcomes.family import Derivatives, Family, LevelCovariance
 from trialfuse.outcomes.measures import Measure
@@ -42,7 +42,11 @@ class Multinomial(Family):
         )
 
     def response(self, eta: Floats, own: Floats) -> Floats:
-        return softmax(self._coding @ eta, axis=1)
+        chances = self._coding @ eta
+        chances -= chances.max(axis=1, keepdims=True)
+        np.exp(chances, out=chances)
+        chances *= 1 / chances.sum(axis=1, keepdims=True)
+        return chances
 
     def start(self, outcome: Floats, weights: Floats) -> Floats:
         logits, coding = np.log(self.level_shares(outcome, weights)), self._coding

@@ -147,31 +147,55 @@ def _net_higher(means: Floats) -> Floats:
     return np.vecdot(means[..., 1, :] @ np.sign(order[:, None] - order), means[..., 0, :])
 
 
+def _solve_tridiagonal(diagonal: Floats, beside: Floats, sides: Floats) -> Floats:
+    """Thomas's algorithm along the last axis, for symmetric positive definite matrices."""
+    pivots, found = diagonal.copy(), sides.copy()
+    for row in range(1, diagonal.shape[-1]):
+        ratio = beside[..., row - 1] / pivots[..., row - 1]
+        pivots[..., row] -= ratio * beside[..., row - 1]
+        found[..., row] -= ratio * found[..., row - 1]
+    found /= pivots
+    for row in range(diagonal.shape[-1] - 2, -1, -1):
+        found[..., row] -= beside[..., row] / pivots[..., row] * found[..., row + 1]
+    return found
+
+
 def _common_log_odds(means: Floats) -> Floats:
-    """The proportional-odds fit to the two arms' distributions, by Fisher scoring."""
+    """The proportional-odds fit to the two arms' distributions, by Fisher scoring. A cut bears
+    only on the two levels beside it, so the cuts' information is tridiagonal."""
     occurring = means.reshape(-1, means.shape[-1]).max(axis=0) > 1e-5
     if occurring.sum() < 2:
         return np.full(means.shape[:-2], np.nan)
     shares = np.maximum(means[..., occurring], 0.0) + 1e-7
     shares /= shares.sum(axis=-1, keepdims=True)
-    cuts = shares.shape[-1] - 1
-    design = np.stack(
-        [np.column_stack([np.eye(cuts), np.full(cuts, sign)]) for sign in (0.5, -0.5)]
+    cuts, sign = (
+        logit(np.cumsum(shares.mean(axis=-2), axis=-1)[..., :-1]),
+        np.array([[0.5], [-0.5]]),
     )
-    pooled = logit(np.cumsum(shares.mean(axis=-2), axis=-1)[..., :-1])
-    point = np.concatenate([pooled, np.zeros((*pooled.shape[:-1], 1))], axis=-1)
-    difference = np.eye(cuts + 1, cuts) - np.eye(cuts + 1, cuts, -1)
+    effect = np.zeros((*cuts.shape[:-1], 1))
     for _ in range(25):
-        below = sigmoid((design @ point[..., None, :, None])[..., 0])
+        below = sigmoid(cuts[..., None, :] + sign * effect[..., None])
         fitted = np.maximum(np.diff(below, prepend=0.0, append=1.0), 1e-12)
-        slopes = difference @ (design * (below * (1 - below))[..., None])
-        weighted = (slopes / fitted[..., None]).mT
-        information = (weighted @ slopes).sum(axis=-3) + 1e-12 * np.eye(cuts + 1)
-        step = np.linalg.solve(information, (weighted @ shares[..., None]).sum(axis=-3))[..., 0]
-        point = point + step / np.maximum(np.abs(step).max(axis=-1, keepdims=True), 1.0)
-        if np.abs(step[..., -1]).max() < 1e-3:
+        density = below * (1 - below)
+        score = -density * np.diff(shares / fitted)
+        diagonal = density**2 * (1 / fitted[..., :-1] + 1 / fitted[..., 1:]) + 1e-12
+        beside = -density[..., :-1] * density[..., 1:] / fitted[..., 1:-1]
+        padded = _with_ends(beside)
+        coupling = sign * (diagonal + padded[..., :-1] + padded[..., 1:])
+        sides = np.stack([score, coupling]).sum(axis=-2)
+        alone, pull = _solve_tridiagonal(diagonal.sum(axis=-2), beside.sum(axis=-2), sides)
+        slope = (sign * score).sum(axis=(-1, -2)) - np.vecdot(sides[1], alone)
+        step = (slope / ((sign * coupling).sum(axis=(-1, -2)) - np.vecdot(sides[1], pull)))[
+            ..., None
+        ]
+        moves = alone - pull * step
+        longest = np.maximum(
+            np.abs(moves).max(axis=-1, keepdims=True), np.maximum(np.abs(step), 1.0)
+        )
+        cuts, effect = cuts + moves / longest, effect + step / longest
+        if np.abs(step).max() < 1e-3:
             break
-    return point[..., -1]
+    return effect[..., 0]
 
 
 class Ordinal(Ranked):

@@ -16,7 +16,7 @@ from trialfuse.arrays import Floats, Mask, systematic_sample
 from trialfuse.column import Label
 from trialfuse.disclosure import shared_quantiles
 from trialfuse.fusion.analysis import Analysis
-from trialfuse.fusion.effects import mean_responses
+from trialfuse.fusion.effects import affordable, mean_responses
 from trialfuse.results.fit import FitRecord
 
 SMALLEST_GROUP = 20
@@ -48,11 +48,12 @@ def describe_benefit(record: FitRecord, analysis: Analysis) -> tuple[Benefit, ..
     schema, weights = record.description.schema, followed_weights(record)
     trial = analysis.dataset.trial
     assert schema.treatment is not None and trial is not None
-    if len(trial) > _MOST_PEOPLE:
+    most = affordable(_MOST_PEOPLE, schema.arm_count * schema.outcome.outputs)
+    if len(trial) > most:
         # Shuffled, since a regular step could fall in with the order of a file.
         order = np.random.default_rng(record.options.seed).permutation(len(trial))
-        rows = order[systematic_sample(trial.weights[order], _MOST_PEOPLE)]
-        trial = replace(trial.take(rows), weights=np.ones(_MOST_PEOPLE))
+        rows = order[systematic_sample(trial.weights[order], most)]
+        trial = replace(trial.take(rows), weights=np.ones(most))
     shares = trial.weights / trial.weights.sum()
     bins = int(np.clip(trial.weights.sum() / SMALLEST_GROUP, 3, _MOST_BINS))
 

@@ -9,11 +9,11 @@ from trialfuse.arrays import Floats, systematic_sample
 from trialfuse.column import Label
 from trialfuse.disclosure import FEWEST_PEOPLE, shared_quantiles, tally
 from trialfuse.fusion.analysis import Analysis
-from trialfuse.fusion.effects import mean_responses
+from trialfuse.fusion.effects import affordable, mean_responses
 from trialfuse.fusion.prediction import Predictor
 from trialfuse.fusion.predictive import Predictive
 from trialfuse.results.fit import FitRecord
-from trialfuse.tables.table import Dataset, Table
+from trialfuse.tables.table import Dataset, Schema, Table
 
 _PEOPLE, _DRAWS, _POINTS = 96, 200, 12
 _MOST_CURVES, _MOST_MODIFIERS = 6, 4
@@ -56,20 +56,21 @@ def leading_modifiers(record: FitRecord) -> list[str]:
     return list(chances.index[plausible][:_MOST_MODIFIERS])
 
 
-def _typical_people(trial: Table, posterior: Predictive) -> Table:
+def _typical_people(schema: Schema, trial: Table, posterior: Predictive) -> Table:
     """A few of the trial's people, spread evenly over its range of prognosis."""
-    if len(trial) <= _PEOPLE:
+    most = affordable(_PEOPLE, schema.arm_count * schema.outcome.outputs)
+    if len(trial) <= most:
         return trial
-    order = np.argsort(mean_responses(posterior, trial, 1)[0, -1], kind="stable")
-    rows = order[systematic_sample(trial.weights[order], _PEOPLE)]
-    return replace(trial.take(rows), weights=np.ones(_PEOPLE))
+    order = np.argsort(mean_responses(posterior, trial, 1, draws=8)[0, -1], kind="stable")
+    rows = order[systematic_sample(trial.weights[order], most)]
+    return replace(trial.take(rows), weights=np.ones(most))
 
 
 def influential_covariates(record: FitRecord, analysis: Analysis) -> tuple[str, ...]:
     """The boundary's members whose values, if people swapped them, would move predictions most.
     Inclusion cannot rank them, since in a large table many have a probability of one."""
     schema, posterior = record.description.schema, record.predictor.fused.thinned(16)
-    people = _typical_people(analysis.scores.people, posterior)
+    people = _typical_people(schema, analysis.scores.people, posterior)
     others = np.random.default_rng(record.options.seed).permutation(len(people))
     places = {column.name: place for place, column in enumerate(schema.covariates)}
 
@@ -149,5 +150,5 @@ def _curve(record: FitRecord, dataset: Dataset, people: Table, index: int) -> Cu
 
 def describe_curves(record: FitRecord, dataset: Dataset, covariates: Sequence[int]) -> list[Curve]:
     assert dataset.trial is not None
-    people = _typical_people(dataset.trial, record.predictor.fused)
+    people = _typical_people(dataset.schema, dataset.trial, record.predictor.fused)
     return [_curve(record, dataset, people, index) for index in covariates]
