@@ -42,11 +42,9 @@ def test_the_numbers_are_the_fits(fit_of, report_of):
     assert f"trialfuse {tf.__version__} (seed 0)" in text
 
 
-def test_a_table_of_one_arm_claims_no_effect_and_no_modifier(report_of):
+def test_a_table_of_one_arm_claims_no_effect(report_of):
     text = words(report_of("untreated").read_text(encoding="utf-8"))
     assert "not estimable" in text
-    assert "cannot show a modifier" in text
-    assert "Modifies effect" not in text
 
 
 @pytest.mark.parametrize("name", ["binary", "tiny"])

@@ -78,6 +78,11 @@ class Fit(Result, FitViews):
         return self.record.hypotheses.copy()
 
     @property
+    def modifiers(self) -> tuple[str, ...]:
+        """The covariates that the answer names as changing the effect, from both tables."""
+        return self.record.boundary.modifiers
+
+    @property
     def borrowed(self) -> float:
         """What the fused effect gained from the observational table, in trial patients."""
         return self.record.borrowed
@@ -305,6 +310,7 @@ class Fit(Result, FitViews):
             "tests": self.summaries.tests,
             "verdict": record.judged,
             "borrowed": record.borrowed,
+            "modifiers": self.modifiers,
             "boundary": boundary_contents(record.boundary),
             "hypotheses": record.hypotheses,
             "boundary_adjustment_test": None if self.description.alone else self._boundary_test(),

@@ -11,7 +11,7 @@ from trialfuse.arrays import Floats, Ints, systematic_sample
 from trialfuse.engines.newton import cholesky
 from trialfuse.missing.model import GapModel
 from trialfuse.missing.noise import Noise, row_keys
-from trialfuse.models.basis import ERROR, REMAINDER, Basis
+from trialfuse.models.basis import ERROR, PRODUCT, Basis
 from trialfuse.models.likelihood import predictors
 from trialfuse.models.model import Fits
 from trialfuse.models.problem import Problem
@@ -191,11 +191,12 @@ def draw(problem: Problem, parts: Sequence[Components]) -> Draws:
         for side, sign in enumerate((1.0, -1.0)):
             points[pairs[:, None], side, where] = part.means[owner] + sign * steps
         used[part.columns[members]] = True
-    if used[:-1][problem.basis.kinds >= REMAINDER].any():
-        errors = np.flatnonzero(problem.basis.kinds == ERROR)
-        where, used[errors] = model.coefficients_of(errors), True
-        noise = _noise(problem.options.seed + 1, len(where))
-        points[:, :, where] = np.stack([noise, -noise], axis=1)
-    columns = np.flatnonzero(used[:-1])
+    basis, columns = problem.basis, np.flatnonzero(used[:-1])
     kept = points.reshape(DRAWS, -1)[:, model.coordinates(columns)]
-    return Draws(problem.basis, model.family, problem.gaps, columns, kept)
+    if problem.misfit and (basis.kinds[columns] >= PRODUCT).any():
+        basis = replace(basis, misfit=problem.misfit)
+        errors = np.flatnonzero(basis.kinds == ERROR)
+        noise = _noise(problem.options.seed + 1, len(errors) * model.family.predictors)
+        columns = np.append(columns, errors)
+        kept = np.hstack([kept, np.stack([noise, -noise], axis=1).reshape(DRAWS, -1)])
+    return Draws(basis, model.family, problem.gaps, columns, kept)

@@ -16,7 +16,7 @@ from trialfuse.models.learners import fit_learners
 from trialfuse.models.remainder import Features, Remainder, Surface
 from trialfuse.models.residuals import Residuals
 
-FEWEST_BOOSTED = 500  # rows: with fewer, a fold cannot tell a gain from luck
+_FEWEST_PEOPLE = 1000  # with fewer, trees cannot find what the terms did not
 _MOST_COVARIATES, _MOST_INDICES, _MOST_SURFACES = 32, 4, 6
 # The quick test's grids: for so many features at once, the cells along each and the leading
 # features that are tried.
@@ -76,7 +76,8 @@ def _something_left(grids: list[Ints], scores: Floats, variances: Floats, tests:
 def learn_remainder(found: Residuals, learner: Any = None) -> Remainder | None:
     """A user's `learner` is given every covariate, and is tried whatever the quick test says."""
     basis, weights, folds = found.basis, found.table.weights, found.folds
-    if np.bincount(folds, minlength=FOLDS).min() < FEWEST_BOOSTED / FOLDS / 2:
+    too_few = learner is None and weights.sum() < _FEWEST_PEOPLE
+    if too_few or np.bincount(folds, minlength=FOLDS).min() < FEWEST_ROWS:
         return None
     read = _features(found, everything=learner is not None)
     if not len(read.covariates):

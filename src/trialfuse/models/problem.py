@@ -46,6 +46,7 @@ class Problem:
     basis: Basis
     model: Model
     levels: Mapping[Purpose, LevelEffects] = field(default_factory=dict)  # by the table they fit
+    misfit: dict[int, float] = field(default_factory=dict)  # that of the predictions' basis
 
     @cached_property
     def gaps(self) -> GapModel:
@@ -63,11 +64,11 @@ class Problem:
         found = fit_level_effects(self.model.family, basis, own, trial)
         return replace(self, basis=found.applied_to(basis), levels={**self.levels, "trial": found})
 
-    def with_basis(self, basis: Basis) -> "Problem":
+    def with_basis(self, basis: Basis, misfit: dict[int, float] | None = None) -> "Problem":
         """With the same model of gaps and, unless it has further columns, the same rows."""
         family = self.model.family
         model = Model(family, scale_mixture(self.options.prior, family, basis.kind_names))
-        wider = replace(self, basis=basis, model=model)
+        wider = replace(self, basis=basis, model=model, misfit=misfit or {})
         kept = ("gaps", "observational") if basis.width == self.basis.width else ("gaps",)
         vars(wider).update({name: vars(self)[name] for name in kept if name in vars(self)})
         return wider

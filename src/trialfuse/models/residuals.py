@@ -1,6 +1,7 @@
 """What the best subset leaves unexplained, on a sample of observational rows without gaps."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -8,6 +9,9 @@ from trialfuse.arrays import Floats, Ints, systematic_sample
 from trialfuse.models.basis import Basis
 from trialfuse.models.likelihood import predictors
 from trialfuse.models.problem import Problem
+from trialfuse.models.regression import Regression
+from trialfuse.models.rows import Block, MemoryRows
+from trialfuse.outcomes.family import Family
 from trialfuse.tables.table import Table
 
 _MOST_ROWS, _MOST_CELLS = 2**17, 2**24  # what more rows would show is under 0.02 deviations
@@ -16,15 +20,62 @@ _MOST_PREDICTORS = 4
 
 @dataclass(frozen=True)
 class Residuals:
+    family: Family
     basis: Basis
     table: Table
     folds: Ints  # (rows,)
     matrix: Floats  # (all columns, rows)
     columns: Ints  # those that were fitted
-    slopes: Floats  # (predictors, columns)
-    scores: Floats  # (predictors, rows), of one person
-    curvatures: Floats  # (predictors, rows)
-    unit: float  # a logit, or the residual deviation
+    point: Floats  # (1, own parameters + coefficients)
+
+    @cached_property
+    def _derivatives(self) -> tuple[Floats, Floats, Floats]:
+        """For the few linear predictors that the rows say most about."""
+        at = predictors(self.family, self.point, self.matrix[self.columns])
+        rows = self.family.derivatives(self.table.outcome_columns, *at)
+        curvatures = np.abs(rows.curvature_diagonal()[0])
+        kept = np.argsort(-curvatures @ self.table.weights, kind="stable")[:_MOST_PREDICTORS]
+        slopes = self.point[0, self.family.own_count :].reshape(len(self.columns), -1).T
+        return slopes[kept], rows.score[0, kept], curvatures[kept]
+
+    @property
+    def slopes(self) -> Floats:
+        """(predictors, columns)."""
+        return self._derivatives[0]
+
+    @property
+    def scores(self) -> Floats:
+        """(predictors, rows), of one person."""
+        return self._derivatives[1]
+
+    @property
+    def curvatures(self) -> Floats:
+        """(predictors, rows), of one person."""
+        return self._derivatives[2]
+
+    @property
+    def unit(self) -> float:
+        """A logit, or the residual deviation."""
+        return float(self.family.unit(self.point[:, : self.family.own_count])[0])
+
+    def with_products(self, wider: Problem) -> "Residuals":
+        """Fitted again, with the products that `wider` adds."""
+        basis, table = replace(self.basis, products=wider.basis.products), self.table
+        added = [
+            product.of([self.matrix[at] for at in basis.factors_of(product)])
+            for product in basis.products[len(self.basis.products) :]
+        ]
+        matrix = np.vstack([self.matrix[:-1], *added, self.matrix[-1:]])
+        columns = np.append(self.columns, np.arange(self.basis.width, basis.width))
+        rows = MemoryRows((Block(matrix, table.outcome_columns, table.weights),))
+        regression = Regression(
+            wider.model, rows, self.family.start(table.outcome_columns, table.weights)
+        )
+        start = np.pad(
+            self.point[0], (0, (len(columns) - len(self.columns)) * self.family.predictors)
+        )
+        point = regression.fit(columns[None], start[None], tolerance=0.1).means
+        return replace(self, basis=basis, matrix=matrix, columns=columns, point=point)
 
     def leading(self, most: int) -> Ints:
         """The covariates of the fitted terms, by how much they move the linear predictors. A wide
@@ -36,7 +87,7 @@ class Residuals:
         return np.argsort(-sizes, kind="stable")[: min(most, np.count_nonzero(sizes))]
 
 
-def learning_sample(problem: Problem) -> Table:
+def _sample(problem: Problem) -> Table:
     table = problem.dataset.sample
     copies = 8 if problem.dataset.rows_with_gaps else 1
     size = min(_MOST_ROWS, _MOST_CELLS // max(problem.basis.width, copies * len(table.values)))
@@ -60,19 +111,12 @@ def _filled(problem: Problem, table: Table, basis: Basis, columns: Ints, point: 
     return replace(table, values=values)
 
 
-def residuals_of(problem: Problem, table: Table, columns: Ints, point: Floats) -> Residuals:
+def residuals_of(problem: Problem, columns: Ints, point: Floats) -> Residuals:
     """`point` (1, coordinates) fits the subset `columns`."""
-    basis, family, folds = problem.basis, problem.model.family, problem.basis.folds(table.values)
+    basis, table = problem.basis, _sample(problem)
+    folds = basis.folds(table.values)
     if left_out := problem.left_out("observational"):
         basis, table = left_out(basis, table)
     table = _filled(problem, table, basis, columns, point)
     matrix = basis.matrix(table.values, table.arm, observational=True)
-    eta, own = predictors(family, point, matrix[columns])
-    rows = family.derivatives(table.outcome_columns, eta, own)
-    scores, curvatures = rows.score[0], np.abs(rows.curvature_diagonal()[0])
-    kept = np.argsort(-curvatures @ table.weights, kind="stable")[:_MOST_PREDICTORS]
-    slopes = point[0, family.own_count :].reshape(len(columns), -1).T
-    unit = float(family.unit(own)[0])
-    return Residuals(
-        basis, table, folds, matrix, columns, slopes[kept], scores[kept], curvatures[kept], unit
-    )
+    return Residuals(problem.model.family, basis, table, folds, matrix, columns, point)

@@ -25,6 +25,8 @@ _MOST_LEADING = 16  # covariates whose parts are tried with every curve
 _WIDEST_PART, _WIDEST_PRODUCT = 8, 48  # columns; coefficients
 _MOST_ARMS = 5  # with more, the arms multiply only main effects
 _MOST_TESTED = 32
+# Scores are summed over all rows. Their variances need only so many.
+_ROWS_FOR_RANKING, _ROWS_FOR_TESTS = 2**12, 2**15
 # A step's cut lies on a fixed grid, so that it is nobody's value: per standard deviation, and how
 # far out. Choosing it from the data is about as many tries as _DISTINCT_CUTS.
 _CUTS, _CUT_RANGE, _DISTINCT_CUTS, _SAME_CUT = 256, 4.0, 30, 0.05
@@ -41,10 +43,10 @@ def _steps(found: Residuals, covariate: int) -> Iterator[Part]:
     """Where the running sum of the scores strays farthest, and that of the scores by arm."""
     values = found.matrix[found.basis.columns_of(Part(covariate))[0]]
     cells = (np.clip(values + _CUT_RANGE, 0, 2 * _CUT_RANGE) * _CUTS).astype(np.intp)
-    rows = np.bincount(cells)
-    held = np.flatnonzero(rows)
-    above = 1 - np.cumsum(rows[held]) / len(cells)
-    room = np.minimum(above, 1 - above) * len(cells) >= FEWEST_ROWS
+    people = np.bincount(cells, found.table.weights)
+    held = np.flatnonzero(people)
+    above = 1 - np.cumsum(people[held]) / people.sum()
+    room = np.minimum(above, 1 - above) * people.sum() > FEWEST_ROWS - 0.5
     for codes in (found.matrix[:1], _arm_codes(found)) if room.any() else ():
         total = np.zeros(len(held))
         for scores in (codes[:, None] * found.scores * found.table.weights).reshape(-1, len(cells)):
@@ -80,11 +82,12 @@ def _parts(found: Residuals) -> dict[Part, float]:
 def _raw_gains(found: Residuals, code: Floats, left: Floats, right: Floats) -> Floats:
     """(left, right): the log Bayes factor of each product of two columns and `code`, alone."""
     total, weights = np.zeros((len(left), len(right))), found.table.weights
-    left_squares, right_squares = left * left, right * right
+    few = slice(None, None, step := 1 + len(weights) // _ROWS_FOR_RANKING)
+    left_squares, right_squares = left[:, few] ** 2, right[:, few] ** 2
     for score, curvature in zip(found.scores * found.unit, found.curvatures, strict=True):
         noise = weights * code**2 * (score**2 + curvature * found.unit**2) / 2
         scores = (left * (weights * code * score).astype(left.dtype)) @ right.T
-        variances = (left_squares * noise.astype(left.dtype)) @ right_squares.T
+        variances = (left_squares * (step * noise[few]).astype(left.dtype)) @ right_squares.T
         total += scores.astype(float) ** 2 / (variances + _SLOPE**-2)
         total -= np.log1p(variances * _SLOPE**2)
     return total / 2
@@ -100,7 +103,7 @@ def _prior_log_odds(found: Residuals, parts: dict[Part, float]) -> Floats:
     return np.log(REFINEMENT_CHANCE) - np.add.outer(costs, costs) + np.maximum.outer(spared, spared)
 
 
-def _ranked(found: Residuals, predictors: int) -> Iterator[Product]:
+def _ranked(found: Residuals) -> Iterator[Product]:
     """The products with some promise, the best first. The intercept is a last part, whose product
     with another is that one alone."""
     odds = _parts(found)
@@ -122,7 +125,9 @@ def _ranked(found: Residuals, predictors: int) -> Iterator[Product]:
         gains[:, leading] = gains[leading].T
         gains = np.add.reduceat(np.add.reduceat(gains, starts), starts, axis=1)
         allowed = np.triu(np.not_equal.outer(owners, owners)) & (gains != 0)
-        allowed &= np.outer(widths, widths) * len(codes) * predictors <= _WIDEST_PRODUCT
+        allowed &= (
+            np.outer(widths, widths) * len(codes) * found.family.predictors <= _WIDEST_PRODUCT
+        )
         allowed[:, -1] &= (bends if by_arm else steps) == 1
         posterior = priors[by_arm] + gains
         # The fitted spline hides most of a step from the ranking, so each step is tested.
@@ -151,22 +156,26 @@ def _moments(found: Residuals, candidates: Floats) -> tuple[Floats, Floats, Floa
     basis, weights, moments = found.basis, found.table.weights, []
     splines = (basis.kinds == SPLINE) & np.isin(basis.owners, found.leading(_MOST_LEADING))
     fitted = found.matrix[np.union1d(found.columns, np.flatnonzero(splines))]
-    for score, curvature in zip(found.scores, found.curvatures, strict=True):
-        score, curvature = score * found.unit, curvature * found.unit**2
-        weighted = fitted * (weights * curvature)
-        gram = plus_diagonal(weighted @ fitted.T, np.full(len(fitted), 1e-2))
-        rest = candidates - np.linalg.solve(gram, weighted @ candidates.T).T @ fitted
-        model, sandwich = rest * np.sqrt(weights * curvature), rest * (np.sqrt(weights) * score)
-        moments.append((rest @ (weights * score), model @ model.T, sandwich @ sandwich.T))
+    few = slice(None, None, step := 1 + len(weights) // _ROWS_FOR_TESTS)
+    known, new, people = fitted[:, few].copy(), candidates[:, few], step * weights[few]
+    for score, curvature in zip(found.scores * found.unit, found.curvatures, strict=True):
+        bends = people * curvature[few] * found.unit**2
+        weighted = known * bends
+        gram = plus_diagonal(weighted @ known.T, np.full(len(known), 1e-2))
+        slopes = np.linalg.solve(gram, weighted @ new.T).T
+        rest = new - slopes @ known
+        model, sandwich = rest * np.sqrt(bends), rest * (np.sqrt(people) * score[few])
+        pull = candidates @ (weights * score) - slopes @ (fitted @ (weights * score))
+        moments.append((pull, model @ model.T, sandwich @ sandwich.T))
     score, information, variance = map(np.array, zip(*moments, strict=True))
     return score, information, variance
 
 
-def shortlist(found: Residuals, predictors: int, room: int) -> list[Product]:
+def shortlist(found: Residuals, room: int) -> list[Product]:
     """New products, of at most `room` coefficients in all."""
-    basis = found.basis
+    basis, predictors = found.basis, found.family.predictors
     known = [(each.parts, each.by_arm) for each in basis.products]
-    tested = [p for p in _ranked(found, predictors) if (p.parts, p.by_arm) not in known]
+    tested = [p for p in _ranked(found) if (p.parts, p.by_arm) not in known]
     if not tested:
         return []
     blocks = [each.of([found.matrix[at] for at in basis.factors_of(each)]) for each in tested]
@@ -183,9 +192,13 @@ def shortlist(found: Residuals, predictors: int, room: int) -> list[Product]:
         return product.log_odds + float(min(factors))
 
     chosen = []
-    while left and log_odds(best := max(left, key=log_odds)) > _WORTH_OFFERING:
+    while left:
+        odds = {product: log_odds(product) for product in left}
+        best = max(odds, key=odds.__getitem__)
         at = left.pop(best)
-        if (room := room - (at.stop - at.start) * predictors) < 0:
+        left = {product: left[product] for product in left if odds[product] > _WORTH_TESTING}
+        room -= (at.stop - at.start) * predictors
+        if odds[best] < _WORTH_OFFERING or room < 0:
             break
         chosen.append(best)
         # Every other column becomes its residual on the chosen ones.

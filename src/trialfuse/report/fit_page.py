@@ -48,10 +48,6 @@ def answer_blocks(record: FitRecord) -> list[Block]:
     return [*lead, Beside([*forests, key]), *words]
 
 
-def _searched_with_arms(record: FitRecord) -> bool:
-    return record.judged is None or record.judged.leading.against is not None
-
-
 def _modifiers(found: Summaries) -> list[Block]:
     record = found.record
     if record.options.tabulated:
@@ -60,12 +56,10 @@ def _modifiers(found: Summaries) -> list[Block]:
         ]
     if not record.options.interactions:
         return [Text("Modifiers were not sought.")]
-    if not _searched_with_arms(record):
-        return [Text("The observational table holds one arm only, so it cannot show a modifier.")]
     if not found.modifiers:
         return [Text("No covariate was found to modify the effect. A weak one can go unseen.")]
-    caution = "The observational table suggests these modifiers, and confounding can imitate one."
-    if record.description.alone:
+    caution = "The two tables suggest these modifiers, and confounding can imitate one."
+    if record.description.alone or record.verdict.leading.against is None:
         caution = "The trial suggests these modifiers, which were not specified in advance."
     return [
         Text(f"{caution} The plots show the {answer.model_name(record)}'s effect."),
@@ -77,7 +71,7 @@ def _covariates(found: Summaries) -> list[Block]:
     record, boundary = found.record, found.record.boundary
     blocks: list[Block] = [Text(boundary_sentence(boundary, record.description))]
     if len(boundary.terms):
-        roles = page_tables.terms_grid(boundary, _searched_with_arms(record))
+        roles = page_tables.terms_grid(boundary)
         blocks.append(Beside([inclusion_panel(boundary), roles]))
     if found.curves:
         part = len(found.curves) < len(boundary.covariates)

@@ -45,8 +45,17 @@ def _model_sentence(record: FitRecord) -> str:
         text += f", with normal priors of standard deviation {options.prior.scale:g}."
     else:
         text += ", with a heavy-tailed prior on the standardized slopes whose scale was learned."
+    flexible = options.interactions and not isinstance(options.prior, NormalPrior)
     extras = ["smooth terms"] * options.splines + ["treatment interactions"] * options.interactions
-    return text + (f" The candidates included {listing(extras)}." if extras else "")
+    if flexible:
+        extras += ["steps"] * options.splines + ["products of two covariates"]
+    text += f" The candidates included {listing(extras)}." if extras else ""
+    if flexible:
+        learner = (
+            type(options.learner).__name__ if options.learner is not None else "gradient boosting"
+        )
+        text += f" What they left was fitted by {learner}, where that lowered the held-out loss."
+    return text
 
 
 def _comparison_sentences(record: FitRecord) -> list[str]:

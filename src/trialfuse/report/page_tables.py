@@ -91,9 +91,8 @@ def effect_blocks(record: FitRecord) -> list[Block]:
     ]
 
 
-def terms_grid(record: BoundaryRecord, modifiers: bool) -> Grid:
+def terms_grid(record: BoundaryRecord) -> Grid:
     which, shown = leading_terms(record)
-    shown = shown if modifiers else shown.drop(columns="modifies_effect", errors="ignore")
     rows = [[name, *(f"{p:.2f}" for p in chances)] for name, *chances in shown.itertuples()]
     header = ["Covariate", *(_TERM_TITLES[name] for name in shown)]
     return Grid(f"Probability of each role{which}", header, rows)

@@ -70,10 +70,13 @@ def boundary_sentence(record: BoundaryRecord, description: Description) -> str:
     lone = [c.name for c in description.schema.covariates if not c.in_observational]
     if added := [name for name in lone if inclusion[name] > 0.5 and name not in record.covariates]:
         text += f" The trial adds {listing(added)}, which the observational table lacks."
-    named = {*record.covariates, *added}
+    named = {*record.covariates, *added, *record.modifiers}
     doubtful = [name for name, chance in inclusion.items() if chance > 0.3 and name not in named]
     if doubtful:
         text += f" The evidence on {listing(doubtful)} is unclear."
+    pairs = record.pairs[record.pairs["probability"] > 0.5]
+    if together := [f"{first} with {second}" for first, second, *_ in pairs.to_numpy()]:
+        text += f" Some act together: {listing(together)}."
     if record.modifiers:
         text += f" The effect of treatment appears to vary with {listing(record.modifiers)}."
     return text

@@ -10,7 +10,9 @@ from trialfuse.checks.populations import Populations, compare_populations
 from trialfuse.errors import InputError
 from trialfuse.fusion.analysis import Analysis
 from trialfuse.fusion.backend import IDENTIFIABLE, AdjustmentTest, HypothesisPosterior
+from trialfuse.fusion.modifiers import modifiers
 from trialfuse.fusion.prediction import Predictor
+from trialfuse.fusion.predictive import Draws, Predictive
 from trialfuse.fusion.verdict import Verdict
 from trialfuse.options import Options
 from trialfuse.results.boundary import BoundaryRecord, name_tuples
@@ -97,6 +99,17 @@ def _with_trial_only(
     return replace(boundary, terms=terms)
 
 
+def _with_modifiers(boundary: BoundaryRecord, fused: Predictive) -> BoundaryRecord:
+    """From both tables. Tables of counts single out none."""
+    if not isinstance(fused, Draws):
+        return boundary
+    chances, named = modifiers(fused)
+    terms = boundary.terms.assign(modifies_effect=chances)
+    # What only the trial shows to modify the effect matters too.
+    terms["inclusion"] = terms["inclusion"].where(~named, np.maximum(terms["inclusion"], chances))
+    return replace(boundary, terms=terms, modifiers=tuple(terms.index[named]))
+
+
 def describe_fit(
     analysis: Analysis, description: Description, boundary: BoundaryRecord
 ) -> FitRecord:
@@ -109,11 +122,12 @@ def describe_fit(
     populations = Populations() if description.alone else compare_populations(analysis.dataset)
     findings = (*description.findings, *populations.findings, *cautions(analysis))
     people = description.counts["trial"].people or analysis.dataset.randomized.weights.sum()
+    boundary = _with_trial_only(boundary, schema, over_hypotheses)
     return FitRecord(
         description=replace(description, findings=findings),
         populations=populations,
         options=analysis.options,
-        boundary=_with_trial_only(boundary, schema, over_hypotheses),
+        boundary=_with_modifiers(boundary, analysis.fusion.fused),
         effects=estimators.effects(schema.outcome.measures(analysis.options.better)),
         arm_means=estimators.arm_means(),
         population=f"the {people:,.0f} people in the trial",

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from trialfuse.arrays import Floats, Ints, Mask, softplus
-from trialfuse.models.basis import ERROR, PRODUCT, REMAINDER, Basis
+from trialfuse.models.basis import PRODUCT, REMAINDER, Basis
 from trialfuse.models.products import Product
 
 ALWAYS, NEVER = -2, -1
@@ -155,7 +155,7 @@ def search_space(
     also lacks the products and the remainder, which the observational outcomes chose."""
     owners, kinds, count = basis.owners, basis.kinds, max(len(basis.centres), 1)
     never = np.isin(owners, list(unavailable)) | np.isin(basis.partners, list(unavailable))
-    never |= kinds >= (ERROR if learned else PRODUCT)
+    never |= (kinds >= PRODUCT) & (not learned)
     forced = (kinds < 0) | (kinds >= REMAINDER) | ((kinds == 0) & np.isin(owners, list(always)))
     free, multiplied = ~never & ~forced & (kinds < PRODUCT), ~never & (basis.product_of >= 0)
     keys, terms = np.unique(kinds[free] * count + owners[free], return_inverse=True)
