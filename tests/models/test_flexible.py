@@ -178,3 +178,7 @@ def test_a_learner_is_used_and_never_saved(cornered, tmp_path):
 def test_a_learner_that_cannot_be_used_is_refused(options):
     with pytest.raises(tf.InputError, match="`learner`"):
         tf.markov_boundary(table(product, 600, 0), **ROLES, **options)
+
+
+def test_a_trial_alone_predicts_with_its_pairs():
+    assert error(tf.fit(None, table(product, 1000, 0), **ROLES), product) < 0.2

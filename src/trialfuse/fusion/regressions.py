@@ -9,7 +9,7 @@ from trialfuse.arrays import Floats, Ints, logsumexp, softmax
 from trialfuse.fusion import adaptive
 from trialfuse.fusion.backend import AdjustmentTest, Fusion, HypothesisPosterior
 from trialfuse.fusion.hypotheses import HYPOTHESES, RELATED, prior_weights
-from trialfuse.fusion.predictive import Draws, draw
+from trialfuse.fusion.predictive import Components, Draws, draw
 from trialfuse.fusion.published import Published
 from trialfuse.models.basis import MAIN, PRODUCT
 from trialfuse.models.problem import Problem
@@ -37,8 +37,12 @@ class RegressionBackend:
     boundary: Ints  # its columns
 
     @cached_property
+    def _searched(self) -> Components:
+        return adaptive.search_components(self.search, self.problem, False)
+
+    @cached_property
     def observational(self) -> Draws:
-        return draw(self.problem, [adaptive.search_components(self.search, self.problem, False)])
+        return draw(self.problem, [self._searched])
 
     def prognosis(self, people: Table) -> Floats:
         return self.observational.mean_predictors(people)
@@ -68,7 +72,9 @@ class RegressionBackend:
         parts = []
         if learning := [hypothesis for hypothesis in wanted if hypothesis in RELATED]:
             parts.append(adaptive.related(problem, self.search, learning))
-        if len(learning) < len(wanted):
+        if problem.dataset.alone:  # the search was of the trial's own rows
+            parts.append(adaptive.on_trial_alone(self._searched))
+        elif len(learning) < len(wanted):
             worth = _worth_searching(parts[0], anchors) if parts else -np.inf
             parts.append(adaptive.unrelated(problem, worth))
         names = [hypothesis.name for part in parts for hypothesis in part.hypotheses]
