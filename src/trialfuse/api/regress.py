@@ -15,9 +15,10 @@ from trialfuse.files import paths_among
 from trialfuse.keywords import takes
 from trialfuse.loading.streaming import open_dataset
 from trialfuse.models.evidence import true_evidence
+from trialfuse.models.gap_error import gap_error
 from trialfuse.models.problem import Problem, build_problem
 from trialfuse.models.regression import SubsetDensity
-from trialfuse.options import ModelOptions, narrowed
+from trialfuse.options import ModelOptions, SearchOptions, narrowed
 from trialfuse.report.text import posterior_text
 from trialfuse.results.description import Description
 from trialfuse.results.posterior import PosteriorRecord, describe_posterior
@@ -111,6 +112,9 @@ def posterior_of(problem: Problem, columns: Ints, options: ModelOptions, draws: 
     tolerance = 0.005 if regression.rows.count <= 5_000 else 0.015  # draws cost more with rows
     evidence = true_evidence(regression, columns, (fits, 0), options, tolerance, int(draws))
     mode = SubsetDensity(regression, columns).mode(fits.means[0])
+    if not isinstance(options, SearchOptions) and (error := gap_error(problem, fits.means[0])):
+        mode = mode + error.shift
+        evidence = replace(evidence, draws=error.added_to(evidence.draws, options.seed))
     record = describe_posterior(problem, columns, mode, evidence)
     points = evidence.draws.reshape(-1, len(mode))
     return Posterior(record, Description.of(problem.dataset), problem, columns, points)

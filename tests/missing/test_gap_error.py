@@ -1,0 +1,73 @@
+"""With gaps, a regression's intervals include the error of the model for gaps."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import trialfuse as tf
+from trialfuse.missing.odds_ratio import OddsRatioModel
+
+QUICK = {"outcome": "y", "covariates": "all", "engine": "laplace", "trusted": ["x"]}
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_tail_that_the_gaps_hide_does_not_inflate_the_slope(seed):
+    rng = np.random.default_rng(seed)
+    x = np.maximum(rng.normal(size=1500) - 0.25, 0) * 2
+    y = 2 * x + 0.75 * rng.normal(size=1500)
+    hidden = rng.random(1500) < 0.05 + 0.9 * pd.Series(y).rank(pct=True)
+    slope = tf.regress(pd.DataFrame({"x": np.where(hidden, np.nan, x), "y": y}), **QUICK).summary()
+    assert abs(slope.loc["x", "mean"] - 2) < 3.5 * slope.loc["x", "sd"] < 0.35
+
+
+def test_the_intercepts_error_is_that_of_theory():
+    """With x missing at random and y always seen, the normal model's estimate has a closed form
+    (Anderson 1957), whose spread over repeated samples the posterior's should match."""
+
+    def sample(rng):
+        x = rng.normal(size=1000)
+        y = x + rng.normal(size=1000)
+        return np.where(rng.random(1000) < 0.7, np.nan, x), y
+
+    def intercept(x, y):
+        seen = ~np.isnan(x)
+        line = np.polyfit(y[seen], x[seen], 1)
+        noise = np.var(x[seen] - np.polyval(line, y[seen]))
+        slope = line[0] * y.var() / (noise + line[0] ** 2 * y.var())
+        return y.mean() - slope * np.polyval(line, y.mean())
+
+    rng = np.random.default_rng(0)
+    spread = np.std([intercept(*sample(rng)) for _ in range(1000)])
+    x, y = sample(rng)
+    found = tf.regress(pd.DataFrame({"x": x, "y": y}), **QUICK).summary().loc["intercept"]
+    assert found["sd"] == pytest.approx(spread, rel=0.2)
+    assert found["mean"] == pytest.approx(intercept(x, y), abs=spread / 2)
+
+
+@pytest.mark.parametrize(
+    ("values", "options"),
+    [
+        (["no", "yes"], {"family": "ordinal"}),
+        ([0, 0, 0, 0, 1e9, 2e9, 7e9], {"family": "categorical"}),
+        (np.arange(-40.0, 0), {"family": "continuous", "prior": tf.NormalPrior(3)}),
+    ],
+)
+def test_any_column_and_family_whatever_the_order_of_the_rows(values, options):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.choice(values, 120), "z": rng.choice(list("abc"), 120)})
+    table = table.mask(rng.random((120, 2)) < 0.3).assign(y=rng.integers(3, size=120))
+    first, second = (tf.regress(t, **QUICK, **options).summary() for t in (table, table[::-1]))
+    assert np.isfinite(first).all(axis=None)
+    assert ((first["mean"] - second["mean"]).abs() < 0.1 * first["sd"]).all()
+
+
+def test_the_odds_ratio_model_draws_a_logistic_regressions_posterior():
+    """For two values it is one, and a two-by-two table's log odds ratio has a known error."""
+    counts = np.array([120, 60, 80, 140])
+    values, group = np.repeat([0.0, 1, 0, 1], counts), np.repeat([0.0, 0, 1, 1], counts)
+    model, rng, draws = OddsRatioModel(values), np.random.default_rng(0), []
+    for _ in range(600):
+        model.update(model.cells(values), (group - group.mean())[None], rng)
+        draws.append(np.diff(np.diff(model.logits(np.array([[0.0, 1.0]]))), axis=0).item())
+    assert np.mean(draws[50:]) == pytest.approx(np.log(120 * 140 / (60 * 80)), abs=0.06)
+    assert np.std(draws[50:]) == pytest.approx(np.sqrt(np.sum(1 / counts)), rel=0.15)
