@@ -38,7 +38,7 @@ def test_the_answer_is_the_trials_own(fit):
     assert fit.benefit(frame).estimate.mean() == pytest.approx(slopes[0], abs=0.05)
     assert (fit.verdict, fit.boundary.covariates, fit.rows) == (None, ("x",), {"trial": 400})
     assert set(fit.effects(by="z").estimator) == {"anchored", "trial"}
-    assert "fused" not in str(fit)
+    assert "fused" not in str(fit) + str(fit.prior_sensitivity([tf.AdaptivePrior(2)]))
 
 
 def test_what_needs_two_tables_is_refused(fit):
@@ -89,3 +89,12 @@ def test_repeated_measures_count_people():
     assert repeated.population == "the 100 people in the trial"
     once = frame.groupby("t").y.mean().diff()[1]
     assert repeated.effects().estimate.iloc[-1] == pytest.approx(once)
+
+
+def test_copies_within_a_cluster_do_not_narrow_a_persons_interval():
+    def width(frame, **design):
+        found = tf.fit(None, frame, **ROLES, **design).benefit(frame.head(20))
+        return (found.upper - found.lower).mean()
+
+    frame = trial(150).assign(ward=np.arange(150))
+    assert width(pd.concat([frame] * 6), cluster="ward") == pytest.approx(width(frame), rel=0.2)

@@ -8,6 +8,9 @@ from trialfuse.arrays import Ints, Mask
 from trialfuse.fusion.analysis import Analysis
 from trialfuse.fusion.regressions import RegressionBackend
 from trialfuse.fusion.tables import TableBackend, table_priors
+from trialfuse.inference.anchored import Anchoring
+from trialfuse.inference.clustering import design_effect
+from trialfuse.inference.working_model import MOST_SLOPES
 from trialfuse.models.counts.cells import Subset, build_table_problem
 from trialfuse.models.counts.search import TableSearch, search_tables
 from trialfuse.models.flexible import flexible_problem
@@ -87,6 +90,24 @@ def _ranking(dataset: Dataset, record: BoundaryRecord) -> Ints:
 
 def analyse(dataset: Dataset, options: Options) -> tuple[Analysis, Found]:
     """Search the observational table. The rest of the analysis is computed as it is asked for."""
+    if dataset.alone and options.cluster:
+        return _analyse_clusters_alone(dataset, options)
+    return _analyse(dataset, options)
+
+
+def _analyse_clusters_alone(dataset: Dataset, options: Options) -> tuple[Analysis, Found]:
+    """The likelihood takes rows to be independent, so each counts for what it is worth."""
+    assert dataset.trial is not None
+    anchoring = Anchoring(dataset, None, np.arange(len(dataset.schema.covariates)))
+    weights = dataset.trial.weights / design_effect(anchoring.scores)
+    searched = replace(dataset.trial, weights=weights)
+    analysis, found = _analyse(replace(dataset, observational=searched), options)
+    if len(anchoring.known.covariates) < MOST_SLOPES:  # it left none out for want of a ranking
+        vars(analysis)["anchoring"] = anchoring
+    return analysis, found
+
+
+def _analyse(dataset: Dataset, options: Options) -> tuple[Analysis, Found]:
     if options.tabulated:
         return _analyse_tables(dataset, options)
     record, searched = _among_regressions(dataset, options)

@@ -73,8 +73,9 @@ def sensitivity_text(record: SensitivityRecord) -> str:
     )
     title = f"By prior, with the largest change in an inclusion probability from {record.reference}"
     parts = [table(title, shown, inclusion_change=2, borrowed=0)]
-    if len(record.effects):
+    if "verdict" in summary:
         sentences.append(_moves(record, "verdict", "verdict"))
+    if len(record.effects):
         effects = first_measure(record.effects)
         measure = effects.pop("measure").iloc[0].replace("_", " ")
         keys = [key for key in ("arm", "level", "estimator") if key in effects]
