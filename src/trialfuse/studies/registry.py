@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 BUILT_IN = {
     "calibration": "Whether each engine draws from the right posterior.",
     "consistency": "Whether the probability of no hidden confounding goes to 1 or 0 as it should.",
+    "designs": "Whether the headline holds with clusters, strata, drop-out and other populations.",
     "flexibility": "Errors and coverage on published designs, beside a boosted rival.",
     "gaps": "What missing values and unmeasured covariates cost.",
     "thesis": "The experiments of the thesis, beside its published figures.",

@@ -1,0 +1,1 @@
+"""Whether the headline holds in trials as they are really run."""
