@@ -27,6 +27,7 @@ SUMS = f"{FRAME.age.sum()},{FRAME.blood_pressure.sum():.1f},,,{FRAME.died.sum()}
         (WORDING, ""),
         (WORDING + IMPORT_IDS, ""),
         ("years,mmHg,,,\n", ""),
+        ("-,-,,,-\n", ""),
         ("", "Exported 2 January\n"),
         ("", "years,mmHg,,,\n"),
         ("", "55.2,120.1,Mean (all),,0.5\n"),
@@ -59,6 +60,14 @@ def test_people_with_little_known_are_no_notes(tmp_path):
     text = "id,age,city\nAB1,unknown,\nAB2,50,Zürich\nAB3,60,Zürich\nAB4,,\n"
     (tmp_path / "a.csv").write_text(text, encoding="utf-8")
     assert len(load_rows(tmp_path / "a.csv", CLEAN.schema, [0])[0]) == 4
+
+
+@pytest.mark.parametrize("row", ["Subtotal,610,", ",610,Subtotal"])
+def test_a_subtotal_among_new_rows_is_refused(row, tmp_path):
+    lines = [f"P{number},{number + 50},New York" for number in range(8)]
+    (tmp_path / "a.csv").write_text("\n".join(["id,age,city", *lines[:4], row, *lines[4:]]))
+    with pytest.raises(InputError, match=r"Row 6 .* 'Subtotal'"):
+        load_rows(tmp_path / "a.csv", CLEAN.schema, [0])
 
 
 def test_merged_cells_and_hidden_sheets(tmp_path):

@@ -1,22 +1,19 @@
 """The checks of a covariate's values, for the outcome. What would only warn of a covariate stops
 here, since one wrong outcome moves the answer itself."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 
 from trialfuse.arrays import Floats
 from trialfuse.checks.outliers import far_row
 from trialfuse.column import Label
 from trialfuse.columns.gap_codes import ask_about_gaps, gap_codes
+from trialfuse.reading.notes import marked_as_totals
 from trialfuse.reading.raw import RawTable
 from trialfuse.tables.findings import Findings, catalogue
 from trialfuse.tables.table import Schema, Table
 
-_TOTAL = r"\s*(.+\s)?(sub[- ]?)?(totals?|sum|mean|average)(\s.*|:.*)?"
-_LABEL_COLUMNS = 3  # a spreadsheet writes "Subtotal" at the left of its row
 _ENOUGH, _SMALL = 20, 100  # rows
 _FAR = 4.0  # half a covariate's: some 12 standard deviations in a bell curve
 
@@ -92,23 +89,13 @@ def _gap_codes(outcome: Floats) -> list[Label]:
 
 def _total_row(raw: RawTable, outcome: Floats) -> tuple[int, str] | None:
     """A row marked as a total or mean: among ids or numbers, or with the sum or the mean of the
-    rows above it. Elsewhere the word is a level, as with a total gastrectomy."""
-    for _, cells in raw.frame.iloc[:, :_LABEL_COLUMNS].items():
-        if cells.dtype.kind not in "OU" or isinstance(cells.dtype, pd.CategoricalDtype):
-            continue
-        texts = cells.astype("string[pyarrow]")
-        rows = np.flatnonzero(texts.str.fullmatch(_TOTAL, case=False).fillna(False))
-        if not 0 < len(rows) <= len(texts) / 4:
-            continue
-        others = texts.iloc[np.setdiff1d(np.arange(min(len(texts), 1000)), rows)].dropna()
-        among_ids = all(re.fullmatch(r"\S*\d\S*", text) for text in others) and (
-            others.nunique() > _ENOUGH or not len(others)
-        )
+    rows above it."""
+    for place, rows, among_ids in marked_as_totals(raw):
         above = outcome[: rows[0]]
         adds_up = len(above) > 2 and np.ptp(above) > 0 and outcome[rows[0]] not in above
         sums = [above.sum(), above.sum() / max(len(above), 1)]
         if among_ids or (adds_up and np.isclose(outcome[rows[0]], sums, rtol=1e-3).any()):
-            return int(rows[0]), str(texts.iloc[rows[0]])
+            return int(rows[0]), str(raw.frame.iloc[rows[0], place])
     return None
 
 

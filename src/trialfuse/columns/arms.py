@@ -11,7 +11,9 @@ from trialfuse.columns.arm_doubts import is_tiny, question_arms, question_dose, 
 from trialfuse.columns.cells import Cells, read_cells
 from trialfuse.columns.conventions import control_place
 from trialfuse.columns.covariates import Typed, type_numbers
+from trialfuse.columns.encoder import labelled
 from trialfuse.columns.factors import (
+    OTHER_ARM,
     build_factor,
     encode_factor,
     harmonized,
@@ -33,7 +35,6 @@ from trialfuse.tables.limits import MAX_ARMS
 from trialfuse.tables.roles import Roles
 from trialfuse.tables.spelling import listed, value_key
 
-OTHER_ARM = -1  # the code of a treatment that the trial did not test
 _TRIAL_WORDS = {"trial", "rct", "randomized", "randomised", "experiment", "experimental"}
 
 catalogue(
@@ -97,7 +98,7 @@ def type_arms(tables: Sequence[RawTable], name: str, roles: Roles, findings: Fin
         findings.warn("arm_not_in_trial", name, rows=lost, arms=ignored)
         pairs = zip(parts[0].values, shown, strict=True)
         parts[0] = parts[0].with_values([None if value_key(s) in others else v for v, s in pairs])
-    column = replace(build_factor(parts, findings), ignored=ignored)
+    column = labelled(replace(build_factor(parts, findings), ignored=ignored), tables)
     codes = [encode_factor(cells, column) for cells in parts]
     codes[0][untested] = OTHER_ARM
     places = [match_level(column, label) for label in parts[-1].shown()]

@@ -13,7 +13,7 @@ from trialfuse.columns.encoder import Encoder
 from trialfuse.columns.names import aligned, require, with_rules
 from trialfuse.columns.numeric import LARGEST, refuse_infinite
 from trialfuse.errors import InputError, warn
-from trialfuse.reading.notes import without_notes
+from trialfuse.reading.notes import Known, marked_as_totals, without_notes
 from trialfuse.reading.options import FileOptions, checked
 from trialfuse.reading.raw import RawTable
 from trialfuse.reading.read import expected_keys, read_parts
@@ -53,7 +53,9 @@ def read_new_rows(
     encoder, findings = None, Findings()
     for part in read_parts(source, options, _TITLE, expected, others=False, whole=whole):
         raw = with_rules(aligned(part, roles.rename, wanted), "", roles)
-        raw = without_notes(raw, _known_levels(raw, columns))
+        known = _known_levels(raw, columns)
+        raw = without_notes(raw, known)
+        _refuse_totals(raw, known)
         findings += raw.findings
         if encoder is None:
             _require(raw, [columns[place] for place in needed])
@@ -80,7 +82,7 @@ def load_rows(
     return found.people, found.raw.frame.index if indexed else pd.RangeIndex(len(found.people))
 
 
-def _known_levels(raw: RawTable, columns: Sequence[Column]) -> dict[int, set[Any]]:
+def _known_levels(raw: RawTable, columns: Sequence[Column]) -> Known:
     return {
         raw.places[column.name]: {
             *map(value_key, (*column.levels, *raw.rules.get(column.name, ())))
@@ -88,6 +90,16 @@ def _known_levels(raw: RawTable, columns: Sequence[Column]) -> dict[int, set[Any
         for column in columns
         if column.name in raw.places and (column.is_factor or column.name in raw.rules)
     }
+
+
+def _refuse_totals(raw: RawTable, known: Known) -> None:
+    for place, rows, among_ids in marked_as_totals(raw):
+        label = raw.frame.iloc[rows[0], place]
+        if value_key(label) not in known[place] if place in known else among_ids:
+            raise InputError(
+                f"Row {raw.frame.index[rows[0]]} of {raw.title} is marked {label!r}, and so seems "
+                "to be no person. Remove such rows."
+            )
 
 
 def _require(raw: RawTable, columns: Sequence[Column]) -> None:

@@ -2,27 +2,29 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from trialfuse.arrays import Ints
 from trialfuse.column import Label
 from trialfuse.errors import InputError
 from trialfuse.reading.grid import HEAD_ROWS, filled, is_blank, is_words
 from trialfuse.reading.number_text import readings
 from trialfuse.reading.raw import RawTable
 from trialfuse.tables.findings import Findings, catalogue
-from trialfuse.tables.spelling import GAPS_AMONG_NUMBERS, fold, is_gap, listed, value_key
+from trialfuse.tables.spelling import DASHES, GAPS_AMONG_NUMBERS, fold, is_gap, listed, value_key
 
 _MOST_HEADINGS, _MOST_NOTES = 4, 30
 _FEWEST_ROWS = 10  # below which levels need not recur, nor sums be told from values
-_TOTAL = re.compile(
-    r"(grand |sub-?|overall )?(totals?|sums?|means?|averages?|median|count|overall|sd|min|max"
-    r"|summe|gesamt|somme|totale|totaal|suma)( ?[(:].*)?"
-)
+_TOTAL = r"\s*(.+\s)?(sub[- ]?)?(totals?|totale|totaal|gesamt|summe|sum|mean|average)(\s.*|:.*)?"
+_STATISTIC = r"(median|count|overall|all|sd|min|max)( ?[(:].*)?"  # which could also be a name
+_LABEL_COLUMNS = 3  # a spreadsheet writes "Subtotal" at the left of its row
 Known = Mapping[int, Collection[Label]]  # by place, the `value_key`s that a fit found in people
 
 catalogue(
@@ -58,6 +60,22 @@ def without_notes(table: RawTable, known: Known | None = None) -> RawTable:
     return table if frame is table.frame else replace(table, frame=frame, findings=tuple(findings))
 
 
+def marked_as_totals(table: RawTable) -> Iterator[tuple[int, Ints, bool]]:
+    """Each column with a few cells such as "Subtotal": its place, their rows, and whether its other
+    cells are ids or blank. Elsewhere the word may be a level, as with a total gastrectomy."""
+    for place, (_, cells) in enumerate(table.frame.iloc[:, :_LABEL_COLUMNS].items()):
+        if cells.dtype.kind not in "OU" or isinstance(cells.dtype, pd.CategoricalDtype):
+            continue
+        texts = cells.astype("string[pyarrow]")
+        marked = pc.match_substring_regex(pa.array(texts), f"^{_TOTAL}$", ignore_case=True)
+        rows = np.flatnonzero(marked.fill_null(False))
+        if 0 < len(rows) <= len(texts) / 4:
+            rest = texts.iloc[np.setdiff1d(np.arange(min(len(texts), 1000)), rows)].dropna()
+            others = filled(rest.tolist())
+            numbered = all(re.fullmatch(r"\S*\d\S*", text) for text in others)
+            yield place, rows, numbered and len(set(others)) >= min(len(others), 2 * _FEWEST_ROWS)
+
+
 def _is_empty(cell: Any) -> bool:
     if not isinstance(cell, str):
         return pd.isna(cell) is True
@@ -72,17 +90,17 @@ def _count_headings(head: pd.DataFrame, known: Known) -> int:
     """A heading holds only text that no row below repeats, and stands over a column of numbers or
     over two of levels."""
     for count in range(min(_MOST_HEADINGS, len(head) - 1)):
-        cells = {}
-        for place, cell in enumerate(head.iloc[count].tolist()):
-            if _is_empty(cell):
-                continue
+        row = dict(enumerate(head.iloc[count].tolist()))
+        cells = {place: cell for place, cell in row.items() if not _is_empty(cell)}
+        # A dash stands for "no unit", where the row holds nothing else.
+        cells = cells or {place: cell for place, cell in row.items() if str(cell) in DASHES}
+        for place, cell in cells.items():
             if (
                 not isinstance(cell, str)
                 or readings(cell)
                 or value_key(cell) in known.get(place, ())
             ):
                 return count
-            cells[place] = cell
         weight = 0
         for place, cell in cells.items():
             below = [v for v in head.iloc[count + 1 :, place].tolist() if not _is_empty(v)]
@@ -111,9 +129,10 @@ def _count_notes(frame: pd.DataFrame, known: Known) -> int:
         cells = {place: cell for place, cell in enumerate(row) if not is_blank(cell)}
         words = {place: cell for place, cell in cells.items() if is_words(cell)}
         labels = [cell for cell in words.values() if not is_gap(cell)]
-        total = len(labels) == 1 and _TOTAL.fullmatch(fold(labels[0]))
+        total = len(labels) == 1 and re.fullmatch(_TOTAL, fold(labels[0]))
+        statistic = len(labels) == 1 and re.fullmatch(_STATISTIC, fold(labels[0]))
         remark = labels and len(words) == len(cells) and 2 * len(cells) <= max(len(row), 2)
-        if not (total or remark or _is_sum(cells, above)):
+        if not (total or statistic or remark or _is_sum(cells, above)):
             break
         if any(
             value_key(cell) in known.get(place, ())

@@ -44,10 +44,10 @@ _LOOKALIKES = str.maketrans(
 
 
 def fold(text: str) -> str:
-    """Text without its letter case, stray spaces and typographic variants."""
+    """Text without its letter case, stray spaces, padding and typographic variants."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).translate(_LOOKALIKES)
-    return " ".join(text.casefold().split())
+    return " ".join(text.casefold().rstrip("\0").split())
 
 
 def name_key(name: str) -> str:
