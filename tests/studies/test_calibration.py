@@ -14,7 +14,8 @@ def least_p_value(family, engine):
     return min(stats.kstest(runs[name], "uniform").pvalue for name in runs) * runs.shape[1]
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+# Amounts are slow to sample on so few rows, and are left to the study.
+@pytest.mark.parametrize("family", sorted(set(FAMILIES) - {"amount"}))
 def test_ranks_are_uniform(family):
     assert least_p_value(family, "auto") > 0.01
 
@@ -25,5 +26,5 @@ def test_the_check_rejects_the_normal_approximation():
 
 def test_the_study_measures_every_cell():
     summary = run_study(STUDY, Execution(runs=2, only=["auto"], workers=1)).summary
-    assert len(summary) == 4 * 2 * 4
+    assert len(summary) == len(FAMILIES) * 2 * 4
     assert summary["estimate"].between(0, 1).all()

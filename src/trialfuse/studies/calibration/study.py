@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from scipy import special, stats
 
 from trialfuse.arrays import Floats, logsumexp, sigmoid, softmax
 from trialfuse.loading.load import load_dataset
@@ -16,16 +17,19 @@ from trialfuse.models.evidence import true_evidence
 from trialfuse.models.priors import SLOPE_SCALES
 from trialfuse.models.problem import build_problem
 from trialfuse.options import EngineName, ModelOptions
+from trialfuse.outcomes.registry import OUTCOMES
 from trialfuse.prior_choice import AdaptivePrior, NormalPrior
 from trialfuse.results.posterior import describe_posterior
 from trialfuse.studies.experiment import Experiment, Study, grid
 from trialfuse.tables.roles import FamilyName
 
-FAMILIES = ("binary", "ordinal", "categorical", "continuous")
+FAMILIES = tuple(OUTCOMES)
 _LEVELS = {"binary": 2, "ordinal": 4, "categorical": 3}
 _COVARIATES = ("a", "b")
 _ROWS = 30
 _DRAWS = 1000
+_EXPOSURES = np.linspace(0.5, 2.0, _ROWS)
+_SIZES = 1e-9, 1e6  # of the counts and amounts of a table that is kept
 _NORMAL_SCALE = 2.0
 _EXPECTED = {"in_middle_50": 0.5, "in_middle_90": 0.9, "slope_rank": 0.5, "likelihood_rank": 0.5}
 
@@ -43,6 +47,11 @@ def _from_prior(family: str, prior: str, rng: np.random.Generator) -> Floats:
     if family == "categorical":
         logits = rng.normal(0, scales, (_LEVELS[family], 3))
         return (logits[1:] if normal else (logits[1:] - logits[0]) / np.sqrt(2)).ravel()
+    if family == "count":
+        return np.append(rng.normal(0, scales), rng.lognormal(-1, 2))
+    if family == "amount":
+        power = 0.01 + 0.99 * special.expit(rng.normal(0, 2))
+        return np.append(rng.normal(0, scales, (2, 3)), [rng.lognormal(0, 1.5), power])
     own = rng.lognormal(-0.5, 1.5, int(family == "continuous"))
     return np.append(rng.normal(0, scales), own)
 
@@ -56,18 +65,51 @@ def _probabilities(family: str, points: Floats, x: Floats) -> Floats:
     return np.exp(logits - logsumexp(logits, axis=1)[:, None])
 
 
+def _positive_amounts(points: Floats, x: Floats) -> tuple[Floats, Floats, Floats]:
+    """The power c, and the shape and log scale of the gamma variable y^c."""
+    power = points[:, 7:]
+    shape = (power * points[:, 6:7]) ** -2
+    log_mean = special.gammaln(shape + 1 / power) - special.gammaln(shape)
+    return power, shape, power * (points[:, :3] @ x - log_mean)
+
+
 def _outcomes(family: str, truth: Floats, x: Floats, rng: np.random.Generator) -> Floats:
+    if family == "count":
+        factors = rng.gamma(1 / truth[3], truth[3], _ROWS)
+        means = _EXPOSURES * factors * np.exp(np.minimum(truth[:3] @ x, 300))
+        return 1.0 * rng.poisson(np.minimum(means, 100 * _SIZES[1]))
+    if family == "amount":
+        power, shape, log_scale = (each[0] for each in _positive_amounts(truth[None], x))
+        logs = (stats.loggamma.rvs(shape, size=_ROWS, random_state=rng) + log_scale) / power
+        return np.exp(np.clip(logs, -300, 300)) * (rng.logistic(size=_ROWS) < truth[3:6] @ x)
     if family == "continuous":
         return rng.normal(truth[:3] @ x, truth[3])
     return rng.multinomial(1, _probabilities(family, truth[None], x)[0].T).argmax(axis=1)
 
 
 def _log_likelihood(family: str, points: Floats, x: Floats, y: Floats) -> Floats:
+    if family == "count":
+        odds = points[:, :3] @ x + np.log(_EXPOSURES * points[:, 3:])
+        return stats.nbinom.logpmf(y, 1 / points[:, 3:], special.expit(-odds)).sum(axis=1)
+    if family == "amount":
+        power, shape, log_scale = _positive_amounts(points, x[:, y > 0])
+        sizes = stats.loggamma.logpdf(power * np.log(y[y > 0]) - log_scale, shape) + np.log(power)
+        return sizes.sum(1) + special.log_expit(np.where(y > 0, 1, -1) * (points[:, 3:6] @ x)).sum(
+            1
+        )
     if family == "continuous":
         squares = ((y - points[:, :3] @ x) ** 2).sum(axis=1)
         return -0.5 * squares / points[:, 3] ** 2 - len(y) * np.log(points[:, 3])
     chosen = _probabilities(family, points, x)[:, y.astype(int), np.arange(len(y))]
     return np.log(np.maximum(chosen, 1e-300)).sum(axis=1)
+
+
+def _is_kept(family: str, y: Floats) -> bool:
+    """Choosing tables by their rows alone leaves the ranks uniform."""
+    if family not in ("count", "amount"):
+        return bool(np.ptp(y))
+    fair = np.all((y == 0) | ((_SIZES[0] < y) & (y < _SIZES[1])))
+    return bool(np.ptp(y) and fair and (family == "count" or not y.all()))
 
 
 def ranks(seed: int, family: FamilyName, prior: str, engine: EngineName) -> dict[str, float]:
@@ -76,22 +118,25 @@ def ranks(seed: int, family: FamilyName, prior: str, engine: EngineName) -> dict
     x = rng.standard_normal((2, _ROWS))
     x = np.vstack([np.ones(_ROWS), (x - x.mean(axis=1)[:, None]) / x.std(axis=1)[:, None]])
     y: Floats = np.zeros(1)
-    while np.ptp(y) == 0:  # choosing tables by their rows alone leaves the ranks uniform
+    while not _is_kept(family, y):
         truth = _from_prior(family, prior, rng)
         y = _outcomes(family, truth, x, rng)
     options = ModelOptions(
         outcome="y",
         covariates=_COVARIATES,
-        trusted=_COVARIATES,
+        trusted=(*_COVARIATES, "y"),
         family=family,
+        exposure="exposure" if family == "count" else None,
         levels=list(range(_LEVELS[family])) if family in _LEVELS else None,
         prior=NormalPrior(_NORMAL_SCALE) if prior == "normal" else AdaptivePrior(),
         engine=engine,
         seed=seed,
     )
-    table = pd.DataFrame(dict(zip(_COVARIATES, x[1:], strict=True)) | {"y": y})
+    table = pd.DataFrame(
+        dict(zip(_COVARIATES, x[1:], strict=True)) | {"y": y, "exposure": _EXPOSURES}
+    )
     problem = build_problem(load_dataset(table, None, options), options)
-    # A continuous outcome's prior follows its mean and spread, which must not depend on the truth.
+    # The prior of a number follows its mean and spread, which must not depend on the truth.
     fixed = replace(problem.model.family, centre=0.0, spread=1.0)
     problem = replace(problem, model=replace(problem.model, family=fixed))
     columns = np.arange(problem.basis.width)

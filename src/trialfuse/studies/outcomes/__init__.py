@@ -1,0 +1,1 @@
+"""The headline for counts and amounts."""
