@@ -143,7 +143,7 @@ class Count(NonNegative):
     """Its response is a rate: events for each unit of exposure, or for each person."""
 
     kind, likelihood = "count", NegativeBinomial
-    roles = ("exposure",)
+    roles, is_whole = ("exposure",), True
     loss_name = "Poisson deviance"
     model_name = "negative binomial regression"
     formula = "log rate = x·b, and variance = mean + overdispersion·mean²"

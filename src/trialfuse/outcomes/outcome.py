@@ -150,6 +150,7 @@ class NonNegative(Outcome):
 
     range = (0.0, np.inf)
     link_note = "The same ratio changes a large value more than a small one"
+    is_whole: ClassVar[bool] = False
 
     def faults(self, columns: Mapping[str, Floats]) -> Iterator[Fault]:
         yield Fault(

@@ -72,6 +72,12 @@ class Table:
         further = [self.extras[role] for role in FURTHER_ROLES if role in self.extras]
         return np.vstack([self.outcome, *further]) if further else self.outcome
 
+    @property
+    def exposure_shares(self) -> Floats:
+        """(rows,): how much each row's own rate counts, against the average person's."""
+        exposures = self.extras.get("exposure", np.ones(len(self)))
+        return exposures / np.average(exposures, weights=self.weights)
+
     def take(self, rows: Ints | Mask | slice) -> "Table":
         extras = {role: values[rows] for role, values in self.extras.items()}
         return Table(

@@ -19,10 +19,12 @@ from trialfuse.fusion.predictive import Predictive
 from trialfuse.missing.model import fit_gap_model
 from trialfuse.models.problem import outcome_family
 from trialfuse.options import Options
+from trialfuse.outcomes.outcome import NonNegative
 from trialfuse.tables.table import Dataset, Table
 
 _MOST_PEOPLE = 4000  # stand for a larger table, whose size their weights keep
 _FARTHEST_SHIFT = 30.0  # in logits
+_MOST_DRAWN = 20_000  # people, where a group's outcomes cannot be drawn as one
 
 
 def searched(dataset: Dataset, options: Options, table: Table) -> Analysis:
@@ -36,7 +38,7 @@ class World:
     options: Options
     scores: Floats  # turn a response into the number that effects are differences of
     means: Floats  # (2 arms, outputs, people): the model's responses, both at the control's level
-    noise: Floats  # a continuous outcome's errors
+    noise: Floats  # a continuous outcome's errors, or the factors on a mean that is never negative
     variance: float  # of the outcome within an arm
     explained: float  # the share of it that the covariates explain in held-out rows
     estimate: float  # the observational effect; NaN if the table has no treated
@@ -50,7 +52,7 @@ class World:
         return self.dataset.schema.control
 
     def level(self, means: Floats) -> float:
-        return float(np.average(self.scores @ means, weights=self.people.weights))
+        return float(np.average(self.scores @ means, weights=_followed(self.people)))
 
     def moved(self, means: Floats, level: float) -> Floats:
         """One arm's responses, all shifted alike on the model's scale to average `level`."""
@@ -69,7 +71,7 @@ class World:
             raise InputError(
                 f"That `effect` or bias would take an arm's average to {level:.3g}, from the"
                 f" control's {self.level(self.means[self.control]):.3g}, which is impossible. Give"
-                " it in the outcome's units: five percentage points are 0.05."
+                " it as a difference in the outcome's units: five percentage points are 0.05."
             )
         return outcome.inverse_link(links + brentq(miss, -_FARTHEST_SHIFT, _FARTHEST_SHIFT) * step)
 
@@ -91,6 +93,15 @@ class World:
             rows, levels = np.nonzero(counts)
             found = levels.astype(float), counts[rows, levels].astype(float)
             return replace(people.take(rows), outcome=found[0], weights=found[1])
+        if isinstance(outcome := self.dataset.schema.outcome, NonNegative):
+            rows = systematic_sample(
+                weights, min(round(weights.sum()), max(len(rows), _MOST_DRAWN))
+            )
+            people = people.take(rows)
+            values = means[0, rows] * rng.choice(self.noise, len(rows))
+            if outcome.is_whole:
+                values = 1.0 * rng.poisson(values * people.extras.get("exposure", 1.0))
+            return replace(people, outcome=values, weights=np.ones(len(rows)))
         # Two rows hold all that a normal model reads of a group: its mean and its spread.
         centres = means[0] + rng.choice(self.noise, len(rows)) / np.sqrt(weights)
         spreads, groups = self.noise.std() * np.sqrt(1 - 1 / weights), rows[weights > 1]
@@ -104,9 +115,32 @@ def _own(by_arm: Floats, arm: Ints) -> Floats:
     return by_arm[arm, np.arange(len(arm))]
 
 
+def _followed(table: Table) -> Floats:
+    """Each row's weight in a mean or a rate."""
+    return table.weights * table.exposure_shares
+
+
 def _within_arms(values: Floats, table: Table) -> Floats:
-    sizes = np.maximum(np.bincount(table.arm, table.weights), 1e-300)
-    return values - (np.bincount(table.arm, table.weights * values) / sizes)[table.arm]
+    """What each row adds to the error of its arm's mean or rate."""
+    weights = _followed(table)
+    means = np.bincount(table.arm, weights * values) / np.bincount(table.arm, weights).clip(1e-300)
+    return table.exposure_shares * (values - means[table.arm])
+
+
+def _factors(outcome: NonNegative, people: Table, means: Floats, variance: float) -> Floats:
+    """Gamma factors on the people's `means` that leave this `variance` about them. A count has its
+    Poisson part beside them, and an amount keeps its share of zeros."""
+    from scipy.special import gammaincinv
+
+    weights, means, any_share = people.weights, means * people.exposure_shares, 1.0
+    if outcome.is_whole:
+        variance -= weights @ means / np.sum(weights * people.extras.get("exposure", 1.0))
+    else:
+        any_share = np.average(people.outcome > 0, weights=weights)
+    square = any_share * (1 + variance / np.average(means**2, weights=weights))
+    chances = 1 - (np.arange(_MOST_PEOPLE) + 0.5) / _MOST_PEOPLE / any_share
+    factors = gammaincinv(1 / max(square - 1, 1e-3), np.maximum(chances, 0.0))
+    return factors / factors.mean()
 
 
 def _held_out_errors(dataset: Dataset, options: Options, scores: Floats) -> tuple[Floats, Floats]:
@@ -117,7 +151,9 @@ def _held_out_errors(dataset: Dataset, options: Options, scores: Floats) -> tupl
             rest = searched(dataset, options, part_of(table, table.weights - dealt))
         held = part_of(table, dealt)
         predicted = _own(scores @ mean_responses(rest.backend.observational, held, 2), held.arm)
-        errors.append(scores @ family.observed(held.outcome) - predicted)
+        errors.append(
+            held.exposure_shares * (scores @ family.observed(held.outcome_columns) - predicted)
+        )
         weights.append(held.weights)
         progress.advance("Cross-validating the planning model", fold + 1, FOLDS)
     return np.concatenate(errors), np.concatenate(weights)
@@ -150,7 +186,7 @@ def build_world(dataset: Dataset, options: Options, scores: Floats) -> World:
     table, schema, rng = dataset.observational, dataset.schema, np.random.default_rng(options.seed)
     model: Predictive = searched(dataset, options, table).backend.observational
     errors, error_weights = _held_out_errors(dataset, options, scores)
-    observed = scores @ outcome_family(dataset).observed(table.outcome)
+    observed = scores @ outcome_family(dataset).observed(table.outcome_columns)
     variance = float(np.average(_within_arms(observed, table) ** 2, weights=table.weights))
     explained = max(variance - float(np.average(errors**2, weights=error_weights)), 0.0)
     if not variance > 0:
@@ -164,7 +200,7 @@ def build_world(dataset: Dataset, options: Options, scores: Floats) -> World:
     fitted = mean_responses(model, people, 2)
     whole = mean_responses(model, _completed(dataset, people, options.seed, rng), 2)
     control, treated = schema.control, 1 - schema.control
-    levels = np.average(scores @ mean_responses(model, table, 2), axis=1, weights=table.weights)
+    levels = np.average(scores @ mean_responses(model, table, 2), axis=1, weights=_followed(table))
     if not (table.arm == treated).any():
         whole[treated], levels[treated] = whole[control], np.nan
     links = schema.outcome.link(whole)
@@ -172,11 +208,14 @@ def build_world(dataset: Dataset, options: Options, scores: Floats) -> World:
     kept = min(np.sqrt(explained / max(spread(fitted, people), 1e-300)), 1.0)
     means = schema.outcome.inverse_link(centres + kept * (links - centres))
 
-    order = np.argsort(errors, kind="stable")
-    noise = errors[order[systematic_sample(error_weights[order], _MOST_PEOPLE)]]
     # What is left, which in a sample of a nearly noiseless table could fall below zero.
     unexplained = max(variance - spread(means, people), (variance - explained) / 2)
-    noise = (noise - noise.mean()) * np.sqrt(unexplained / max(float(noise.var()), 1e-300))
+    if isinstance(schema.outcome, NonNegative):
+        noise = _factors(schema.outcome, people, _own(means[:, 0], people.arm), unexplained)
+    else:
+        order = np.argsort(errors, kind="stable")
+        noise = errors[order[systematic_sample(error_weights[order], _MOST_PEOPLE)]]
+        noise = (noise - noise.mean()) * np.sqrt(unexplained / max(float(noise.var()), 1e-300))
     world = World(
         replace(dataset, observational=people),
         options,

@@ -13,7 +13,7 @@ from trialfuse.fusion.analysis import Analysis
 from trialfuse.inference.intervals import Student
 from trialfuse.outcomes.outcome import Outcome
 from trialfuse.results.fit import FitRecord
-from trialfuse.tables.table import Schema, Table
+from trialfuse.tables.table import Schema
 
 _MOST_GROUPS, _SMALLEST_GROUP = 5, 20
 _LEAST_CHANCE = 1e-12
@@ -66,17 +66,11 @@ def _expected_variance(held: HeldOut, by_level: Floats) -> Floats:
     return (chances * (by_level - (chances * by_level).sum(axis=0)) ** 2).sum(axis=0)
 
 
-def _exposures(people: Table) -> Floats:
-    """(rows,): how much each person's own rate counts, against the average person's."""
-    exposures = people.extras.get("exposure", np.ones(len(people)))
-    return exposures / np.average(exposures, weights=people.weights)
-
-
 def _losses(held: HeldOut, outcome: Outcome) -> pd.DataFrame:
     def by_level(method: str) -> Floats:
         predicted = held.under_own_arm(method)
         if not outcome.levels:
-            return outcome.losses(held.observed, predicted)[None] * _exposures(held.people)
+            return outcome.losses(held.observed, predicted)[None] * held.people.exposure_shares
         return -np.log(np.maximum(predicted, _LEAST_CHANCE))
 
     rows, weights, occurred = [], held.people.weights, held.observed if outcome.levels else 1.0
@@ -192,7 +186,7 @@ def score_held_out(
     people, labels = held.people, schema.treatment.levels
     losses, fused = _losses(held, schema.outcome), held.under_own_arm("fused")
     if "exposure" in people.extras:  # a residual counts in proportion to its exposure
-        held = replace(held, observed=fused + _exposures(people) * (held.observed - fused))
+        held = replace(held, observed=fused + people.exposure_shares * (held.observed - fused))
     pairs = scores @ held.observed, scores @ fused, people.weights
     shares = schema.outcome.in_percent
     by_arm = _calibration(*pairs, people.arm, shares)
