@@ -127,7 +127,8 @@ class MarkovBoundarySelector(SelectorMixin, BaseEstimator):
     def _reading(self, target: "pd.Series[Any]") -> dict[str, Any]:
         """The target's family and levels. In scikit-learn the numbers of classes are only names."""
         ordered = isinstance(target.dtype, pd.CategoricalDtype) and target.cat.ordered
-        if self.levels is not None or ordered or self.family in ("ordinal", "continuous"):
+        classified = self.family in (None, "binary", "categorical", "table")
+        if self.levels is not None or ordered or not classified:
             return {"family": self.family, "levels": self.levels}
         classes = sorted(target.dropna().unique().tolist(), key=str)
         if len(classes) == 2:

@@ -57,6 +57,12 @@ def effects_of(
         schema.control if against is None else match_level(schema.treatment, against),
         checked_confidence(confidence),
     )
+    means = fit.record.arm_means.loc[lambda rows: rows["estimator"] == "trial", "estimate"]
+    if question.measures[0].is_ratio and (means < 0).any():
+        raise InputError(
+            f"An arm's mean of {schema.outcome.name!r} is below zero, so a ratio of means says"
+            " nothing. Leave out `measure`."
+        )
     whole = by is None and isinstance(population, str) and population == "trial"
     if whole and (question.against, question.confidence) == (schema.control, CONFIDENCE):
         kept = known["measure"].isin([each.name for each in question.measures])

@@ -25,6 +25,8 @@ catalogue(
         ),
     }
 )
+# Populations alone differ by up to threefold in real pairs of tables; weeks and days by seven.
+_OTHER_UNITS = 5.0
 
 
 def vet_outcome(
@@ -60,6 +62,9 @@ def vet_outcome(
     # A time to an event, or a count over an exposure, grows with the length of follow-up.
     if len(tables) == 2 and not schema.outcome.levels and tables[0].outcome_columns.ndim == 1:
         _vet_units(name, tables, findings)
+    exposure = schema.roles.exposure
+    if len(tables) == 2 and exposure and exposure not in schema.roles.trusted:
+        _vet_exposure_units(exposure, tables, findings)
 
 
 def _numbers(schema: Schema, table: Table) -> Floats | None:
@@ -99,6 +104,22 @@ def _total_row(raw: RawTable, outcome: Floats) -> tuple[int, str] | None:
     return None
 
 
+def _vet_exposure_units(name: str, tables: Sequence[Table], findings: Findings) -> None:
+    """Longer follow-up brings more events at the same rate. Smaller units bring a lower rate."""
+    exposures = [np.average(table.extras["exposure"], weights=table.weights) for table in tables]
+    events = [(table.outcome @ table.weights + 1) / table.weights.sum() for table in tables]
+    longer = int(np.argmax(exposures))
+    stretch = exposures[longer] / max(exposures[1 - longer], 1e-300)
+    if stretch > _OTHER_UNITS * max(events[longer] / events[1 - longer], 1.0):
+        findings.refuse(
+            "other_units",
+            f"The exposure {name!r} averages {exposures[0]:.3g} in the observational table and "
+            f"{exposures[1]:.3g} in the trial, and the events do not differ to match. Give both "
+            f"the same units or, if they have them, pass trusted=[{name!r}].",
+            name,
+        )
+
+
 def _vet_units(name: str, tables: Sequence[Table], findings: Findings) -> None:
     """Other units scale both the size and the spread of the values; bias only shifts them."""
     sizes, spreads, ranges = [], [], []
@@ -115,8 +136,7 @@ def _vet_units(name: str, tables: Sequence[Table], findings: Findings) -> None:
         ranges.append(np.quantile(outcome, [0.05, 0.95]))
     larger = int(np.argmax(sizes))
     apart = max(low for low, _ in ranges) > min(high for _, high in ranges)
-    # Populations alone differ by up to threefold in real pairs of tables; weeks and days by seven.
-    factor = 1.5 if apart else 5.0
+    factor = 1.5 if apart else _OTHER_UNITS
     if (
         sizes[larger] > factor * sizes[1 - larger]
         and spreads[larger] > factor * spreads[1 - larger]

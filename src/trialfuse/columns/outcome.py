@@ -45,6 +45,12 @@ from trialfuse.tables.limits import MAX_OUTCOME_LEVELS
 from trialfuse.tables.roles import Roles
 from trialfuse.tables.spelling import is_gap, listed, tidy, value_key
 
+_MANY_ZEROS = 0.05
+# A log-normal is this skewed just when its mean lies three deviations above zero, which is about as
+# far as a straight line's predictions reach.
+_SKEWED, _DEVIATIONS = 1.0, 3.0
+_AS_AMOUNT = 'so it is modelled as an amount. For a linear model, pass family="continuous".'
+
 catalogue(
     {
         "unordered_outcome": (
@@ -52,6 +58,8 @@ catalogue(
             "read as unordered categories; if it has an order, list the levels from low to high "
             "in `levels`."
         ),
+        "amount.zeros": "The outcome {column!r} is never negative and often zero, " + _AS_AMOUNT,
+        "amount.tail": "The outcome {column!r} is never negative and long-tailed, " + _AS_AMOUNT,
         "event": "The event is {column!r} = {level!r}. To change that, put it last in `levels`.",
         "order": (
             "The outcome {column!r} is read as ordered, from low to high: {levels:list}. To "
@@ -74,7 +82,25 @@ def read_outcome(
     columns = [{role: typed[role][1][place] for role in typed} for place in range(len(tables))]
     for table, values in zip(tables, columns, strict=True):
         refuse_faults(table, outcome, values)
-    return outcome.learned_from(np.concatenate(own[1])), columns
+    return outcome, columns
+
+
+def settled(
+    outcome: Outcome, values: Floats, weights: Floats, roles: Roles, findings: Findings
+) -> Outcome:
+    """Given its values in all tables. Numbers of no stated kind are an amount if a linear model
+    would predict below zero what never is."""
+    used = ~np.isnan(values) & (weights > 0)
+    values, weights = values[used], weights[used]
+    open_to_choice = stated_outcome(roles) is None and not outcome.levels
+    if open_to_choice and len(values) and 0 <= values.min() < values.max():
+        mean = np.average(values, weights=weights)
+        variance, third = (np.average((values / mean - 1) ** n, weights=weights) for n in (2, 3))
+        zeros = np.average(values == 0, weights=weights) > _MANY_ZEROS
+        if zeros or (variance > _DEVIATIONS**-2 and third > _SKEWED * variance**1.5):
+            findings.note("amount.zeros" if zeros else "amount.tail", outcome.name)
+            outcome = OUTCOMES["amount"](outcome.column)
+    return outcome.learned_from(values)
 
 
 def _type_outcome(

@@ -25,7 +25,7 @@ from trialfuse.columns.arms import (
 )
 from trialfuse.columns.covariates import Typed, type_covariates
 from trialfuse.columns.flags import refuse_flag
-from trialfuse.columns.outcome import never_varies, read_outcome
+from trialfuse.columns.outcome import never_varies, read_outcome, settled
 from trialfuse.columns.row_counts import KeyRows, report_repeats, report_rows
 from trialfuse.errors import InputError
 from trialfuse.loading import people
@@ -124,6 +124,9 @@ def inspect_keys(
         with findings.catching("weights", roles.weights):
             weights = _read_weights(raws, roles.weights, roles, findings)
     outcomes = seen.outcome_columns or [{"outcome": np.zeros(len(raw))} for raw in raws]
+    if seen.outcome:
+        pooled = np.concatenate([each["outcome"] for each in outcomes]), np.concatenate(weights)
+        seen = replace(seen, outcome=settled(seen.outcome, *pooled, roles, findings))
     arms = seen.arms[1] if seen.arms else [np.zeros(len(raw)) for raw in raws]
     return seen, control, [KeyRows(*parts) for parts in zip(outcomes, arms, weights, strict=True)]
 

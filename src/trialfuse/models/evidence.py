@@ -32,6 +32,7 @@ def roughness(regression: Regression, fits: Fits) -> Floats:
     information = np.einsum("bii->bi", fits.likelihood.information)
     left = information / np.einsum("bii->bi", fits.precisions) ** 2
     left[:, own:] /= model.family.unit(fits.means[:, :own])[:, None] ** 2
+    left[:, :own] *= not model.family.own_are_nuisance
     # The intercept's own variance stands in where columns are in their own units.
     return np.maximum(crowding, np.maximum(left.sum(axis=1) / real.sum(axis=1), left[:, own]))
 

@@ -9,7 +9,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -77,7 +77,11 @@ class Family(ABC):
     outcome. With `normal_scale` set, its parameters are the textbook ones, in the outcome's units.
     """
 
-    level_count: int = 0  # zero for a continuous outcome
+    # Whether the own parameters leave the slopes alone, so that however little the rows say of
+    # them, Laplace's error in them is common to all subsets.
+    own_are_nuisance: ClassVar[bool] = False
+
+    level_count: int = 0  # zero for an outcome without levels
     centre: float = 0.0
     spread: float = 1.0
     normal_scale: float | None = None
@@ -154,6 +158,8 @@ class Family(ABC):
 
 class LogLinked(Family):
     """A family of one number that is never negative. Its first predictor is the log of a mean."""
+
+    own_are_nuisance = True
 
     @property
     def origin(self) -> float:

@@ -32,7 +32,7 @@ def checked_confidence(confidence: object) -> float:
 def named_measures(outcome: Outcome, better: str | None, name: str | None) -> list[Measure]:
     if name is None:
         return outcome.measures(better)
-    known = outcome.measures(better)
+    known = outcome.measures(better) + outcome.optional_measures()
     if not (found := [measure for measure in known if measure.name == name]):
         names = listed(dict.fromkeys(measure.name for measure in known))
         raise InputError(f"`measure` must be one of {names} for {outcome.name!r}, not {name!r}.")

@@ -1,0 +1,232 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from reference.hard_posteriors import log_normal, log_scale_mixture
+from reference.quadrature import quadrature
+from reference.small_regressions import prior_of
+from scipy import special, stats
+
+import trialfuse as tf
+
+DATA = Path(__file__).parents[2].parent / "shared" / "data"
+needs_data = pytest.mark.skipif(not DATA.exists(), reason="needs ../shared/data")
+RATES = {"outcome": "y", "treatment": "arm", "exposure": "time", "covariates": []}
+BY_HAND = pd.DataFrame({"arm": [0, 0, 1, 1], "y": [2, 4, 3, 9], "time": [1.0, 2.0, 3.0, 9.0]})
+
+
+def effect(fit, estimator="trial", **options):
+    return fit.effects(**options).set_index("estimator").loc[[estimator]].iloc[0]
+
+
+def simulated(family, **settings):
+    settings = {"covariates": 3, "observational_rows": 1500, "trial_rows": 300} | settings
+    sim = tf.simulate(family=family, **settings)
+    return sim.observational, sim.trial, sim.roles
+
+
+def test_a_rate_is_events_over_exposure():
+    fit = tf.fit(None, BY_HAND, **RATES)
+    assert fit.family == "count"
+    assert list(fit.effects()["measure"].unique()) == ["rate_ratio", "rate_difference"]
+    assert effect(fit)["estimate"] == pytest.approx(0.5)
+
+
+@needs_data
+@pytest.mark.parametrize(
+    ("file", "columns", "log_ratio", "error"),
+    [  # R's Poisson regression with an offset, and its HC0 error
+        ("rhdnase.csv", ["trt", "exacerbations", "days"], -0.276561171, 0.124062929),
+        ("rand_hie.csv.gz", ["free", "visits", "years"], 0.341111455, 0.0394145039),
+    ],
+)
+def test_real_rates_match_r(file, columns, log_ratio, error):
+    table = pd.read_csv(DATA / "counts" / file)[columns].set_axis(["arm", "y", "time"], axis=1)
+    found = effect(tf.fit(None, table, **RATES))
+    assert np.log(found["estimate"]) == pytest.approx(log_ratio, abs=1e-8)
+    assert found["standard_error"] == pytest.approx(error, rel=2e-3)
+
+
+def test_each_subgroup_has_its_own_events_over_its_own_exposure():
+    rng = np.random.default_rng(0)
+    arm, old = rng.integers(2, size=(2, 600))
+    time = rng.uniform(0.5, 1.5, 600) * (1 + 3 * arm * old)
+    table = pd.DataFrame({"arm": arm, "old": old, "time": time, "y": rng.poisson(time * (1 + old))})
+    found = tf.fit(None, table, **RATES | {"covariates": ["old"]}).effects(by="old")
+    found = found[found["measure"] == "rate_ratio"].set_index("estimator")
+    sums = table.groupby(["arm", "old"]).sum()
+    rates = sums["y"] / sums["time"]
+    assert found.loc["trial", "estimate"].tolist() == pytest.approx(list(rates[1] / rates[0]))
+    assert found.loc["anchored", "estimate"].tolist() == pytest.approx([1, 1], abs=0.3)
+
+
+def test_an_arm_without_events_has_a_ratio_of_zero_and_an_upper_limit():
+    arm = np.repeat([0, 1], 500)
+    table = pd.DataFrame({"arm": arm, "y": 1 * (np.arange(1000) < 12), "time": 2.0 - arm})
+    fit = tf.fit(None, table, **RATES)
+    for estimator in ("anchored", "trial"):
+        found = effect(fit, estimator)
+        assert (found["estimate"], found["lower"]) == (0, 0)
+        # The score limit for 0 against 12 events, in half the time.
+        assert found["upper"] == pytest.approx(2 * 1.96**2 / 12, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        ({"y": [2, 4.5, 3, 9]}, {}, "'y' .* 4.5 .* whole number"),
+        ({"y": [2, -1, 3, 9]}, {}, "'y' .* -1 .* never negative"),
+        ({"time": [1, 0, 3, 9]}, {}, "'time' .* 0 .* 'y' has events"),
+        ({"time": [1, -2, 3, 9]}, {}, "'time' .* -2 .* logarithm"),
+        ({"time": [1, np.inf, 3, 9]}, {}, "'time'"),
+        ({}, {"exposure": "tim"}, "'tim'.*'time'"),
+        ({}, {"family": "binary"}, '`exposure` belongs to family="count"'),
+        ({}, {"family": "table"}, '`exposure` belongs to family="count"'),
+        ({}, {"levels": [2, 3, 4, 9]}, "Drop `levels`"),
+        ({"y": [2, -1, 3, 9]}, {"exposure": None, "family": "amount"}, 'family="continuous"'),
+    ],
+)
+def test_impossible_values_are_refused(change, options, message):
+    with pytest.raises(tf.InputError, match=message):
+        tf.fit(None, BY_HAND.assign(**change), **RATES | options)
+
+
+def test_exposures_in_other_units_are_refused_and_longer_ones_are_not():
+    registry, trial, roles = simulated("count")
+    with pytest.raises(tf.InputError, match=r"exposure 'exposure' .* same units"):
+        tf.fit(registry, trial.assign(exposure=12 * trial["exposure"]), **roles)
+    longer = trial.assign(exposure=12 * trial["exposure"], outcome=12 * trial["outcome"])
+    assert tf.check(registry, longer, **roles).ok
+
+
+def test_the_units_of_exposure_scale_the_rates_and_nothing_else():
+    registry, trial, roles = simulated("count")
+    in_days = [table.assign(exposure=365 * table["exposure"]) for table in (registry, trial)]
+    yearly, daily = tf.fit(registry, trial, **roles), tf.fit(*in_days, **roles)
+    rates = [fit.predict(trial.drop(columns="exposure"), do=1) for fit in (yearly, daily)]
+    assert 365 * rates[1].to_numpy() == pytest.approx(rates[0].to_numpy(), rel=1e-4)
+    for estimator in ("anchored", "fused"):
+        assert effect(daily, estimator)["upper"] == pytest.approx(
+            effect(yearly, estimator)["upper"], rel=1e-4
+        )
+
+
+def test_no_exposure_adds_nothing_and_an_unknown_one_is_a_missing_outcome():
+    more = pd.DataFrame({"arm": [0, 1], "y": [0, 7], "time": [0.0, np.nan]})
+    fit = tf.fit(None, pd.concat([BY_HAND, more], ignore_index=True), **RATES)
+    assert effect(fit)["estimate"] == pytest.approx(0.5)
+    assert fit.description.counts["trial"].without_outcome_by_arm == (0, 1)
+
+
+@pytest.mark.parametrize("family", ["count", "amount"])
+def test_a_streamed_table_with_gaps_gives_the_same_answer(family, tmp_path):
+    registry, trial, roles = simulated(family, missing=0.1)
+    del roles["family"]
+    registry.to_parquet(path := tmp_path / "registry.parquet")
+    held, streamed = (tf.fit(path, trial, **roles, memory=size) for size in (2, 1e-4))
+    assert streamed.family == family and streamed.with_rows().dataset.stream
+    limits = [fit.effects()[["estimate", "lower", "upper"]].to_numpy() for fit in (held, streamed)]
+    assert limits[1] == pytest.approx(limits[0], abs=0.01)
+
+
+def test_a_streamed_row_with_events_but_no_exposure_is_refused(tmp_path):
+    registry, trial, roles = simulated("count")
+    registry.loc[[5, 1400], ["outcome", "exposure"]] = [[0, 0], [1, 0]]
+    registry.to_parquet(path := tmp_path / "registry.parquet")
+    with pytest.raises(tf.InputError, match="has events"):
+        tf.fit(path, trial, **roles, memory=1e-4)
+
+
+def test_equal_rows_are_collapsed_only_if_their_exposures_are_equal():
+    rng = np.random.default_rng(0)
+    time = rng.choice([1.0, 10.0], 6000)
+    table = pd.DataFrame(
+        {"x": rng.integers(2, size=6000), "time": time, "y": rng.poisson(time / 5)}
+    )
+    found = tf.regress(table, outcome="y", exposure="time", covariates=["x"], engine="laplace")
+    assert found.summary().loc["intercept", "mean"] == pytest.approx(np.log(0.2), abs=0.08)
+    assert found.summary().loc["overdispersion", "mean"] < 0.08
+
+
+@pytest.mark.parametrize(
+    ("draw", "family"),
+    [
+        (lambda eta, rng: np.exp(eta + rng.normal(size=len(eta))), "amount"),
+        (lambda eta, rng: np.maximum(eta + 1 + rng.normal(size=len(eta)), 0), "amount"),
+        (lambda eta, rng: 130 + 10 * eta + rng.normal(0, 10, len(eta)), "continuous"),
+        (lambda eta, rng: 100 + np.exp(eta / 2 + rng.normal(size=len(eta)) / 2), "continuous"),
+        (lambda eta, rng: np.exp(eta + rng.normal(size=len(eta))) - 0.5, "continuous"),
+    ],
+)
+def test_what_is_an_amount_is_never_predicted_below_zero(draw, family):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.normal(size=1200), "arm": rng.integers(2, size=1200)})
+    table["y"] = draw(table["x"].to_numpy(), rng)
+    fit = tf.fit(table[200:], table[:200], outcome="y", treatment="arm", covariates=["x"])
+    assert fit.family == family
+    assert set(fit.effects()["measure"]) == {"mean_difference"}
+    means = table[:200].groupby("arm")["y"].mean()
+    assert effect(fit, measure="mean_ratio")["estimate"] == pytest.approx(means[1] / means[0])
+    if family == "amount":
+        assert fit.predict(pd.DataFrame({"x": np.linspace(-6, 6, 25)}), do=0).to_numpy().min() >= 0
+
+
+def test_a_ratio_of_means_needs_positive_means():
+    table = pd.DataFrame({"arm": [0, 1] * 20, "y": np.linspace(-3, 2, 40)})
+    fit = tf.fit(None, table, outcome="y", treatment="arm", covariates=[])
+    with pytest.raises(tf.InputError, match="below zero"):
+        fit.effects(measure="mean_ratio")
+
+
+@pytest.mark.parametrize("normal_scale", [None, 3.0])
+@pytest.mark.parametrize("family", ["count", "amount"])
+def test_the_evidence_matches_quadrature(family, normal_scale):
+    rng = np.random.default_rng(0)
+    x, time = stats.zscore(rng.normal(size=30)), rng.uniform(0.5, 2.0, 30)
+    y = 3 * np.exp(0.5 * x) * rng.gamma(2.0, 0.5, 30)
+    y, time = (rng.poisson(y * time), time) if family == "count" else (y, np.ones(30))
+    scales, shares, intercept_scale = prior_of(normal_scale, 5.0)
+    origin = 0.0 if normal_scale else np.log(y.sum() / time.sum())
+
+    def log_density(points):
+        *own, intercept, slope = points.T[:, :, None]
+        means = time * np.exp(intercept + slope * x)
+        if family == "count":
+            rows = stats.nbinom.logpmf(y, np.exp(-own[0]), 1 / (1 + np.exp(own[0]) * means))
+            prior = stats.norm.logpdf(own[0], -1, 2)
+        else:
+            power = 0.01 + 0.99 * special.expit(own[1])
+            shape = (power * np.exp(own[0])) ** -2
+            log_scale = np.log(means) + special.gammaln(shape) - special.gammaln(shape + 1 / power)
+            rows = stats.loggamma.logpdf(power * (np.log(y) - log_scale), shape) + np.log(power / y)
+            prior = stats.norm.logpdf(own[0], 0, 1.5) + stats.norm.logpdf(own[1], 0, 2)
+        prior = prior[:, 0] + log_normal((intercept[:, 0] - origin) ** 2, 1, intercept_scale)
+        return rows.sum(axis=1) + prior + log_scale_mixture(slope, scales, shares)
+
+    centre, steps = ([-1.0], [0.6]) if family == "count" else ([-0.3, 0.0], [0.15, 1.5])
+    centre, steps = np.array([*centre, np.log(3), 0.5]), np.array([*steps, 0.17, 0.17])
+    exact = quadrature(log_density, centre, steps, 35 if family == "count" else 17, 9)
+    found = tf.regress(
+        pd.DataFrame({"x": x, "y": y, "time": time}),
+        outcome="y",
+        covariates=["x"],
+        family=family,
+        exposure="time" if family == "count" else None,
+        prior=tf.NormalPrior(normal_scale) if normal_scale else None,
+    )
+    assert found.log_evidence == pytest.approx(exact.log_value, abs=0.03)
+    slope = found.summary().loc["x", "mean"]
+    assert slope == pytest.approx(exact.mean[-1], abs=0.1 * exact.sd[-1])
+
+
+@pytest.mark.parametrize("family", ["count", "amount"])
+def test_a_planned_trial_is_as_noisy_as_a_real_one(family):
+    _, trial, roles = simulated(family, trial_rows=4000, slope=0.3, effect=0, selection=0)
+    trial = trial[trial["treatment"] == 0].reset_index(drop=True)
+    del roles["treatment"]
+    plan = tf.plan(trial, **roles, effect=-0.01, sizes=[1000], runs=10, workers=1)
+    halves = trial.assign(treatment=trial.index % 2)
+    real = tf.fit(None, halves, **roles, treatment="treatment").effects().iloc[-1]
+    width = (real["upper"] - real["lower"]) * np.sqrt(len(halves) / 1000)
+    assert plan.table.set_index("estimator").loc["trial", "width"] == pytest.approx(width, rel=0.15)
