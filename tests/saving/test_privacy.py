@@ -138,6 +138,24 @@ def test_a_rare_level_is_predicted_alike_by_the_fit_and_its_model(tmp_path):
     assert np.count_nonzero(joint.normal.covariance[four]) == 1
 
 
+def test_a_lone_trials_people_count_once(tmp_path):
+    trial = patients(300, 9)
+    trial.loc[:3, "ward"] = "Zq-suite"
+    fit = tf.fit(None, trial, **ROLES)
+    assert "ward" in fit.boundary.covariates
+    assert "Zq-" not in contents(fit.save(tmp_path / "m.tfz", validate=False))[0]
+
+
+def test_boosted_trees_split_at_nobodys_value(tmp_path):
+    everyone = patients(2300, 10)
+    heavy, late = everyone["weight"] > 75, years(everyone["born"]) % 20 > 10
+    everyone["score"] += 4 * heavy + 4 * (heavy & late)
+    fit = tf.fit(everyone[:2000], everyone[2000:], **ROLES)
+    text, arrays = contents(fit.save(tmp_path / "m.tfz", validate=False))
+    assert '"forests"' in text
+    assert not any(np.isin(everyone["weight"], array).any() for array in arrays)
+
+
 def small_blocks():
     everyone = patients(48, 4, block=[f"Zq-{row % 12}" for row in range(48)])
     everyone["score"] += 40 * (np.arange(48) % 12)

@@ -3,6 +3,7 @@
 Predictions read rows by the record, so a fit and its saved model treat such a level alike.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -44,9 +45,19 @@ def _needs_rare_levels(record: FitRecord, place: int, people: Floats) -> bool:
     return matters and 2 * people[people < FEWEST_PEOPLE].sum() > people.sum()
 
 
+def _people_by_level(dataset: Dataset) -> Mapping[int, Floats]:
+    if not any(column.is_factor for column in dataset.schema.covariates):
+        return {}
+    in_trial = dataset.randomized.margins(dataset.schema)
+    return (in_trial if dataset.alone else dataset.margins + in_trial).levels
+
+
 def _unordered_keys(dataset: Dataset) -> list[tuple[Column, Floats]]:
     """The arms and an unordered outcome, with each level's people. A scale's steps are no one's."""
-    schema, tables = dataset.schema, (dataset.observational, dataset.trial)
+    schema, tables = (
+        dataset.schema,
+        (None if dataset.alone else dataset.observational, dataset.trial),
+    )
     keys = [(schema.treatment, "arm")] if schema.treatment else []
     keys += [(schema.outcome.column, "outcome")] * (schema.outcome.scores is None)
 
@@ -60,9 +71,7 @@ def _unordered_keys(dataset: Dataset) -> list[tuple[Column, Floats]]:
 def without_rare_levels(record: FitRecord, dataset: Dataset) -> FitRecord:
     schema, findings = record.description.schema, Findings()
     columns = list(schema.covariates)
-    factors = any(column.is_factor for column in columns)
-    counts = (dataset.margins + dataset.randomized.margins(schema)).levels if factors else {}
-    for place, people in counts.items():
+    for place, people in _people_by_level(dataset).items():
         name, rare = columns[place].name, people < FEWEST_PEOPLE
         if rare.any() and _needs_rare_levels(record, place, people):
             findings.note(f"{SMALL_CELLS}.levels", name, fewest=FEWEST_PEOPLE)

@@ -7,6 +7,7 @@ from typing import cast
 import numpy as np
 
 from trialfuse.arrays import Floats, systematic_sample
+from trialfuse.disclosure import shared_quantiles
 from trialfuse.models.counts.cells import build_table_problem
 from trialfuse.models.likelihood import predictors
 from trialfuse.models.model import Model
@@ -55,7 +56,7 @@ def _sample(table: Table) -> Table:
 
 def median_outcome(dataset: Dataset) -> float:
     table = dataset.observational
-    return float(np.quantile(table.outcome, 0.5, weights=table.weights, method="inverted_cdf"))
+    return float(shared_quantiles(table.outcome, [0.5], table.weights)[0])
 
 
 def _regression_chances(

@@ -12,6 +12,7 @@ import pandas as pd
 
 from trialfuse import progress
 from trialfuse.arrays import Floats, Ints, softmax
+from trialfuse.disclosure import shared_quantiles
 from trialfuse.fusion.predictive import Draws
 from trialfuse.fusion.table_draws import TableDraws
 from trialfuse.missing.model import Purpose
@@ -158,7 +159,7 @@ def predictive_checks(
     """For each named table under its posterior: by arm, each level and each risk group."""
     rng, rows = np.random.default_rng(seed), []
     for title, (table, posterior) in tables.items():
-        edges = np.quantile(table.outcome, _BANDS, weights=table.weights, method="inverted_cdf")
+        edges = shared_quantiles(table.outcome, _BANDS, table.weights)
         draws = _FEWER_DRAWS if len(table) > _MANY_ROWS else _DRAWS
         quantities = _Quantities(schema, posterior.thinned(draws), np.unique(edges))
         purpose: Purpose = "trial" if title == "trial" else "observational"
