@@ -51,6 +51,9 @@ def _among_regressions(dataset: Dataset, options: SearchOptions) -> tuple[Bounda
         refitted=search.refitted,
         screen_error=search.screen_error,
         engines=search.engines,
+        approximate=search.approximate,
+        refined=problem.refined,
+        shrunk=tuple(dataset.schema.covariates[place].name for place in problem.basis.level_errors),
     )
     record, leaders = describe_boundary(dataset.schema, search.space, search.sample, diagnostics)
     return record, Searched(problem, search, leaders)

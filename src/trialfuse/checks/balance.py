@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -9,7 +10,7 @@ from scipy.special import erfc
 
 from trialfuse.arrays import Floats, Ints
 from trialfuse.checks.design import codes_of, randomized_units
-from trialfuse.checks.suspects import indicators
+from trialfuse.checks.suspects import indicators, leading_levels, people_by_level
 from trialfuse.column import Column
 from trialfuse.columns.identifiers import group_codes
 from trialfuse.columns.numeric import FEW_VALUES
@@ -75,7 +76,10 @@ def imbalance(columns: Sequence[Column], trial: Table, arms: int) -> tuple[Float
     the first z, and a rare level the second.
     """
     trial = _thinned(trial)
-    values, owners = _terms(columns, trial.values)
+    levels = leading_levels(columns, partial(_lopsidedness, trial, arms))
+    values, owners = _terms(columns, trial.values, levels)
+    # Levels that were passed over for being better balanced were compared all the same.
+    terms = len(owners) + sum(len(columns[at].levels) - len(kept) for at, kept in levels.items())
     units = randomized_units(trial)
     if "cluster" in trial.extras:
         clusters = codes_of(trial, "cluster")
@@ -98,12 +102,20 @@ def imbalance(columns: Sequence[Column], trial: Table, arms: int) -> tuple[Float
         enough = (np.minimum(weights @ own, weights @ ~own) >= _FEWEST_UNITS) & (spread > 0)
         scores = np.abs((weights * centred * residual).sum(axis=1))[enough]
         np.maximum.at(largest, owners[enough], scores / np.sqrt(spread[enough]))
-    return erfc(largest / np.sqrt(2)), max(1, len(owners) * (arms if arms > 2 else 1))
+    return erfc(largest / np.sqrt(2)), max(1, terms * (arms if arms > 2 else 1))
 
 
-def _terms(columns: Sequence[Column], values: Floats) -> tuple[Floats, Ints]:
+def _lopsidedness(trial: Table, arms: int, place: int, count: int) -> Floats:
+    """(levels,): Pearson's chi-squared of each level's arms against the whole trial's."""
+    people = people_by_level(trial.values[place] * arms + trial.arm, trial.weights, count * arms)
+    people = people.reshape(count, arms)
+    expected = np.outer(people.sum(axis=1), people.sum(axis=0)) / max(people.sum(), 1e-9)
+    return ((people - expected) ** 2 / np.maximum(expected, 1e-9)).sum(axis=1)
+
+
+def _terms(columns: Sequence[Column], values: Floats, kept: dict[int, Ints]) -> tuple[Floats, Ints]:
     """Numbers and levels. A few numbers may be codes, as of sites, so they are levels too."""
-    terms, owners = indicators(columns, values)
+    terms, owners = indicators(values, kept)
     distinct = (np.diff(np.sort(values[:, :200], axis=1), axis=1) > 0).sum(axis=1) + 1
     parts = [(terms, owners)]
     for place in np.flatnonzero((distinct > 2) & (distinct <= FEW_VALUES)).tolist():

@@ -6,8 +6,8 @@ from statistics import NormalDist
 
 import numpy as np
 
-from trialfuse.arrays import Floats, Mask, sigmoid
-from trialfuse.checks.suspects import indicators
+from trialfuse.arrays import Floats, Ints, Mask, sigmoid
+from trialfuse.checks.suspects import indicators, leading_levels, people_by_level
 from trialfuse.column import Column
 from trialfuse.tables.findings import Finding, Findings, catalogue
 from trialfuse.tables.table import Dataset, Table
@@ -63,7 +63,16 @@ def compare_populations(dataset: Dataset) -> Populations:
         return Populations()
     columns = [every[place] for place in shared]
     tables = (dataset.sample, dataset.trial)
-    first, second = (_Sample(table, columns, shared) for table in tables)
+
+    def commonness(place: int, count: int) -> Floats:
+        shares = (
+            people_by_level(t.values[shared[place]], t.weights / t.weights.sum(), count)
+            for t in tables
+        )
+        return np.add(*shares)
+
+    levels = leading_levels(columns, commonness)
+    first, second = (_Sample(table, levels, shared) for table in tables)
     spread = np.sqrt((first.variance + second.variance) / 2)
     # A term without spread in either table cannot be standardized.
     scale = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
@@ -104,13 +113,13 @@ def compare_populations(dataset: Dataset) -> Populations:
 class _Sample:
     """A table's terms (numbers, and an indicator for each level), centred; a gap is zero."""
 
-    def __init__(self, table: Table, columns: Sequence[Column], places: list[int]) -> None:
-        terms = sum(len(column.levels) or 1 for column in columns)
+    def __init__(self, table: Table, levels: dict[int, Ints], places: list[int]) -> None:
+        terms = len(places) + sum(len(kept) - 1 for kept in levels.values())
         most = max(1000, min(_MOST_ROWS, _MOST_CELLS // terms))
         if len(table) > most:
             table = table.take(np.sort(np.random.default_rng(0).choice(len(table), most, False)))
         values = table.values if len(places) == len(table.values) else table.values[places]
-        values, self.owners = indicators(columns, values)
+        values, self.owners = indicators(values, levels)
         self.weights = table.weights
         self.count = np.full(terms, self.weights.sum())
         self.mean = values @ self.weights / self.count

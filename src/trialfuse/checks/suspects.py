@@ -4,7 +4,7 @@ Each check first screens all columns at once, on a sample or on their extremes, 
 column only to confirm a suspicion.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -75,18 +75,39 @@ def _relations(values: Floats, target: Floats) -> tuple[Mask, Mask]:
     return np.asarray(follows), fixes & (tied.sum(axis=1) >= min(_ENOUGH, values.shape[1] // 2))
 
 
-def indicators(columns: Sequence[Column], values: Floats) -> tuple[Floats, Ints]:
-    """Numeric covariates as they are, then a 0/1 row for each level; and each row's covariate."""
-    sizes = np.array([len(column.levels) for column in columns], dtype=int)
-    if not sizes.any():
-        return values, np.arange(len(columns))
-    factors = np.flatnonzero(sizes)
-    owners = np.concatenate([np.flatnonzero(sizes == 0), np.repeat(factors, sizes[factors])])
-    levels = [
-        np.where(np.isnan(values[at]), np.nan, values[at] == np.arange(sizes[at])[:, None])
-        for at in factors
+_MOST_INDICATORS = 50  # for one factor, since each takes a row as long as the table
+
+
+def leading_levels(
+    columns: Sequence[Column], interest: Callable[[int, int], Floats]
+) -> dict[int, Ints]:
+    """By factor, its levels or, of very many, those of most `interest(place, number of levels)`."""
+    return {
+        place: np.arange(count)
+        if count <= _MOST_INDICATORS
+        else np.sort(np.argsort(-interest(place, count), kind="stable")[:_MOST_INDICATORS])
+        for place, column in enumerate(columns)
+        if (count := len(column.levels))
+    }
+
+
+def people_by_level(codes: Floats, weights: Floats, count: int) -> Floats:
+    known = ~np.isnan(codes)
+    return np.bincount(codes[known].astype(np.intp), weights[known], count)
+
+
+def indicators(values: Floats, levels: Mapping[int, Ints]) -> tuple[Floats, Ints]:
+    """Numeric covariates as they are, then a 0/1 row for each of the factors' `levels`; and each
+    row's covariate."""
+    numeric = np.setdiff1d(np.arange(len(values)), list(levels)).astype(np.intp)
+    if not levels:
+        return values, numeric
+    owners = np.append(numeric, np.repeat(list(levels), list(map(len, levels.values()))))
+    rows = [
+        np.where(np.isnan(values[at]), np.nan, values[at] == codes[:, None])
+        for at, codes in levels.items()
     ]
-    return np.concatenate([values[sizes == 0], *levels]), owners
+    return np.concatenate([values[numeric], *rows]), owners
 
 
 def find_missing_codes(

@@ -10,7 +10,7 @@ import numpy as np
 from trialfuse.arrays import Floats, Ints, systematic_sample
 from trialfuse.engines.newton import cholesky
 from trialfuse.missing.model import GapModel
-from trialfuse.missing.noise import Noise, row_keys
+from trialfuse.missing.noise import row_keys
 from trialfuse.models.basis import ERROR, PRODUCT, Basis
 from trialfuse.models.likelihood import predictors
 from trialfuse.models.model import Fits
@@ -20,6 +20,7 @@ from trialfuse.tables.table import Table
 
 DRAWS = 1000
 _COMPLETED_AT_ONCE = 128
+_SHOCKS = 251  # streams of errors that a wide factor's levels share
 
 
 class Predictive(Protocol):
@@ -51,6 +52,13 @@ def over_gaps(
             total = total + np.einsum("...cr,cr->...r", by_copy, shares[copies])
         result[..., rows] = total
     return result
+
+
+@lru_cache(maxsize=64)
+def _level_shocks(factor: int, draws: int, columns: int) -> Floats:
+    """(draws, columns, streams): standard normals in antithetic pairs."""
+    half = np.random.default_rng(factor).standard_normal((draws // 2, columns, _SHOCKS))
+    return np.stack([half, -half], axis=1).reshape(-1, columns, _SHOCKS)
 
 
 @dataclass(frozen=True)
@@ -89,8 +97,9 @@ class Draws:
         errors = self.basis.level_errors[factor][: slopes.shape[1], levels]
         # Keyed by the level's effect, not its code, which changes when rare levels are dropped.
         keys = row_keys(np.rint(2**20 * self.basis.codes[factor][:, levels]))
-        shocks = Noise(factor).normal(keys, (len(slopes) // 2, len(errors))).transpose(1, 2, 0)
-        return slopes.mT @ (np.stack([shocks, -shocks], 1).reshape(-1, *errors.shape) * errors)
+        shocks = _level_shocks(factor, len(slopes), len(errors)).take(keys % _SHOCKS, axis=2)
+        shocks *= errors
+        return slopes.mT * shocks if len(errors) == 1 else slopes.mT @ shocks
 
     def _wide_factors(self) -> list[int]:
         return sorted(self.basis.level_errors.keys() & self.basis.owners[self.columns].tolist())

@@ -30,12 +30,11 @@ from trialfuse.models.streamed import StreamedRegression
 from trialfuse.options import ModelOptions, SearchOptions
 from trialfuse.outcomes.family import Family
 from trialfuse.prior_choice import NormalPrior
-from trialfuse.tables.limits import refuse_too_many_parameters, wide_factors
+from trialfuse.tables.limits import refuse_too_large, wide_factors
 from trialfuse.tables.table import GIGABYTE, Dataset, Parts, Schema, Table
 
 # The screen is dense, so its cost grows with the square of the coefficients that are candidates.
-MOST_REFINED = 200
-_MOST_REFINING_COEFFICIENTS = 4 * MOST_REFINED
+_MOST_REFINING_COEFFICIENTS = 800
 _PILOT_CELLS = 2**23
 
 
@@ -46,6 +45,7 @@ class Problem:
     basis: Basis
     model: Model
     levels: Mapping[Purpose, LevelEffects] = field(default_factory=dict)  # by the table they fit
+    refined: int | None = None  # the covariates with curves and interactions, if not all have them
     misfit: dict[int, float] = field(default_factory=dict)  # that of the predictions' basis
 
     @cached_property
@@ -139,19 +139,19 @@ def _problem(
     levels: Mapping[Purpose, LevelEffects] | None = None,
 ) -> Problem:
     normal_scale = options.prior.scale if isinstance(options.prior, NormalPrior) else None
+    shrunk = isinstance(options, SearchOptions)  # one regression reports every level
+    refuse_too_large(dataset.schema, shrunk)
     basis = build_basis(
         dataset,
         curved=curved,
         modifying=modifying,
         standardized=not normal_scale,
-        shrunk=isinstance(options, SearchOptions),  # one regression reports every level
+        shrunk=shrunk,
     )
     family = outcome_family(dataset, normal_scale)
     levels = _level_effects(dataset, basis, family) if levels is None else levels
     for found in levels.values():
         basis = with_expectations(found.applied_to(basis), dataset.trial)
-    plainer = "Pass interactions=False or splines=False, or name fewer covariates."
-    refuse_too_many_parameters(family.own_count + family.predictors * basis.width, plainer)
     model = Model(family, scale_mixture(options.prior, family, basis.kind_names))
     return Problem(dataset, options, basis, model, levels)
 
@@ -186,10 +186,11 @@ def build_problem(dataset: Dataset, options: ModelOptions) -> Problem:
         linear = _problem(dataset, options, (), ())
         ranked, levels = _most_promising(linear), linear.levels
         refined = ranked[np.cumsum(costs[ranked]) <= _MOST_REFINING_COEFFICIENTS]
-    return _problem(
+    problem = _problem(
         dataset,
         options,
         refined.tolist() if options.splines else (),
         refined.tolist() if options.interactions else (),
         levels,
     )
+    return problem if levels is None else replace(problem, refined=len(refined))

@@ -87,8 +87,9 @@ class SubsetDensity:
         with np.errstate(over="ignore", invalid="ignore"):
             value = rows.total(partial(likelihood.log_likelihoods, family, self.columns, points))
             value += logsumexp(self._prior_by_scale(points))
-            if family.own_count:
-                value += family.own_prior(points[:, : family.own_count])[0]
+            if count := family.own_count:  # in parts, since a curvature comes with each value
+                parts = np.array_split(points[:, :count], 1 + len(points) * count**2 // 2**17)
+                value += np.concatenate([family.own_prior(part)[0] for part in parts if len(part)])
         return np.where(np.isnan(value), -np.inf, value)
 
     def value_and_gradient(self, point: Floats) -> tuple[float, Floats]:

@@ -14,7 +14,6 @@ from trialfuse.arrays import Floats
 from trialfuse.engines.newton import plus_diagonal, whitened
 from trialfuse.models.basis import SPLINE
 from trialfuse.models.forests import FEWEST_ROWS
-from trialfuse.models.problem import MOST_REFINED
 from trialfuse.models.products import Part, Product
 from trialfuse.models.residuals import Residuals
 from trialfuse.models.search.space import REFINEMENT_CHANCE
@@ -22,6 +21,7 @@ from trialfuse.models.search.space import REFINEMENT_CHANCE
 _SLOPE = 0.25  # τ, in logits or residual deviations
 _CURVE_ODDS, _ARM_ODDS = 0.5, 0.25  # against a straight part; against a pair without the arms
 _MOST_LEADING = 16  # covariates whose parts are tried with every curve
+_MOST_PAIRED = 200  # covariates
 _WIDEST_PART, _WIDEST_PRODUCT = 8, 48  # columns; coefficients
 _MOST_ARMS = 5  # with more, the arms multiply only main effects
 _MOST_TESTED = 32
@@ -62,7 +62,7 @@ def _parts(found: Residuals) -> dict[Part, float]:
     """The parts to try, with their prior log odds against a straight one."""
     basis, bent = found.basis, float(np.log(_CURVE_ODDS))
     usable = np.setdiff1d(np.arange(len(basis.centres)), [*basis.trial_only, *basis.level_errors])
-    if len(usable) > MOST_REFINED:  # those that were worth refining
+    if len(usable) > _MOST_PAIRED:  # those that were worth refining
         usable = np.intersect1d(usable, [*basis.modifying, *basis.curved])
     parts = {Part(each): 0.0 for each in usable.tolist()}
     parts = {part: 0.0 for part in parts if len(basis.columns_of(part)) <= _WIDEST_PART}

@@ -121,15 +121,17 @@ class ProportionalOdds(Family):
     def own_prior(self, own: Floats, jacobian: bool = True) -> tuple[Floats, Floats, Floats]:
         """Sorted independent normal cuts, less their mean, which is the intercept's prior."""
         gaps, scales, count = _gaps(own), self.cut_scales, self.own_count
-        cuts, moves = gaps @ self._spacing, gaps[:, :, None] * self._spacing
+        spacing = self._spacing
+        cuts = gaps @ spacing
         by_scale = -0.5 * (cuts**2).sum(axis=1)[:, None] / scales**2 - count * np.log(scales)
         mixed = np.logaddexp.reduce(by_scale, axis=1)
         precision = np.exp(by_scale - mixed[:, None]) @ scales[:, None] ** -2.0
         constant = math.lgamma(count + 2) - 0.5 * (math.log(count + 1) + count * LOG_TWO_PI)
         value = constant + mixed - math.log(len(scales)) + jacobian * own.sum(axis=1)
-        gradient = jacobian - precision * (moves @ cuts[:, :, None])[:, :, 0]
+        gradient = jacobian - precision * gaps * (cuts @ spacing.T)
         # The identity is what the curvature of exp adds, over likelihood and prior, at the mode.
-        return value, gradient, precision[:, :, None] * (moves @ moves.mT) + np.eye(count)
+        curvature = (precision * gaps)[:, :, None] * gaps[:, None] * (spacing @ spacing.T)
+        return value, gradient, curvature + np.eye(count)
 
     def coefficients(
         self, terms: Sequence[str], levels: Sequence[str], linear: Floats, own: Floats

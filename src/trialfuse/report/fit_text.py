@@ -81,8 +81,10 @@ def boundary_test(adjustment_sets: pd.DataFrame) -> pd.Series:
 def adjustment_sentence(row: pd.Series) -> str:
     return (
         f"The published adjustment-set test (CFS) {'accepts' if row['accepted'] else 'rejects'} the"
-        f" boundary as an adjustment set, with a log Bayes factor of {row['log_bayes_factor']:.1f}."
-        " It often accepts confounded data, so it does not decide the answer above."
+        f" boundary as an adjustment set, with a log Bayes factor of {row['log_bayes_factor']:.1f}"
+        + " (by Laplace's approximation, as sampling would take too long)"
+        * bool(row.get("approximate"))
+        + ". It often accepts confounded data, so it does not decide the answer above."
     )
 
 

@@ -119,9 +119,14 @@ def models_grid(record: BoundaryRecord) -> Grid:
 def adjustment_grid(sets: pd.DataFrame, boundary: tuple[str, ...]) -> Grid:
     rows = [
         [_set_name(subset, boundary), f"{factor:,.1f}", cell(bool(accepted))]
-        for subset, factor, accepted in sets.head(_MOST_SETS).itertuples(index=False)
+        for subset, factor, accepted, *_ in sets.head(_MOST_SETS).itertuples(index=False)
     ]
     caption = f"The leading subsets (accepted: {sets['accepted'].sum():,} of {len(sets):,} tested)"
+    sizes = sets["covariates"].map(len)
+    if len(sets) < 2 ** int(sizes.max() - sizes.min()):
+        caption += ". The other subsets would take too long to test"
+    if "approximate" in sets:
+        caption += f". {sets['approximate'].sum():,} rest on Laplace's approximation alone"
     return Grid(caption, ["Covariates", "Log Bayes factor", "Accepted"], rows)
 
 

@@ -4,7 +4,6 @@ import math
 
 import pandas as pd
 
-from trialfuse.models.problem import MOST_REFINED
 from trialfuse.report.layout import listing, number, page, paragraph, table
 from trialfuse.results.boundary import BoundaryRecord
 from trialfuse.results.description import Description
@@ -93,8 +92,12 @@ def search_sentence(record: BoundaryRecord) -> str:
             f" The stochastic search {state}: the standard error of an inclusion probability is"
             f" at most {found.inclusion_error:.3f}."
         )
-    if len(record.terms) > MOST_REFINED and record.terms.iloc[:, 1:].to_numpy().any():
-        text += f" Curves and interactions were tried for the leading {MOST_REFINED} covariates."
+    if found.approximate:
+        text += " The evidences are Laplace's approximations, as sampling would take too long."
+    if found.refined is not None:
+        text += f" Curves and interactions were tried for the leading {found.refined} covariates."
+    if found.shrunk:
+        text += f" The many levels of {listing(found.shrunk)} were shrunk towards their mean."
     return text
 
 

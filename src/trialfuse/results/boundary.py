@@ -28,6 +28,9 @@ class SearchDiagnostics:
     refitted: int
     screen_error: float
     engines: tuple[str, ...]
+    approximate: bool = False  # Laplace's evidences are rough, and sampling would take too long
+    refined: int | None = None  # the covariates given curves and interactions, if not all were
+    shrunk: tuple[str, ...] = ()  # the factors whose levels were shrunk together
 
 
 @dataclass(frozen=True)

@@ -73,9 +73,12 @@ def adjustment_frame(schema: Schema, test: AdjustmentTest) -> pd.DataFrame:
     order = np.argsort(-test.log_bayes_factors, kind="stable")
     factors = test.log_bayes_factors[order]
     subsets = name_tuples(schema, test.covariates[order])
-    return pd.DataFrame(
+    frame = pd.DataFrame(
         {"covariates": subsets, "log_bayes_factor": factors, "accepted": factors > 0}
     )
+    if test.approximate is not None and test.approximate.any():
+        frame["approximate"] = test.approximate[order]
+    return frame
 
 
 def describe_findimb(schema: Schema, over_hypotheses: HypothesisPosterior) -> FindImb:

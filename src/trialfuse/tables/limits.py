@@ -14,7 +14,7 @@ MAX_ARMS = 50
 MAX_ARM_RESPONSES = 500  # arms times outcome levels: every draw has so many for each person
 MAX_PARAMETERS = 6_000  # their information matrix is square, 0.3 GB, and a search holds a few
 # With many predictors, each covariate brings a block of coefficients into every subset's fit.
-MAX_BLOCK_PARAMETERS, FEW_PREDICTORS = 1_500, 9
+MAX_BLOCK_PARAMETERS, _FEW_PREDICTORS = 1_500, 9
 
 # A coefficient for each level costs little, and assumes less, up to these numbers.
 _FEW_LEVELS, _MOST_OF_ONE_FACTOR, _MOST_OF_ALL_FACTORS = 8, 100, 400
@@ -30,7 +30,7 @@ def wide_factors(schema: Schema) -> list[int]:
     return many[(sizes > _MOST_OF_ONE_FACTOR) | (together > _MOST_OF_ALL_FACTORS)].tolist()
 
 
-def refuse_unshrunk_levels(schema: Schema, where: str) -> None:
+def _refuse_unshrunk_levels(schema: Schema, where: str) -> None:
     for column in schema.covariates:
         if len(column.levels) > MAX_UNSHRUNK_LEVELS:
             raise InputError(
@@ -39,17 +39,24 @@ def refuse_unshrunk_levels(schema: Schema, where: str) -> None:
             )
 
 
-def refuse_too_many_parameters(count: int, mend: str, predictors: int = 1) -> None:
-    most = MAX_PARAMETERS if predictors <= FEW_PREDICTORS else MAX_BLOCK_PARAMETERS
+def _refuse_too_many_parameters(schema: Schema, wide: set[int]) -> None:
+    """Without curves and interactions, which have a budget of their own."""
+    predictors = schema.outcome.family().predictors
+    count = predictors * schema.arm_count + predictors * sum(
+        1 if place in wide else max(len(column.levels) - 1, 1)
+        for place, column in enumerate(schema.covariates)
+    )
+    most = MAX_PARAMETERS if predictors <= _FEW_PREDICTORS else MAX_BLOCK_PARAMETERS
     if count > most:
         outcome = "for an outcome of so many unordered levels " * (most < MAX_PARAMETERS)
         raise InputError(
-            f"The model would have {count:,} parameters; {outcome}the limit is {most:,}. {mend}"
+            f"The model would have {count:,} parameters; {outcome}the limit is {most:,}. Name"
+            " fewer covariates, or group the levels of factors or the outcome with `recode`."
         )
 
 
-def refuse_too_large(schema: Schema) -> None:
-    """The limits that the columns' types decide. Curves and interactions have a budget."""
+def refuse_too_large(schema: Schema, shrunk: bool = True) -> None:
+    """The limits that the columns' types decide. Unless `shrunk`, each level has a coefficient."""
     arms, levels = schema.arm_count, len(schema.outcome.levels)
     if arms * levels > MAX_ARM_RESPONSES:
         raise InputError(
@@ -57,16 +64,12 @@ def refuse_too_large(schema: Schema) -> None:
             f" {MAX_ARM_RESPONSES} for their product. Group the arms or the levels with `recode`."
         )
     if schema.roles.tabulated:
-        refuse_unshrunk_levels(schema, "for a table of counts")
-        return
-    wide = set(wide_factors(schema))
-    widths = (
-        1 if place in wide else max(len(column.levels) - 1, 1)
-        for place, column in enumerate(schema.covariates)
-    )
-    mend = "Name fewer covariates, or group the levels of factors or the outcome with `recode`."
-    predictors = schema.outcome.family().predictors
-    refuse_too_many_parameters((arms + sum(widths)) * predictors, mend, predictors)
+        _refuse_unshrunk_levels(schema, "for a table of counts")
+    elif shrunk:
+        _refuse_too_many_parameters(schema, set(wide_factors(schema)))
+    else:
+        _refuse_unshrunk_levels(schema, "in one regression")
+        _refuse_too_many_parameters(schema, set())
 
 
 def refuse_too_wide(columns: int, title: str) -> None:

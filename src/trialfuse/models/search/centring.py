@@ -12,7 +12,7 @@ from trialfuse.models.search.climb import climb
 from trialfuse.models.search.screen import Screen, screen_at, whole_point
 from trialfuse.models.search.space import ALWAYS, Space
 
-_SHORTLIST = 150  # columns
+_SHORTLIST = 150  # coefficients
 
 
 def _first_screen(regression: Regression, space: Space) -> Screen:
@@ -21,14 +21,15 @@ def _first_screen(regression: Regression, space: Space) -> Screen:
     model = regression.model
     point = np.zeros((1, model.size))
     point[0, : len(regression.origin)] = regression.origin
-    if model.width <= 2 * _SHORTLIST:
+    shortlist = _SHORTLIST // model.family.predictors + 8 * (model.family.predictors > 1)
+    if model.width <= 2 * shortlist:
         return screen_at(regression, space, point)
     terms = space.term_of_column
     mains = np.flatnonzero((terms == ALWAYS) | ((terms >= 0) & (terms < space.main_count)))
     at = point[0, model.coordinates(mains)]
     gradient = regression.rows.total(partial(value_and_gradient, model.family, mains, at))
     slopes = gradient[1 + model.family.own_count :].reshape(len(mains), -1)
-    steepest = mains[np.argsort(-np.abs(slopes).max(axis=1), kind="stable")[:_SHORTLIST]]
+    steepest = mains[np.argsort(-np.abs(slopes).max(axis=1), kind="stable")[:shortlist]]
     columns = mains[np.isin(terms[mains], np.append(terms[steepest], ALWAYS))]
     kept = model.coordinates(columns)
     part, whole = regression.expand(columns[None], point[:, kept]), Quadratic.zeros(*point.shape)

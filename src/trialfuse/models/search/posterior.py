@@ -36,6 +36,7 @@ class Search:
     screen_error: float  # the mean error of the screen's log evidence on the refitted subsets
     engines: tuple[str, ...] = ("laplace",)
     reliable: bool = True  # every engine passed its own checks
+    approximate: bool = False  # Laplace's evidences are rough, and sampling would take too long
 
     @property
     def space(self) -> Space:
@@ -82,7 +83,7 @@ def _integrated(regression: Regression, search: Search, options: ModelOptions) -
     sample, space = search.sample, search.space
     order = np.argsort(-search.log_posterior, kind="stable")
     first = search.screen.fit(space.columns(sample.states[order[:1]]))
-    if needs_correction(regression, first, options):
+    if rough := needs_correction(regression, first, options):
         # Sampled subsets are known no better than their visits, unless they are heavy.
         count = int(np.sum(sample.weights > (0.003 if sample.error == 0 else 0.02)))
     elif options.engine == "auto" and roughness(regression, first)[0] * 6e4 > regression.rows.count:
@@ -104,7 +105,7 @@ def _integrated(regression: Regression, search: Search, options: ModelOptions) -
         progress.advance("Integrating subsets", index + 1, len(leading))
     progress.advance("Integrating subsets", 1, 1)
     if not found:
-        return search
+        return replace(search, approximate=rough)
     values = np.array([evidence.log_value for evidence in found])
     return replace(
         search,
