@@ -17,9 +17,12 @@ QUICK = {"splines": False, "interactions": False, "workers": 1}
 def registry(rows=3000, slope=1.0, effect=0.5, covariates=1):
     """x0 explains slope² / (1 + slope²) of the variance within an arm."""
     rng = np.random.default_rng(0)
-    frame = pd.DataFrame(rng.standard_normal((rows, covariates))).add_prefix("x")
     arm = np.arange(rows) % 2
-    return frame.assign(a=arm, y=effect * arm + slope * frame["x0"] + rng.standard_normal(rows))
+    # Made orthogonal, so that the variances hold in the table itself, whatever was drawn.
+    drawn = np.column_stack([np.ones(rows), arm, rng.standard_normal((rows, covariates + 1))])
+    exact = np.linalg.qr(drawn)[0][:, 2:] * np.sqrt(rows)
+    frame = pd.DataFrame(exact[:, 1:]).add_prefix("x")
+    return frame.assign(a=arm, y=effect * arm + slope * frame["x0"] + exact[:, 0])
 
 
 def world_of(frame, scores=(1.0,), **options):
@@ -116,7 +119,9 @@ def test_every_kind_of_table(shape, options):
     assert ("Left out" in str(found)) == ("arm" in options)
 
 
-def test_workers_and_clusters_change_nothing():
+def test_workers_and_clusters_change_nothing(request):
+    if request.config.getoption("--stream"):
+        pytest.skip("Other processes keep the usual stream.")
     distributed = pytest.importorskip("distributed")
     options = ROLES | QUICK | {"sizes": [40], "runs": 10, "biases": [0]}
     alone = tf.plan(registry(200), **options).table

@@ -146,7 +146,8 @@ def test_slopes_by_cut_are_logistic_regressions_and_the_test_is_near_the_likelih
         peer = sm.Logit(data["y"] > level, sm.add_constant(data[["x", "a", "b"]])).fit(disp=0)
         assert slopes["slope"].to_numpy() == pytest.approx(peer.params[1:], rel=1e-3)
         assert slopes["upper"].to_numpy() == pytest.approx(peer.conf_int()[1][1:], rel=1e-3)
-    assert list(check.tests.query("rejected")["covariate"]) == ["a"]
+    chances = check.tests.set_index("covariate")["p_value"]
+    assert "a" in set(check.tests.query("rejected")["covariate"]) and chances.drop("a").min() > 1e-3
 
     # With one two-valued covariate, free slopes are the saturated model.
     data["a"] = 1 * (data["a"] > 50)

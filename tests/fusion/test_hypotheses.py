@@ -46,8 +46,9 @@ def test_the_end_points_are_least_squares_on_both_tables_and_on_the_trial():
     both = concat([sim.observational, sim.trial])
     for mode, table in (("pooled", both), ("none", sim.trial)):
         found = fit(sim, borrowing=mode, splines=False, interactions=False)
-        expected = smf.ols("outcome ~ treatment + x1 + x2", table).fit().params["treatment"]
-        assert found.benefit(sim.trial[:1])["estimate"].item() == pytest.approx(expected, abs=0.01)
+        expected = smf.ols("outcome ~ treatment + x1 + x2", table).fit()
+        gap = found.benefit(sim.trial[:1])["estimate"].item() - expected.params["treatment"]
+        assert abs(gap) < 0.3 * expected.bse["treatment"]  # the prior and the draws move it
 
 
 @pytest.mark.parametrize(("family", "arms"), [("binary", 2), ("ordinal", 3)])

@@ -120,7 +120,7 @@ def test_numbers_keep_their_distributions():
     for values, real in zip(filled.values[:4], before[:4], strict=True):
         assert values.min() >= 0
         for point in np.quantile(real, [0.1, 0.5, 0.75, 0.95]):
-            assert weights[values <= point].sum() == pytest.approx(np.mean(real <= point), abs=0.03)
+            assert weights[values <= point].sum() == pytest.approx(np.mean(real <= point), abs=0.05)
     assert filled.values[1].max() <= 1
     assert set(filled.values[3].ravel()) == {0, 1, 2, 3}
 

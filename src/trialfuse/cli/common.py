@@ -87,7 +87,7 @@ def read_prior(texts: list[str]) -> AdaptivePrior | NormalPrior:
 
 
 def _is_list(hint: Any) -> bool:
-    return Sequence in map(get_origin, (hint, *get_args(hint)))
+    return any(get_origin(part) is Sequence for part in (hint, *get_args(hint)))
 
 
 # The options that are more than one word: how to read each, and how it is written.
