@@ -157,7 +157,7 @@ def test_a_trusted_covariate_that_set_the_allocation_gives_the_true_effect(numer
     trial["t"] = 1 * (rng.random(4000) < np.where(high, 0.5, 0.1))
     trial["y"] = 3 * high + 2 * high * trial["t"] + rng.normal(size=4000)
     effects = tf.fit(people(rng, 500), trial, **ROLES, trusted=["x" if numeric else "g"]).effects()
-    assert holds(row(effects), 1.0) and holds(row(effects, "trial"), 1.0)
+    assert holds(row(effects), 1.0) and not holds(row(effects, "trial"), 1.0)
 
 
 @pytest.mark.parametrize(("better", "sign"), [("higher", 1), ("lower", -1)])

@@ -150,7 +150,7 @@ REAL = {
         "assignment",
         "earny4",
         "female age educ mwearn",
-        {"received": "trainy1"},
+        {"received": "trainy1", "trusted": ["female"]},
         47.1944994,
         12.0239137,
         11.5914495,

@@ -22,7 +22,9 @@ from trialfuse.outcomes.family import Family
 from trialfuse.outcomes.outcome import Outcome
 from trialfuse.tables.table import Dataset, Table
 
-_MOST_STRATA = 20  # that get a column each; more are small, and centring takes care of them
+# Strata get a column each if they are few and large. Centring takes care of the others, and a
+# column would only predict each unit by the noise of its few neighbours.
+_MOST_STRATA, _FEWEST_UNITS = 20, 10
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,8 @@ class Anchoring:
         """Of any people, on the trial's scales."""
         trial, covariates = self.dataset.randomized, self._covariates(people)
         strata = np.unique(trial.extras.get("stratum", []))
-        if 1 < len(strata) <= _MOST_STRATA:
+        units = Design(trial, self.dataset.schema.arm_count).copies.sum()
+        if 1 < len(strata) <= min(_MOST_STRATA, units / _FEWEST_UNITS):
             own, theirs = (
                 t.extras.get("stratum", np.nan) == strata[:, None] for t in (trial, people)
             )
@@ -67,8 +70,15 @@ class Anchoring:
             key = known.prognosis.mean(axis=0)[0]
         else:  # any order will do that the covariates alone decide
             key = np.sqrt(np.arange(len(known.covariates)) + 2) @ known.covariates
-        table, rows, folds = dealt(with_allocation(self.dataset.schema, trial), arms, key)
+        table, rows, folds = dealt(trial, arms, key)
         return Design(table, arms), known.take(rows), folds
+
+    @cached_property
+    def _design(self) -> Design:
+        """The declared one, with what the covariates show of the allocation."""
+        declared = self._dealt[0]
+        table = with_allocation(self.dataset.schema, declared.table)
+        return declared if table is declared.table else Design(table, declared.arms)
 
     @property
     def known(self) -> Regressors:
@@ -93,9 +103,11 @@ class Anchoring:
         design, _, folds = self._dealt
         trial, seen = design.table, ~np.isnan(np.atleast_2d(values)[0])
         values = np.where(seen, values, values[..., seen.argmax(), None])
-        model, predicted = cross_fit(family, known, values, trial.arm, trial.weights * seen, folds)
+        model, predicted = cross_fit(
+            family, known, values, trial.arm, trial.weights * seen, folds, design.cluster
+        )
         observed, inverse = family.observed(values) * seen, self._seen(1.0 * seen)
-        return Scores(outcome, design, observed, inverse, predicted), model
+        return Scores(outcome, self._design, observed, inverse, predicted, design), model
 
     def fitted_on(self, known: Regressors) -> tuple[Scores, WorkingModel]:
         values, family = self._dealt[0].table.outcome_columns, outcome_family(self.dataset)

@@ -21,9 +21,8 @@ from trialfuse.inference.estimate import Estimate
 from trialfuse.outcomes.outcome import Outcome
 from trialfuse.tables.table import Table
 
-_LEAST_SHARE = (
-    1e-4  # of a level or a mean that is not zero, which a correction could take below zero
-)
+# Of a level or a mean that is not zero, which a correction could take below zero.
+_LEAST_SHARE = 1e-4
 
 
 @dataclass(frozen=True)
@@ -33,6 +32,7 @@ class Scores:
     observed: Floats  # (outputs, rows): y; zero where it is not seen
     seen: Floats  # (rows,): [outcome seen] / ρ
     predicted: Floats | None = None  # (arms, outputs, rows): m; None for no adjustment
+    declared: Design | None = None  # if `design` also draws on covariates
 
     @property
     def trial(self) -> Table:
@@ -67,7 +67,8 @@ class Scores:
 
     def unadjusted(self) -> "Scores":
         """Of those whose outcome is seen, under the design but without any covariate."""
-        return replace(self, seen=1.0 * (self.seen > 0), predicted=None)
+        design = self.declared or self.design
+        return replace(self, design=design, seen=1.0 * (self.seen > 0), predicted=None)
 
     def _residuals(self, responses: Floats) -> Floats:
         if self.predicted is None:

@@ -17,6 +17,7 @@ from trialfuse.outcomes.family import Family
 # These bound the cost. Past them more coefficients or rows hardly narrow an interval.
 MOST_SLOPES, _MOST_SLOPES_BY_ARM, MOST_FITTED_ROWS = 200, 60, 30_000
 _ROWS_AT_ONCE = 8192
+_MOST_CLUSTERS = 64  # that get a level each; more cannot be mistaken for a covariate's effect
 _CALIBRATION_SCALE = 0.5  # of the prognosis's slope, around one
 # Prior log odds that the covariates add nothing, with a prognosis and without; and that the arms
 # share their slopes.
@@ -40,20 +41,26 @@ class Regressors:
 @dataclass(frozen=True)
 class _Columns:
     """The arms; the prognosis, as its mean over arms and each arm's departure from it; the
-    covariates; and the leading ones times the arms."""
+    clusters; the covariates; and the leading ones times the arms.
+
+    The clusters' own levels predict nobody. They only keep a covariate that differs between a few
+    clusters from being taken for a strong one.
+    """
 
     arm_codes: Floats  # (arms, arms): the intercept, then contrasts about the trial's shares
     prognostic: int  # predictors of the prognosis that are used
+    clusters: int
     shared: int  # covariate columns
     by_arm: int
 
-    def matrix(self, known: Regressors, arm: Ints) -> Floats:
+    def matrix(self, known: Regressors, arm: Ints, cluster: Ints | int = -1) -> Floats:
         codes, prognosis = self.arm_codes.take(arm, axis=1), known.prognosis[:, : self.prognostic]
         common, own = prognosis.mean(axis=0), np.take_along_axis(prognosis, arm[None, None], 0)[0]
         varying = np.vstack([common, known.covariates])[: self.by_arm]
         products = (varying[:, None] * codes[1:]).reshape(-1, len(arm))
         shared, padding = known.covariates[: self.shared], np.zeros(len(arm))
-        return np.vstack([codes, common, own - common, shared, products, padding])
+        levels = (cluster == np.arange(self.clusters)[:, None]) + padding
+        return np.vstack([codes, common, own - common, levels, shared, products, padding])
 
 
 @dataclass(frozen=True)
@@ -74,20 +81,27 @@ class WorkingModel:
         return np.concatenate([[under(arm, part) for arm in arms] for part in parts], axis=2)
 
 
-def _columns(family: Family, known: Regressors, shares: Floats) -> _Columns:
+def _columns(family: Family, known: Regressors, shares: Floats, clusters: int) -> _Columns:
     arms, width = len(shares), family.predictors
     codes = contrasts(arms).T
     prognostic = width if known.prognosis.shape[1] == width and 2 * width**2 <= MOST_SLOPES else 0
     return _Columns(
         np.vstack([np.ones(arms), codes - (codes @ shares)[:, None]]),
         prognostic,
+        clusters if clusters * width <= _MOST_CLUSTERS else 0,
         min(len(known.covariates), MOST_SLOPES // width),
         min(prognostic + len(known.covariates), _MOST_SLOPES_BY_ARM // (width * (arms - 1))),
     )
 
 
 def cross_fit(
-    family: Family, known: Regressors, outcome: Floats, arm: Ints, weights: Floats, folds: Ints
+    family: Family,
+    known: Regressors,
+    outcome: Floats,
+    arm: Ints,
+    weights: Floats,
+    folds: Ints,
+    cluster: Ints | None = None,
 ) -> tuple[WorkingModel, Floats]:
     """The model, and (arms, outputs, rows): each row's prediction by it without that row's fold.
     Rows of weight zero are only predicted."""
@@ -97,8 +111,10 @@ def cross_fit(
         fitted = np.random.default_rng(0).choice(fitted, MOST_FITTED_ROWS, replace=False)
     fitted = fitted[np.argsort(folds[fitted], kind="stable")]
     shares = np.bincount(arm[fitted], weights[fitted], arms) / weights[fitted].sum()
-    columns = _columns(family, known, shares)
-    matrix = columns.matrix(known.take(fitted), arm[fitted])
+    columns = _columns(family, known, shares, 0 if cluster is None else int(cluster.max()) + 1)
+    matrix = columns.matrix(
+        known.take(fitted), arm[fitted], -1 if cluster is None else cluster[fitted]
+    )
     block = Block(matrix, outcome[..., fitted], weights[fitted])
 
     ones = np.eye(width)[: columns.prognostic]
@@ -108,6 +124,7 @@ def cross_fit(
         np.vstack([np.zeros((arms, width)), ones, ones]),
         np.repeat([LEVEL_SCALE, _CALIBRATION_SCALE], [arms, 2 * len(ones)]),
         [
+            (columns.clusters, 0.0),
             (columns.shared, _NOTHING_BEYOND_PROGNOSIS if len(ones) else _NOTHING_PREDICTS),
             (columns.by_arm * (arms - 1), _SHARED_SLOPES),
         ],

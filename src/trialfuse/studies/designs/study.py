@@ -95,6 +95,15 @@ def _intervals(
     return [each.compare(measure, 1, 0) for each in means]
 
 
+def _compared(found: list[Interval], truth: float) -> Measures:
+    (lower, upper), *_ = limits = [each.limits() for each in found]
+    widths = [high - low if high - low < np.inf else np.nan for low, high in limits]
+    return {
+        "covered": lower <= truth <= upper,
+        **dict(zip(("width", "unadjusted_width", "by_arm_width"), [*widths, np.nan], strict=False)),
+    }
+
+
 def headline(seed: int, family: str, design: str) -> Measures:
     rng, layout = np.random.default_rng(seed), LAYOUTS[design]
     known, everyone = _searched(family, seed % _REGISTRIES), _table(*trial(family, layout, rng))
@@ -108,12 +117,28 @@ def headline(seed: int, family: str, design: str) -> Measures:
     truth = float(measure.compute(true_means(family, layout)))
     if layout == Layout(treated=layout.treated) and family in ("continuous", "binary"):
         found.append(_by_arm_regressions(everyone))
-    (lower, upper), *_ = limits = [each.limits() for each in found]
-    widths = [high - low if high - low < np.inf else np.nan for low, high in limits]
-    return {
-        "covered": lower <= truth <= upper,
-        **dict(zip(("width", "unadjusted_width", "by_arm_width"), [*widths, np.nan], strict=False)),
-    }
+    return _compared(found, truth)
+
+
+# The slopes in the control and the treated arm, where least squares by arm is the right model.
+_SLOPES = {
+    "none": ([0, 0, 0, 0], [0, 0, 0, 0]),
+    "shared": ([1, 0.5, 0.5, 0], [1, 0.5, 0.5, 0]),
+    "differing": ([1, 0.5, 0.5, 0], [0.5, 1, 0, 0.5]),
+    "opposed": ([1, 0.5, 0.5, 0], [-1, -0.5, -0.5, 0]),
+}
+
+
+def width(seed: int, slopes: str, people: int, treated: float) -> Measures:
+    """Beside a registry that knows nothing of this outcome."""
+    rng, known = np.random.default_rng(seed), _searched("continuous", seed % _REGISTRIES)
+    x, arm = rng.normal(size=(4, people)), 1 * (np.arange(people) < treated * people)
+    y = np.einsum("rc,cr->r", np.array(_SLOPES[slopes])[arm], x) + rng.normal(size=people)
+    rows, measure = Table(y, arm, x, np.ones(people)), known.dataset.schema.outcome.headline
+    analysis = replace(known, dataset=replace(known.dataset, trial=rows))
+    return _compared(
+        [*_intervals(analysis, rows, "trial", measure), _by_arm_regressions(rows)], 0.0
+    )
 
 
 STUDY = Study(
@@ -125,7 +150,14 @@ STUDY = Study(
             grid(family=["continuous", "binary", "ordinal"], design=list(LAYOUTS)),
             runs=500,
             title="the anchored 95% interval, beside the unadjusted one and regressions by arm",
-        )
+        ),
+        Experiment(
+            "width",
+            width,
+            grid(slopes=list(_SLOPES), people=[150, 500], treated=[0.5, 0.8]),
+            runs=500,
+            title="a linear outcome, for which regressions by arm are the right model",
+        ),
     ],
     ["An ordinal outcome's widths are of the log odds ratio. Unbounded ones are not averaged."],
 )

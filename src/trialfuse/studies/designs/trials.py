@@ -1,4 +1,4 @@
-"""Trials of many designs, and a confounded registry, from an outcome that the model does not fit."""
+"""Trials of many designs, and a confounded registry, with an outcome that the model misfits."""
 
 from dataclasses import dataclass
 from functools import cache
