@@ -1,4 +1,5 @@
 import io
+import os
 
 import numpy as np
 import openpyxl
@@ -103,6 +104,41 @@ def test_mistakes_exit_with_2(run, flags, words, tmp_path):
     status, message = run("continuous", *flags)
     assert status == 2 and words in message
     assert [path.name for path in tmp_path.iterdir()] == ["rows.csv"]
+
+
+def test_the_rows_have_their_own_options_and_come_in_parts(run, monkeypatch, capsys):
+    rows = pd.concat([new_rows("binary").dropna()] * 40)
+    whole = frame(run("binary", rows=rows))
+    monkeypatch.setattr("trialfuse.reading.read._PART_BYTES", 2000)
+    rows.to_csv("other.csv", index=False, sep="~", decimal=",")
+    command = ["predict", str(model_file("binary")), "other.csv", "--separator", "~"]
+    assert main([*command, "-o", "out.parquet"]) == 0
+    np.testing.assert_allclose(pd.read_parquet("out.parquet"), whole, rtol=0, atol=1e-12)
+    with open("other.csv", "a") as file:
+        file.write("~".join(["inf"] * rows.shape[1]) + "\n")
+    assert main(command) == main([*command, "-o", "late.csv"]) == 2
+    assert capsys.readouterr().out == "" and not os.path.exists("late.csv")
+
+
+def test_long_ids_are_unchanged(run, capsys):
+    ids = pd.array([10**17 + 1, 10**17 + 2, None, 4], "Int64")
+    new_rows("binary")[:4].assign(id=ids).to_parquet("rows.parquet")
+    assert main(["predict", str(model_file("binary")), "rows.parquet", "--id", "id"]) == 0
+    printed = [line.partition(",")[0] for line in capsys.readouterr().out.splitlines()[1:]]
+    assert printed == ["100000000000000001", "100000000000000002", "", "4"]
+
+
+def test_each_table_of_a_fit_has_its_own_options(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    sim = simulated("binary")
+    sim.observational.to_csv("a.csv", index=False, sep="=")
+    sim.trial.to_csv("b.csv", index=False, sep="~")
+    (tmp_path / "c.toml").write_text('separator.trial = "~"\nseparator.observational = "="')
+    command = ["check", "a.csv", "b.csv", "--treatment", sim.treatment, "--outcome", sim.outcome]
+    command += ["--covariates", "all"]
+    assert main([*command, "--separator", "=", "--separator", "trial=~"]) == 0
+    assert main([*command, "--config", "c.toml"]) == 0
+    assert main([*command, "--separator", "~"]) == 2
 
 
 def test_too_many_rows_for_a_sheet(run, monkeypatch):

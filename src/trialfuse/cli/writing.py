@@ -49,6 +49,9 @@ def write_csv(
         return '"' + cell.replace('"', '""') + '"' if re.search('[",\r\n]', cell) else cell
 
     def cells(values: "pd.Series[Any]") -> pa.Array:
+        if values.dtype.kind == "f" and (values.round() - values).abs().max() == 0:
+            whole = pa.array(values).cast(pa.string())  # as 2.0, to be read back as it was
+            return pc.replace_substring_regex(whole, r"^(-?\d+)$", r"\1.0")
         if values.dtype.kind in "iuf":
             return pa.array(values).cast(pa.string())
         if values.dtype == "string" and values.str.fullmatch(_HARMLESS).all():

@@ -151,7 +151,7 @@ def _type_covariate(
 
 def _are_ticked(parts: Sequence[Cells], forced: bool) -> bool:
     """Whether 1,2 means two options. It does where no number has a decimal comma."""
-    values = [value for cells in parts for value in cells.values]
+    values = [value for cells in parts for value in cells.values[:MAX_SPELLINGS]]
     if not could_be_ticked(values):
         return False
     listing = [cells for cells in parts if any("," in str(value) for value in cells.values)]
@@ -221,8 +221,6 @@ def _vet_labels(parts: Sequence[Cells], roles: Roles, findings: Findings) -> Non
 
 def _type_factor(parts: Sequence[Cells], roles: Roles, findings: Findings) -> Column:
     name, parts = parts[0].name, harmonized(parts)
-    if case_matters(parts):
-        parts = [replace(cells, exact=True) for cells in parts]
     distinct = max(len(cells.values) for cells in parts)
     rows = max(int(cells.counts.sum()) for cells in parts)
     if distinct > max(2 * FEW_VALUES, rows / 2) and name not in (*roles.factors, *roles.trusted):
@@ -235,6 +233,8 @@ def _type_factor(parts: Sequence[Cells], roles: Roles, findings: Findings) -> Co
             f"Column {name!r} has {distinct:,} different values in {rows:,} rows, "
             "like an id or free text."
         )
+    if distinct <= MAX_SPELLINGS and case_matters(parts):
+        parts = [replace(cells, exact=True) for cells in parts]
     column = build_factor(parts, findings) if distinct <= MAX_SPELLINGS else None
     if column is None or len(column.levels) > MAX_FACTOR_LEVELS:
         raise InputError(

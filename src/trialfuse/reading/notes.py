@@ -166,9 +166,7 @@ def _is_sum(cells: Mapping[int, Any], above: pd.DataFrame) -> bool:
     def total(values: "pd.Series[Any]") -> float:
         return pd.to_numeric(values.astype(str).str.replace(",", "."), errors="coerce").sum()
 
-    def sums(place: int, stated: float) -> bool:
-        column = above.iloc[:, place]
-        # The first rows settle most cases, and a lone 1 among zeros is a value.
-        return 1 < stated >= total(column[:HEAD_ROWS]) * 0.999 and np.isclose(stated, total(column))
-
-    return all(sums(place, min(found.values())) for place, found in numbers.items())
+    stated = {place: min(found.values()) for place, found in numbers.items()}
+    # The last rows settle most cases without a pass, and a lone 1 among zeros is a value.
+    likely = all(1 < n >= 0.999 * total(above.iloc[-HEAD_ROWS:, at]) for at, n in stated.items())
+    return likely and all(np.isclose(n, total(above.iloc[:, at])) for at, n in stated.items())
