@@ -18,6 +18,7 @@ _STEP = KNOTS[1] - KNOTS[0]
 _KNOT_SHARES = np.exp(-0.5 * KNOTS**2) / np.exp(-0.5 * KNOTS**2).sum()
 _SHARES_BELOW = np.array([0, *(math.erfc(-knot / math.sqrt(2)) / 2 for knot in KNOTS[1:-1]), 1])
 _TAIL_ROWS = 5
+_MOST_POOLED = 2**14
 _FASTEST_WIDENING = 1.2  # that of a log-normal with this deviation
 _FINE_SCORES = np.linspace(KNOTS[0], KNOTS[-1], 501)
 
@@ -89,10 +90,14 @@ class Coding:
         )
         distances = (_FINE_SCORES[:, None] - KNOTS) / max(deviation, _STEP)
         density = np.exp(-0.5 * distances**2) @ heights
-        return shared_quantiles(
-            np.concatenate([values, self.score_values(np.array(column), _FINE_SCORES)]),
-            _SHARES_BELOW,
-            np.concatenate([weights, density * heights.sum() / density.sum()]),
+        seen = weights[~np.isnan(values)].sum()
+        count = int(np.clip(round(seen), 1, _MOST_POOLED))
+        # Only the seen values are someone's. The missing ones keep the tails that were carried on.
+        shared = shared_quantiles(values, (np.arange(count) + 0.5) / count, weights)
+        people = np.full(count, seen / count), density * heights.sum() / density.sum()
+        pooled = np.append(shared, self.score_values(np.array(column), _FINE_SCORES))
+        return np.quantile(
+            pooled, _SHARES_BELOW, weights=np.concatenate(people), method="inverted_cdf"
         )
 
     @cached_property
