@@ -97,7 +97,9 @@ def imbalance(columns: Sequence[Column], trial: Table, arms: int) -> tuple[Float
             residual, variance = own - share, share * (1 - share) * sizes / np.maximum(sizes - 1, 1)
         else:
             residual = np.where(own, 1, -1 / (arms - 1)) / chance
-            variance = 1 / (chance * (1 - chance)) if arms == 2 else np.mean(residual**2)
+            variance = (
+                1 / (chance * (1 - chance)) if arms == 2 else np.mean(residual**2, keepdims=True)
+            )
         spread = np.maximum((squares * variance).sum(axis=1), (squares * residual**2).sum(axis=1))
         enough = (np.minimum(weights @ own, weights @ ~own) >= _FEWEST_UNITS) & (spread > 0)
         scores = np.abs((weights * centred * residual).sum(axis=1))[enough]

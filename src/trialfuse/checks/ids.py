@@ -104,7 +104,7 @@ def vet_ids(roll: Roll, raw: RawTable, roles: Roles, findings: Findings) -> Peop
     """Refuses a person who is in the table twice, unless a cluster holds both rows."""
     names = [name for name in person_columns(raw, roles) if name in roll.keys]
     repeated = [name for name in names if _repeats(roll.keys[name])]
-    if roles.id in names and (blank := int((roll.keys[roles.id] == BLANK).sum())):
+    if roles.id and roles.id in names and (blank := int((roll.keys[roles.id] == BLANK).sum())):
         findings.warn("blank_ids", roles.id, rows=blank, table=raw.title)
     for name in repeated:
         keys, named = roll.keys[name], name == roles.id
@@ -113,8 +113,7 @@ def vet_ids(roll: Roll, raw: RawTable, roles: Roles, findings: Findings) -> Peop
         if not named and _is_no_id(roll, name, first, set(names) - set(repeated), raw, roles):
             continue
         again = first != np.arange(len(first))
-        if roles.cluster in roll.keys:
-            clusters = roll.keys[roles.cluster]
+        if roles.cluster and (clusters := roll.keys.get(roles.cluster)) is not None:
             again &= (clusters != clusters[first]) | (clusters == BLANK)
         if again.any():
             findings.refuse("repeated_id", _twice(roll, name, again, first, raw, roles), name)
@@ -145,7 +144,9 @@ def _is_no_id(
         return True
     if again.sum() < _RENUMBERED * known.sum() or (roll.arm == roll.arm[first]).all():
         return False
-    groups = [site for site in (*site_columns(raw, roles), roles.cluster) if site in roll.keys]
+    groups = [
+        site for site in (*site_columns(raw, roles), roles.cluster) if site and site in roll.keys
+    ]
     return any(
         group_codes([keys[known], roll.keys[site][known]]).max() + 1 == known.sum()
         for site in groups

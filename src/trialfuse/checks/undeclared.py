@@ -94,7 +94,7 @@ def _screened(raw: RawTable, names: Sequence[str], arm: Ints) -> list[str]:
     tied = ordered[:, 1:] == ordered[:, :-1]
     ties, alike = tied.sum(axis=1), (tied & (np.diff(arm[order], axis=1) == 0)).sum(axis=1)
     suspect = (ties >= _FEWEST_GROUPS) & (alike >= _SCREENED_TIES * ties)
-    return [names[at] for at in np.flatnonzero(suspect)]
+    return [names[at] for at in np.flatnonzero(suspect).tolist()]
 
 
 def _groups_in_one_arm(keys: Ints, arm: Ints, arms: int, chances: Floats) -> tuple[int, float]:

@@ -144,7 +144,7 @@ def renumbered(table: Table) -> Table:
     """With its clusters, of which some may be gone, coded from zero."""
     if "cluster" not in table.extras:
         return table
-    codes = own_groups(table.extras["cluster"]).astype(float)
+    codes = own_groups(table.extras["cluster"].astype(np.int64)).astype(float)
     return replace(table, extras={**table.extras, "cluster": codes})
 
 
