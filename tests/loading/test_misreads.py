@@ -1,8 +1,10 @@
 """Values that could be taken for something else."""
 
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 import numpy as np
+import pyreadstat
 import pytest
 from reference.people import decoded, found, load, names, people
 
@@ -129,6 +131,35 @@ def test_a_code_in_either_table_is_in_use():
     trial.loc[3, "city"] = "Elsewhere"
     assert not found(load(FRAME, trial, missing={"city": ["elsewhere"]}), "unused_code")
     assert found(load(FRAME, trial, missing={"trial.city": ["elsewere"]}), "unused_code")
+
+
+def test_variable_labels_are_kept(tmp_path):
+    labels = {"age": "Age at entry", "died": "Dead by day 30", "drug": "Given aspirin"}
+    pyreadstat.write_sav(people(60, 1), tmp_path / "trial.sav", column_labels=labels)
+    schema = load(FRAME, tmp_path / "trial.sav").schema
+    columns = (*schema.covariates, schema.outcome.column, schema.treatment)
+    assert {column.name: column.label for column in columns if column.label} == labels
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_memory_streaming_and_prediction_encode_alike(seed, tmp_path):
+    rng = np.random.default_rng(seed)
+    pools = {
+        "gene": ["AA", "Aa", "aa", "NA"],
+        "ticked": ["1", "2", "1,2", "1,2,3", None],
+        "dose": ["0,5", "12,25", "1,234", "unknown"],
+        "seen": ["01/02/2020", "25/03/2021", "03/04/2019 2:30 PM", "-"],
+        "hour": ["08:30", "11:15 pm", ""],
+        "test": ["-", "1+", "2+", " 2+"],
+    }
+    frame = people(700, seed).assign(**{n: rng.choice(pool, 700) for n, pool in pools.items()})
+    frame.to_parquet(path := tmp_path / "a.parquet")
+    held = load(path)
+    streamed = open_dataset(path, None, replace(held.schema.roles, memory=1e-6))
+    assert streamed.stream and streamed.schema.covariates == held.schema.covariates
+    for table in (streamed.observational, load_rows(path, held.schema, [0])[0]):
+        np.testing.assert_array_equal(table.values, held.observational.values)
+    assert names(held)[3:] == list(pools)
 
 
 def test_new_rows_may_write_dates_their_own_way():

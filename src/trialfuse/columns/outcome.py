@@ -10,6 +10,7 @@ from trialfuse.columns.cells import Cells, read_cells
 from trialfuse.columns.conventions import event_place, leading_numbers
 from trialfuse.columns.covariates import Typed, has_categories, type_numbers
 from trialfuse.columns.dates import look_like_dates
+from trialfuse.columns.encoder import labelled
 from trialfuse.columns.factors import (
     build_factor,
     coded_differently,
@@ -19,6 +20,7 @@ from trialfuse.columns.factors import (
     mismatch_between,
     with_levels,
 )
+from trialfuse.columns.flags import refuse_flag
 from trialfuse.columns.names import require
 from trialfuse.columns.numeric import (
     FEW_VALUES,
@@ -75,9 +77,12 @@ def read_outcome(
     """The outcome, and each table's values of it and of its further columns, by role."""
     for table in tables:
         require(table, roles.outcome)
+        refuse_flag(table, roles.outcome, roles)
     kind, own = _type_outcome(tables, roles, findings)
     further = type_further(tables, roles, findings)
-    outcome = OUTCOMES[kind](own[0], {role: column for role, (column, _) in further.items()})
+    outcome = OUTCOMES[kind](
+        labelled(own[0], tables), {role: column for role, (column, _) in further.items()}
+    )
     typed = {"outcome": own, **further}
     columns = [{role: typed[role][1][place] for role in typed} for place in range(len(tables))]
     for table, values in zip(tables, columns, strict=True):
