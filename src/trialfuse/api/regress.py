@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from trialfuse.analyses.regression import describe_posterior
 from trialfuse.api.plots import PosteriorViews
 from trialfuse.api.result import Result
 from trialfuse.arrays import Floats, Ints
@@ -21,7 +22,7 @@ from trialfuse.models.regression import SubsetDensity
 from trialfuse.options import ModelOptions, SearchOptions, narrowed
 from trialfuse.report.text import posterior_text
 from trialfuse.results.description import Description
-from trialfuse.results.posterior import PosteriorRecord, describe_posterior
+from trialfuse.results.posterior import PosteriorRecord
 
 if TYPE_CHECKING:
     from trialfuse.api.model_checks import PosteriorCheck, ProportionalOddsCheck

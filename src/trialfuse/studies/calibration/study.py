@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
+from trialfuse.analyses.regression import describe_posterior
 from trialfuse.arrays import Floats, logsumexp, sigmoid, softmax
 from trialfuse.loading.load import load_dataset
 from trialfuse.models.evidence import true_evidence
@@ -19,7 +20,6 @@ from trialfuse.models.problem import build_problem
 from trialfuse.options import EngineName, ModelOptions
 from trialfuse.outcomes.registry import OUTCOMES
 from trialfuse.prior_choice import AdaptivePrior, NormalPrior
-from trialfuse.results.posterior import describe_posterior
 from trialfuse.studies.experiment import Experiment, Study, grid
 from trialfuse.tables.roles import FamilyName
 
