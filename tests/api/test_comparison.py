@@ -131,7 +131,7 @@ def test_a_table_model_and_a_covariate_that_is_always_kept():
 def test_each_verdict_against_each_claim_of_adjustment(label, z, if_adjusting, if_not):
     fit = fitted()
     bias = replace(fit.verdict.leading, bias=z, lower=z - 1.96, upper=z + 1.96)
-    fit = replace(fit, record=replace(fit.record, verdict=Verdict(label, (bias,))))
+    fit = replace(fit, record=replace(fit.record, judged=Verdict(label, (bias,))))
     for graph, status in ((TRUE, if_adjusting), (f"{TRUE}; X <-> Y", if_not)):
         found = fit.compare(graph)
         assert ("adjustment", "X", "Y") in claims(found, status) and label in words(found)

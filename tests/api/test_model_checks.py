@@ -89,7 +89,8 @@ def test_sensitivity_is_the_fit_under_each_prior():
 @pytest.mark.parametrize("family", ["binary", "ordinal", "continuous"])
 def test_a_right_model_passes_and_a_missing_curve_does_not(family):
     assert tf.fit(*both(family), **ROLES).posterior_check().ok
-    checks = tf.fit(*both(family, bend=1.0), **ROLES, splines=False).posterior_check().checks
+    linear = {"splines": False, "interactions": False}  # or the remainder would learn the curve
+    checks = tf.fit(*both(family, bend=1.0), **ROLES, **linear).posterior_check().checks
     assert set(checks["table"]) == {"observational", "trial"}
     assert checks.query("table == 'observational' and risk_group != 'all'")["misfit"].any()
 
