@@ -61,6 +61,18 @@ def test_each_subgroup_has_its_own_events_over_its_own_exposure():
     assert found.loc["anchored", "estimate"].tolist() == pytest.approx([1, 1], abs=0.3)
 
 
+def test_the_limits_of_a_ratio_are_where_the_test_of_square_roots_turns():
+    rng = np.random.default_rng(0)
+    values = rng.lognormal(0, 1, 60)
+    table = pd.DataFrame({"arm": np.repeat([0, 1], 60), "y": np.append(values, values / 3)})
+    fit = tf.fit(None, table, outcome="y", treatment="arm", covariates=[])
+    found = effect(fit, measure="mean_ratio")
+    variation = stats.sem(values) / values.mean()
+    for limit in (3 * found["lower"], 3 * found["upper"]):
+        statistic = 2 * abs(1 - limit**0.5) / (variation * (1 + limit) ** 0.5)
+        assert statistic == pytest.approx(stats.t.ppf(0.975, 118), rel=1e-4)
+
+
 def test_an_arm_without_events_has_a_ratio_of_zero_and_an_upper_limit():
     arm = np.repeat([0, 1], 500)
     table = pd.DataFrame({"arm": arm, "y": 1 * (np.arange(1000) < 12), "time": 2.0 - arm})

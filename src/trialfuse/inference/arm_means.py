@@ -6,7 +6,7 @@ import numpy as np
 
 from trialfuse.arrays import Floats
 from trialfuse.inference.estimate import Estimate
-from trialfuse.inference.intervals import Credible, Interval, Student
+from trialfuse.inference.intervals import Credible, Interval, LogRatio, Student
 from trialfuse.inference.risks import OneRisk, TwoRisks
 from trialfuse.outcomes.measures import Measure, odds_ratio
 from trialfuse.outcomes.outcome import Outcome
@@ -75,6 +75,8 @@ class ArmMeans:
                 return Student(np.nan if measure.is_ratio else 0.0, np.inf)
             if measure.is_ratio:
                 return self._ratio_with_none([against, arm])
+        elif measure.is_ratio and pair.value.min() > 0 and sizes.min() > 1 + 1e-6:
+            return LogRatio(pair[:, 0])
         return _student(pair.through(measure.compute), sizes, (-measure.bound, measure.bound))
 
     def level(self, arm: int, weights: Floats) -> Interval:

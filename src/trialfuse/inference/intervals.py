@@ -159,6 +159,24 @@ class Quotient(Interval):
         return self._pivot.below(float(gap.value) / max(gap.variance**0.5, 1e-300))
 
 
+class LogRatio(Interval):
+    """Of the second of two positive means over the first. It is the `Quotient` of their square
+    roots, on which a count's variance is stable. Student's interval for the log is too short under
+    a long tail, and the quotient of the means themselves is too often unbounded."""
+
+    def __init__(self, means: Estimate) -> None:
+        self._roots = Quotient(means[1].through(np.sqrt), means[0].through(np.sqrt))
+        self.estimate = float(np.log(means.value[1] / means.value[0]))
+        self.standard_error = means.dot(np.array([-1.0, 1.0]) / means.value).variance ** 0.5
+
+    def quantile(self, chances: Floats) -> Floats:
+        with np.errstate(divide="ignore"):
+            return 2 * np.log(np.maximum(self._roots.quantile(chances), 0.0))
+
+    def below(self, value: float) -> float:
+        return self._roots.below(float(np.exp(np.clip(value / 2, -100, 100))))
+
+
 def joint_test(estimate: Estimate) -> tuple[float, int, float, float]:
     """Whether all elements are zero: Hotelling's F, its two degrees of freedom, and its p-value
     (Tipton and Pustejovsky 2015, with the harmonic mean of the whitened contrasts' freedom)."""

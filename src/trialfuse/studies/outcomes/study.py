@@ -5,14 +5,16 @@ import trialfuse as tf
 from trialfuse.simulation.simulate import simulate
 from trialfuse.studies.experiment import Experiment, Measures, Study, grid
 
-_REGISTRY_ROWS = 2000
+_REGISTRY_ROWS, _TRIAL_ROWS = 2000, 200
+_NOISES = ["normal", "heavy-tailed", "skewed"]
 _CONFOUNDING = 0.7
 
 
-def cover(seed: int, family: str, noise: str, trial_rows: int) -> Measures:
+def cover(seed: int, family: str, noise: str, treated_per_control: int = 1) -> Measures:
     sim = simulate(
         observational_rows=_REGISTRY_ROWS,
-        trial_rows=trial_rows,
+        trial_rows=_TRIAL_ROWS,
+        allocation=[1, treated_per_control],
         seed=seed,
         family=family,
         noise=noise,
@@ -37,15 +39,19 @@ STUDY = Study(
     "outcomes",
     [
         Experiment(
-            family,
+            "even",
             cover,
-            grid(
-                family=[family], noise=["normal", "heavy-tailed", "skewed"], trial_rows=[100, 400]
-            ),
+            grid(family=["count", "amount"], noise=_NOISES),
             runs=500,
-            title="the anchored 95% intervals",
-        )
-        for family in ("count", "amount")
+            title=f"the anchored 95% intervals, in trials of {_TRIAL_ROWS}",
+        ),
+        Experiment(
+            "uneven",
+            cover,
+            grid(family=["amount"], noise=["heavy-tailed"], treated_per_control=[3]),
+            runs=500,
+            title="the same with few controls, who may lack the long tail",
+        ),
     ],
     notes=[
         f"The registry has {_REGISTRY_ROWS:,} rows, and a hidden cause adds {_CONFOUNDING} of a"
