@@ -31,6 +31,8 @@ SUMS = f"{FRAME.age.sum()},{FRAME.blood_pressure.sum():.1f},,,{FRAME.died.sum()}
         ("", "Exported 2 January\n"),
         ("", "years,mmHg,,,\n"),
         ("", "55.2,120.1,Mean (all),,0.5\n"),
+        ("", "N = 60\n"),
+        ("", "Exported,2024-01-02,,,\n"),
         ("", SUMS),
         ("", HEADER + "\n"),
     ],
@@ -68,6 +70,16 @@ def test_a_subtotal_among_new_rows_is_refused(row, tmp_path):
     (tmp_path / "a.csv").write_text("\n".join(["id,age,city", *lines[:4], row, *lines[4:]]))
     with pytest.raises(InputError, match=r"Row 6 .* 'Subtotal'"):
         load_rows(tmp_path / "a.csv", CLEAN.schema, [0])
+
+
+def test_one_column_with_a_note(tmp_path):
+    (tmp_path / "a.csv").write_text("age\n50\n60\n70\nExported 2 January\n")
+    with pytest.warns(UserWarning, match="notes"):
+        assert load_rows(tmp_path / "a.csv", CLEAN.schema, [0])[0].values[0].tolist() == [
+            50,
+            60,
+            70,
+        ]
 
 
 def test_merged_cells_and_hidden_sheets(tmp_path):

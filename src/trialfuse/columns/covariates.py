@@ -30,7 +30,7 @@ from trialfuse.columns.numeric import (
     without_number_gaps,
 )
 from trialfuse.errors import InputError
-from trialfuse.reading.number_text import could_be_ticked, readings
+from trialfuse.reading.number_text import could_be_ticked, readings, seem_ticked
 from trialfuse.reading.raw import RawTable
 from trialfuse.tables.findings import Findings, catalogue
 from trialfuse.tables.limits import MAX_FACTOR_LEVELS, MAX_SPELLINGS
@@ -150,7 +150,7 @@ def _type_covariate(
 
 
 def _are_ticked(parts: Sequence[Cells], forced: bool) -> bool:
-    """Whether 1,2 means two options. It does where no number has a decimal comma."""
+    """Whether 1,2 means two options. It does where other numbers have decimal points."""
     values = [value for cells in parts for value in cells.values[:MAX_SPELLINGS]]
     if not could_be_ticked(values):
         return False
@@ -158,8 +158,10 @@ def _are_ticked(parts: Sequence[Cells], forced: bool) -> bool:
     marks = {cells.table.decimal or _mark_of_others(cells.table) for cells in listing}
     if "." in marks or not all(readings(value) for value in values if "," in str(value)):
         return True
-    if "," in marks or forced:
-        return "," not in marks
+    if "," in marks or not seem_ticked(values):
+        return False
+    if forced:
+        return True
     place = next(at for at, value in enumerate(listing[0].values) if "," in str(value))
     raise InputError(
         f"{listing[0].cell(place)}, which could be a number or a list of options. Pass "

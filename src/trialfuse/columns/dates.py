@@ -43,6 +43,8 @@ def look_like_dates(values: Sequence[Label]) -> bool:
     seasons = [found for text in texts if (found := _SEASON.fullmatch(text))]
     if seasons and all((int(found[1]) + 1) % 100 == int(found[2]) for found in seasons):
         return False
+    if all(text.startswith("1:") for text in texts):  # titres, such as 1:20 and 1:40
+        return False
     if 2 * sum(_DATE.fullmatch(text) is not None for text in texts) > len(values):
         return True
     # Months in any language, as spreadsheets abbreviate them: a dozen words, each with years.

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from trialfuse.errors import InputError
-from trialfuse.reading.grid import HEAD_ROWS, filled, find_header, is_words, trimmed
+from trialfuse.reading.grid import HEAD_ROWS, filled, find_header, is_remark, trimmed
 from trialfuse.reading.number_text import shown_decimal
 from trialfuse.reading.options import FileOptions
 from trialfuse.reading.raw import RawTable
@@ -125,7 +125,7 @@ def _layout(
         if len(candidates[0]) != 1 or candidates[0] in '"\r\n':
             raise InputError(f"`separator` must be one character or 'tab': {stated!r}.")
     else:
-        candidates = [mark for mark in _SEPARATORS if any(mark in line for line in lines)] or [","]
+        candidates = [mark for mark in _SEPARATORS if mark == "," or mark in "".join(lines)]
     layouts = []
     for separator in candidates:
         try:
@@ -174,9 +174,7 @@ def _read_irregular(
     width = len(names)
     least = max(place for place, name in enumerate(names) if name) + 1
     end = len(rows) - 1  # the last row that is not a short note
-    while (
-        last and end > 0 and 2 * len(rows[end]) <= least and all(map(is_words, filled(rows[end])))
-    ):
+    while last and end > 0 and 2 * len(rows[end]) <= least and is_remark(rows[end]):
         end -= 1
     for place, row in enumerate(rows):
         if len(row) == width:

@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from trialfuse.reading.number_text import readings
 from trialfuse.reading.raw import RawTable
 from trialfuse.tables.findings import Findings, catalogue
 from trialfuse.tables.spelling import name_key
 
 HEAD_ROWS = 100
+_WORDS = re.compile(r"[^\W\d_]{2}|\S[ =]+\S")
 _BLANK = r"\s*|[-=_]{3,}|```\w*"
 
 catalogue(
@@ -101,4 +103,11 @@ def _blanks(cells: "pd.Series[Any]") -> Any:
 
 
 def is_words(cell: Any) -> bool:
-    return isinstance(cell, str) and re.search(r"[^\W\d_]{2}", cell) is not None
+    return isinstance(cell, str) and bool(_WORDS.search(cell)) and not readings(cell)
+
+
+def is_remark(row: Sequence[Any]) -> bool:
+    """Whether a row holds no number and, unless it is blank, some words."""
+    cells = filled(row)
+    numbers = any(isinstance(cell, str | int | float) and readings(cell) for cell in cells)
+    return not numbers and (not cells or any(map(is_words, cells)))

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from trialfuse.arrays import Ints
 from trialfuse.column import Label
 from trialfuse.errors import InputError
-from trialfuse.reading.grid import HEAD_ROWS, filled, is_blank, is_words
+from trialfuse.reading.grid import HEAD_ROWS, filled, is_blank, is_remark, is_words
 from trialfuse.reading.number_text import readings
 from trialfuse.reading.raw import RawTable
 from trialfuse.tables.findings import Findings, catalogue
@@ -131,7 +131,7 @@ def _count_notes(frame: pd.DataFrame, known: Known) -> int:
         labels = [cell for cell in words.values() if not is_gap(cell)]
         total = len(labels) == 1 and re.fullmatch(_TOTAL, fold(labels[0]))
         statistic = len(labels) == 1 and re.fullmatch(_STATISTIC, fold(labels[0]))
-        remark = labels and len(words) == len(cells) and 2 * len(cells) <= max(len(row), 2)
+        remark = labels and is_remark(row) and 2 * len(cells) <= max(len(row), 2)
         if not (total or statistic or remark or _is_sum(cells, above)):
             break
         if any(

@@ -40,21 +40,30 @@ def proven_decimal(all_readings: Iterable[dict[str, float]]) -> str:
     return marks.pop() if len(marks) == 1 else ""
 
 
-def could_be_ticked(values: Iterable[Label]) -> bool:
-    """Whether these could answer "tick all that apply": each lists different options, and some
-    answer has three, or has a later option that is also an answer by itself."""
+def _answers(values: Iterable[Label]) -> list[list[int]]:
+    """The options that each value lists; none, if some number is no list of different ones."""
     answers = []
     for value in values:
         text = str(value).strip()
-        if not (TICKED.fullmatch(text) or text.isdigit()):
-            if readings(value):
-                return False
-            continue
-        answers.append(text.replace(" ", "").split(","))
-        if len(set(answers[-1])) < len(answers[-1]):
-            return False
+        if TICKED.fullmatch(text) or text.isdecimal():
+            answers.append([int(option[:18]) for option in text.split(",")])
+        elif readings(value):
+            return []
+    return answers if all(len(set(answer)) == len(answer) for answer in answers) else []
+
+
+def seem_ticked(values: Iterable[Label]) -> bool:
+    """Whether these seem to answer "tick all that apply": some answer has three options, or has a
+    later one that is also an answer by itself."""
+    answers = _answers(values)
     alone = {answer[0] for answer in answers if len(answer) == 1}
     return any(len(answer) > 2 or alone.intersection(answer[1:]) for answer in answers)
+
+
+def could_be_ticked(values: Sequence[Label]) -> bool:
+    """Those, and any whose options are all in rising order."""
+    lists = [answer for answer in _answers(values) if len(answer) > 1]
+    return bool(lists) and (all(each == sorted(each) for each in lists) or seem_ticked(values))
 
 
 def shown_decimal(columns: Iterable[Sequence[str]]) -> str:
