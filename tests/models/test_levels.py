@@ -62,6 +62,25 @@ def test_shrinking_leaves_no_confounding_by_level(sites):
     assert effects.loc["observational", "estimate"] == pytest.approx(0.5, abs=0.11)
 
 
+def test_a_factor_that_acts_only_as_its_share_treated_does_is_kept():
+    rng = np.random.default_rng(5)
+    site = rng.integers(80, size=6000)
+    t = 1 * (rng.random(6000) < rng.uniform(0.1, 0.9, 80)[site])
+    table = pd.DataFrame({"site": np.char.add("s", site.astype(str)), "t": t})
+    noise = pd.Series(rng.normal(size=6000))
+    table["y"] = 2 * table.groupby("site")["t"].transform("mean") + noise
+    table["y"] -= 0.3 * noise.groupby(site).transform("mean")  # so that nothing else is left
+    found = tf.markov_boundary(table, treatment="t", outcome="y", covariates=["site"])
+    assert found.covariates == ("site",)
+    assert found.posterior(draws=200).summary().loc["t", "mean"] == pytest.approx(0, abs=0.09)
+
+
+def test_a_trial_alone_may_have_a_wide_factor():
+    rng = np.random.default_rng(6)
+    fit = tf.fit(None, people(rng, rng.normal(size=100), 2000), **ROLES)
+    assert fit.effects()["estimate"].iloc[0] == pytest.approx(0.5, abs=0.2)
+
+
 def test_intervals_hold_each_levels_own_error_and_are_saved(sites, tmp_path):
     fit, registry, new = sites
     new = new[(new["t"] == 1) & new["site"].isin(registry["site"])]

@@ -12,13 +12,14 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
+from itertools import accumulate, pairwise
 
 import numpy as np
 
 from trialfuse import progress
 from trialfuse.arrays import Floats, Ints, logsumexp
 from trialfuse.disclosure import FEWEST_PEOPLE
-from trialfuse.engines.newton import Quadratic, maximize
+from trialfuse.engines.newton import Quadratic, maximize, plus_diagonal, whitened
 from trialfuse.models.basis import Basis
 from trialfuse.models.likelihood import expansions, predictors
 from trialfuse.models.rows import Block, in_slices
@@ -30,6 +31,7 @@ _MOST_DIRECTIONS = 3  # columns for one factor, and ways in which levels differ 
 _PILOT_COEFFICIENTS = 100  # the pilot only has to take out what the levels' people have in common
 _PILOT_ROWS = 2**16
 _ROUNDS = 4  # of backfitting; the level effects move by under a tenth of their error after these
+_SOME_EVIDENCE = 1.0  # a log Bayes factor; where levels have the same arms, it lies about zero
 _LONGEST_STEP = 2.0  # in the family's units, since Newton's method overshoots from a flat tail
 
 
@@ -91,6 +93,7 @@ class _Pilot:
     columns: Ints  # of the basis
     factors: tuple[_Factor, ...]
     point: Floats  # (1, own parameters + coefficients)
+    precision: Floats  # of the point's posterior
 
     def matrix(self, table: Table) -> Floats:
         main = self.basis.main_with_gaps(table.values, 0.0)[0]
@@ -146,15 +149,27 @@ class _Pilot:
         def expand(_: Ints, at: Floats) -> Quadratic:
             return reduce(operator.add, (expansions(family, columns, at, b) for b in blocks))
 
-        return replace(self, point=maximize(expand, self.point, lambda *_: ridge, 0.05, 20)[0])
+        point, found = maximize(expand, self.point, lambda *_: ridge, 0.05, 20)
+        return replace(self, point=point, precision=plus_diagonal(found.information, ridge)[0])
+
+    def _mix_places(self) -> list[slice]:
+        sizes = [len(factor.arm_mix) * self.family.predictors for factor in self.factors]
+        edges = accumulate(sizes, initial=self.point.shape[1] - sum(sizes))
+        return [slice(*ends) for ends in pairwise(edges)]
 
     def mixed_in(self) -> list[Floats]:
         """By factor (predictors, levels): the part of the level effects that their arms predict."""
-        slopes = self.point[0, self.family.own_count :].reshape(-1, self.family.predictors)
-        ends = len(slopes) - np.cumsum([len(factor.arm_mix) for factor in self.factors[::-1]])[::-1]
         return [
-            slopes[end : end + len(factor.arm_mix)].T @ factor.arm_mix
-            for factor, end in zip(self.factors, ends, strict=True)
+            self.point[0, place].reshape(-1, self.family.predictors).T @ factor.arm_mix
+            for factor, place in zip(self.factors, self._mix_places(), strict=True)
+        ]
+
+    def mix_evidences(self) -> list[float]:
+        """By factor, the log Bayes factor for that part, by the Savage-Dickey ratio."""
+        covariance = np.linalg.inv(self.precision)
+        return [
+            float(sum(whitened(covariance[place, place], self.point[0, place])))
+            for place in self._mix_places()
         ]
 
 
@@ -169,7 +184,11 @@ class LevelEffects:
     @property
     def idle(self) -> list[int]:
         """The covariates whose levels differ no more than chance would have them."""
-        return [factor.covariate for factor in self.pilot.factors if factor.log_bayes_factor <= 0]
+        return [
+            factor.covariate
+            for factor, of_mix in zip(self.pilot.factors, self.pilot.mix_evidences(), strict=True)
+            if factor.log_bayes_factor <= 0 and of_mix <= _SOME_EVIDENCE
+        ]
 
     def applied_to(self, basis: Basis) -> Basis:
         codes, errors = dict(basis.codes), dict(basis.level_errors)
@@ -253,7 +272,8 @@ def fit_level_effects(
         for covariate in covariates
     ]
     factors = tuple(map(partial(_new_factor, width=family.predictors), covariates, people))
-    pilot = _Pilot(family, basis, _leading_columns(family, basis, few, origin), factors, origin)
+    columns = _leading_columns(family, basis, few, origin)
+    pilot = _Pilot(family, basis, columns, factors, origin, np.empty((0, 0)))
     size = family.own_count + len(pilot.matrix(few.take(slice(1)))) * family.predictors
     pilot = replace(pilot, point=np.pad(origin, (0, size - len(origin)))[None])
     for done in range(_ROUNDS):
