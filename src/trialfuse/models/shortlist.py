@@ -31,7 +31,7 @@ _ROWS_FOR_RANKING, _ROWS_FOR_TESTS = 2**12, 2**15
 # far out. Choosing it from the data is about as many tries as _DISTINCT_CUTS.
 _CUTS, _CUT_RANGE, _DISTINCT_CUTS, _SAME_CUT = 256, 4.0, 30, 0.05
 # Log posterior odds. The ranking ignores the fitted terms, which makes it understate them.
-_WORTH_TESTING, _WORTH_OFFERING = -3.0, -1.0
+_WORTH_TESTING, _WORTH_OFFERING = -3.0, 0.0
 
 
 def _arm_codes(found: Residuals) -> Floats:
