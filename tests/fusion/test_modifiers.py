@@ -32,6 +32,17 @@ def test_a_product_does_not_pass_for_a_modifier():
     assert tf.fit(registry, table(300, 1, lambda x: 0.3, product=0.3), **ROLES).modifiers == ()
 
 
+def test_unequal_noise_does_not_pass_for_a_modifier():
+    """By the model's own variance, about half of these registries would name `a`."""
+    named = 0
+    for seed in range(16):
+        data = table(2000, seed, lambda x: 0.3)
+        data["a"] = np.exp(data["a"])
+        data["y"] = data.a + data.b + data.a * np.random.default_rng(seed).permuted(data.c)
+        named += bool(tf.markov_boundary(data, **ROLES).modifiers)
+    assert named <= 3
+
+
 def test_a_curved_modifier_is_named():
     def effect(x):
         return 0.5 * x.c**2

@@ -4,13 +4,17 @@ from dataclasses import replace
 from itertools import compress
 from math import copysign
 
+import numpy as np
+
 from trialfuse.arrays import Mask
+from trialfuse.models.basis import INTERACTION, PRODUCT
 from trialfuse.models.boosting import learn_remainder
 from trialfuse.models.misfit import misfit_variances
 from trialfuse.models.problem import Problem
-from trialfuse.models.products import Product
-from trialfuse.models.residuals import residuals_of
+from trialfuse.models.residuals import Residuals, residuals_of
+from trialfuse.models.score_tests import overstatement
 from trialfuse.models.search.centring import centred_screen
+from trialfuse.models.search.climb import climb
 from trialfuse.models.search.screen import Screen
 from trialfuse.models.shortlist import shortlist
 from trialfuse.options import SearchOptions
@@ -18,6 +22,7 @@ from trialfuse.options import SearchOptions
 _ROUNDS = 4  # each sees what the noise of the one before hid
 _MOST_COEFFICIENTS, _ROWS_PER_COEFFICIENT = 200, 25  # of all products together
 _PLAIN, _CERTAIN = 3.5, 50.0  # log odds
+_MOST_DISCOUNTED = 20
 
 Start = tuple[Screen, Mask]
 
@@ -27,15 +32,30 @@ def _start(problem: Problem) -> Start:
     return centred_screen(problem.observational, space)
 
 
-def _settled(products: tuple[Product, ...], start: Start) -> tuple[Product, ...]:
-    """With those that are plainly in, or out, fixed so. Steps, curves and their products can
+def _discounts(found: Residuals, start: Start) -> dict[int, float]:
+    """For each plausible modifier, the evidence that is only unequal noise."""
+    (screen, state), space = start, start[0].space
+    modifiers = (space.kinds == INTERACTION) & space.allowed(state[None])[0]
+    terms = np.flatnonzero(modifiers & (screen.log_odds(state[None])[0] > -1.0))
+    columns = [space.columns_of_terms[term] for term in terms[:_MOST_DISCOUNTED]]
+    return {int(each[0]): -overstatement(found, each) for each in columns}
+
+
+def _settled(start: Start) -> dict[int, float]:
+    """Products that are plainly in, or out, are fixed so. Steps, curves and their products can
     stand in for each other in so many ways that chains over them would not mix."""
-    screen, state = start
-    odds = screen.log_odds(state[None])[0, len(state) - len(products) :].tolist()
-    return tuple(
-        replace(product, log_odds=copysign(_CERTAIN, each)) if abs(each) > _PLAIN else product
-        for product, each in zip(products, odds, strict=True)
-    )
+    (screen, state), space = start, start[0].space
+    odds = screen.log_odds(state[None])[0]
+    terms = np.flatnonzero((space.kinds >= PRODUCT) & (np.abs(odds) > _PLAIN))
+    return {int(space.columns_of_terms[t][0]): copysign(_CERTAIN, odds[t]) for t in terms}
+
+
+def _informed(
+    problem: Problem, start: Start, shifts: dict[int, float], misfit: dict[int, float]
+) -> tuple[Problem, Start]:
+    screen = replace(start[0], space=start[0].space.shifted(shifts))
+    state = climb(screen, start[1])[0] if any(shifts.values()) else start[1]
+    return problem.informed(shifts, misfit), (screen, state)
 
 
 def flexible_problem(additive: Problem) -> tuple[Problem, Start]:
@@ -58,16 +78,15 @@ def flexible_problem(additive: Problem) -> tuple[Problem, Start]:
         problem = problem.with_basis(replace(basis, products=(*basis.products, *products)))
         found = found.with_products(problem)
     remainder = learn_remainder(found, options.learner)
+    discounts = _discounts(found, (screen, state))
     if not (remainder or problem.basis.products):
-        return additive, (screen, state)
+        return _informed(additive, (screen, state), discounts, {})
 
     basis = replace(problem.basis, remainder=remainder)
     information = found.matrix[: basis.base_width] ** 2 @ (found.curvatures * found.table.weights).T
     del found, vars(additive)["observational"]  # a large table has room for one matrix only
     problem = problem.with_basis(basis)
-    screen, state = _start(problem)
-    products = _settled(basis.products, (screen, state))
-    chosen = compress(products, state[len(state) - len(products) :])
+    start = _start(problem)
+    chosen = compress(basis.products, start[1][len(start[1]) - len(basis.products) :])
     misfit = misfit_variances(list(chosen), remainder, information.mean(axis=1))
-    screen = replace(screen, space=replace(screen.space, products=products))
-    return problem.with_basis(replace(basis, products=products), misfit), (screen, state)
+    return _informed(problem, start, discounts | _settled(start), misfit)

@@ -47,6 +47,7 @@ class Problem:
     levels: Mapping[Purpose, LevelEffects] = field(default_factory=dict)  # by the table they fit
     refined: int | None = None  # the covariates with curves and interactions, if not all have them
     misfit: dict[int, float] = field(default_factory=dict)  # that of the predictions' basis
+    shifts: dict[int, float] = field(default_factory=dict)  # for `Space.shifted`
 
     @cached_property
     def gaps(self) -> GapModel:
@@ -64,14 +65,19 @@ class Problem:
         found = fit_level_effects(self.model.family, basis, own, trial)
         return replace(self, basis=found.applied_to(basis), levels={**self.levels, "trial": found})
 
-    def with_basis(self, basis: Basis, misfit: dict[int, float] | None = None) -> "Problem":
-        """With the same model of gaps and, unless it has further columns, the same rows."""
+    def _inheriting(self, new: "Problem", *cached: str) -> "Problem":
+        vars(new).update({name: vars(self)[name] for name in cached if name in vars(self)})
+        return new
+
+    def with_basis(self, basis: Basis) -> "Problem":
         family = self.model.family
         model = Model(family, scale_mixture(self.options.prior, family, basis.kind_names))
-        wider = replace(self, basis=basis, model=model, misfit=misfit or {})
-        kept = ("gaps", "observational") if basis.width == self.basis.width else ("gaps",)
-        vars(wider).update({name: vars(self)[name] for name in kept if name in vars(self)})
-        return wider
+        return self._inheriting(replace(self, basis=basis, model=model), "gaps")
+
+    def informed(self, shifts: dict[int, float], misfit: dict[int, float]) -> "Problem":
+        return self._inheriting(
+            replace(self, shifts=shifts, misfit=misfit), "gaps", "observational"
+        )
 
     def regression_on(self, table: Table, purpose: Purpose) -> Regression:
         blocks = encode(table, self.basis, lambda: self.gaps, purpose, self.left_out(purpose))
@@ -109,7 +115,8 @@ class Problem:
     def space(self, unavailable: Collection[int] = (), learned: bool = True) -> Space:
         always = self.dataset.schema.always
         idle = {place for found in self.levels.values() for place in found.idle} - set(always)
-        return search_space(self.basis, always, {*unavailable, *idle}, learned)
+        space = search_space(self.basis, always, {*unavailable, *idle}, learned)
+        return space.shifted(self.shifts) if learned else space
 
 
 def outcome_family(dataset: Dataset, normal_scale: float | None = None) -> Family:

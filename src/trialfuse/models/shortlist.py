@@ -1,9 +1,7 @@
 """The products that are worth offering to the search.
 
 All are ranked at once by their scores against the residuals. The best are then tested one after
-another, given the fitted terms and each other. A score U with information H and variance V has the
-Bayes factor N(U; 0, V + τ² H²) / N(U; 0, V) under a slope of N(0, τ²). It must pass with the
-model's V = H and with the sandwich's V (White 1980), so that unequal noise admits nothing.
+another, given the fitted terms and each other, so that unequal noise admits nothing.
 """
 
 from collections.abc import Iterator
@@ -11,22 +9,20 @@ from collections.abc import Iterator
 import numpy as np
 
 from trialfuse.arrays import Floats
-from trialfuse.engines.newton import plus_diagonal, whitened
 from trialfuse.models.basis import SPLINE
 from trialfuse.models.forests import FEWEST_ROWS
 from trialfuse.models.products import Part, Product
 from trialfuse.models.residuals import Residuals
+from trialfuse.models.score_tests import SLOPE, ScoreTests
 from trialfuse.models.search.space import REFINEMENT_CHANCE
 
-_SLOPE = 0.25  # τ, in logits or residual deviations
 _CURVE_ODDS, _ARM_ODDS = 0.5, 0.25  # against a straight part; against a pair without the arms
 _MOST_LEADING = 16  # covariates whose parts are tried with every curve
 _MOST_PAIRED = 200  # covariates
 _WIDEST_PART, _WIDEST_PRODUCT = 8, 48  # columns; coefficients
 _MOST_ARMS = 5  # with more, the arms multiply only main effects
 _MOST_TESTED = 32
-# Scores are summed over all rows. Their variances need only so many.
-_ROWS_FOR_RANKING, _ROWS_FOR_TESTS = 2**12, 2**15
+_ROWS_FOR_RANKING = 2**12  # for the variances; scores are summed over all
 # A step's cut lies on a fixed grid, so that it is nobody's value: per standard deviation, and how
 # far out. Choosing it from the data is about as many tries as _DISTINCT_CUTS.
 _CUTS, _CUT_RANGE, _DISTINCT_CUTS, _SAME_CUT = 256, 4.0, 30, 0.05
@@ -88,8 +84,8 @@ def _raw_gains(found: Residuals, code: Floats, left: Floats, right: Floats) -> F
         noise = weights * code**2 * (score**2 + curvature * found.unit**2) / 2
         scores = (left * (weights * code * score).astype(left.dtype)) @ right.T
         variances = (left_squares * (step * noise[few]).astype(left.dtype)) @ right_squares.T
-        total += scores.astype(float) ** 2 / (variances + _SLOPE**-2)
-        total -= np.log1p(variances * _SLOPE**2)
+        total += scores.astype(float) ** 2 / (variances + SLOPE**-2)
+        total -= np.log1p(variances * SLOPE**2)
     return total / 2
 
 
@@ -141,70 +137,29 @@ def _ranked(found: Residuals) -> Iterator[Product]:
         yield Product(tuple(named), bool(by_arm), float(priors[by_arm, *two]))
 
 
-def _log_bayes_factor(score: Floats, information: Floats, variance: Floats) -> Floats:
-    """(predictors,), for one term."""
-    floor = 1e-9 * np.einsum("pii->pi", information).max(axis=1, keepdims=True) + 1e-9
-    floors = np.broadcast_to(floor, score.shape)
-    gain, size = whitened(variance, score, floors)
-    loss, spread = whitened(variance + _SLOPE**2 * information @ information, score, floors)
-    return gain - loss + size - spread
-
-
-def _moments(found: Residuals, candidates: Floats) -> tuple[Floats, Floats, Floats]:
-    """By predictor, U, H and the sandwich's V of the `candidates`, given the fitted columns and
-    the leading covariates' splines: a step has to do better than a curve."""
-    basis, weights, moments = found.basis, found.table.weights, []
-    splines = (basis.kinds == SPLINE) & np.isin(basis.owners, found.leading(_MOST_LEADING))
-    fitted = found.matrix[np.union1d(found.columns, np.flatnonzero(splines))]
-    few = slice(None, None, step := 1 + len(weights) // _ROWS_FOR_TESTS)
-    known, new, people = fitted[:, few].copy(), candidates[:, few], step * weights[few]
-    for score, curvature in zip(found.scores * found.unit, found.curvatures, strict=True):
-        bends = people * curvature[few] * found.unit**2
-        weighted = known * bends
-        gram = plus_diagonal(weighted @ known.T, np.full(len(known), 1e-2))
-        slopes = np.linalg.solve(gram, weighted @ new.T).T
-        rest = new - slopes @ known
-        model, sandwich = rest * np.sqrt(bends), rest * (np.sqrt(people) * score[few])
-        pull = candidates @ (weights * score) - slopes @ (fitted @ (weights * score))
-        moments.append((pull, model @ model.T, sandwich @ sandwich.T))
-    score, information, variance = map(np.array, zip(*moments, strict=True))
-    return score, information, variance
-
-
 def shortlist(found: Residuals, room: int) -> list[Product]:
     """New products, of at most `room` coefficients in all."""
-    basis, predictors = found.basis, found.family.predictors
+    basis = found.basis
     known = [(each.parts, each.by_arm) for each in basis.products]
     tested = [p for p in _ranked(found) if (p.parts, p.by_arm) not in known]
     if not tested:
         return []
     blocks = [each.of([found.matrix[at] for at in basis.factors_of(each)]) for each in tested]
-    score, information, variance = _moments(found, np.vstack(blocks))
+    # The splines are given, fitted or not: a step has to do better than a curve.
+    splines = (basis.kinds == SPLINE) & np.isin(basis.owners, found.leading(_MOST_LEADING))
+    given = np.union1d(found.columns, np.flatnonzero(splines))
+    tests = ScoreTests.of(found, np.vstack(blocks), given)
     ends = np.cumsum([len(block) for block in blocks]).tolist()
     left = {p: slice(end - len(b), end) for p, b, end in zip(tested, blocks, ends, strict=True)}
-
-    def log_odds(product: Product) -> float:
-        at = left[product]
-        factors = (
-            _log_bayes_factor(score[:, at], information[:, at, at], each[:, at, at]).sum()
-            for each in (information, variance)
-        )
-        return product.log_odds + float(min(factors))
-
     chosen = []
     while left:
-        odds = {product: log_odds(product) for product in left}
+        odds = {p: p.log_odds + tests.log_bayes_factors(term).min() for p, term in left.items()}
         best = max(odds, key=odds.__getitem__)
-        at = left.pop(best)
-        left = {product: left[product] for product in left if odds[product] > _WORTH_TESTING}
-        room -= (at.stop - at.start) * predictors
+        term = left.pop(best)
+        room -= (term.stop - term.start) * found.family.predictors
         if odds[best] < _WORTH_OFFERING or room < 0:
             break
         chosen.append(best)
-        # Every other column becomes its residual on the chosen ones.
-        inside = information[:, at, at] + _SLOPE**-2 * np.eye(at.stop - at.start)
-        sweep = np.tile(np.eye(score.shape[1]), (len(score), 1, 1))
-        sweep[:, :, at] -= np.linalg.solve(inside, information[:, at]).mT
-        score = (sweep @ score[..., None])[..., 0]
-        information, variance = sweep @ information @ sweep.mT, sweep @ variance @ sweep.mT
+        tests = tests.given(term)
+        left = {product: left[product] for product in left if odds[product] > _WORTH_TESTING}
     return chosen

@@ -4,8 +4,8 @@ A subset is a row of booleans, one for each term: a group of columns that enters
 """
 
 import itertools
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -29,6 +29,8 @@ class Space:
     kinds: Ints  # (terms,): places in KINDS; main effects come first
     parents: Ints  # (terms,): the main effect that a term needs, or ALWAYS
     log_size_prior: Floats  # the log prior of one set of main effects, by their number
+    # The prior's, of each other term where it is allowed.
+    log_odds: Floats = field(default_factory=lambda: np.empty(0))
     # The last terms. They need no main effect, since covariates may act only together.
     products: tuple[Product, ...] = ()
 
@@ -59,8 +61,13 @@ class Space:
         columns = np.where(gone, NEVER, number)[self.term_of_column]
         parents = np.where(gone, ALWAYS, number)[self.parents[rest]]
         sizes = self.log_size_prior[certain.sum() :]
-        return Space(
-            columns, self.covariates[rest], self.kinds[rest], parents, sizes, self.products
+        return replace(
+            self,
+            term_of_column=columns,
+            covariates=self.covariates[rest],
+            kinds=self.kinds[rest],
+            parents=parents,
+            log_size_prior=sizes,
         )
 
     def columns_added_by(self, terms: Mask) -> Ints:
@@ -78,12 +85,13 @@ class Space:
         """(subsets, terms): the terms whose main effect is there, or that need none."""
         return self._lookup(states, self.parents)
 
-    @cached_property
-    def log_odds(self) -> Floats:
-        """The prior's, of each term but the main effects, where it is allowed."""
-        refinements = len(self) - self.main_count - len(self.products)
-        refinement = np.log(REFINEMENT_CHANCE / (1 - REFINEMENT_CHANCE))
-        return np.array([refinement] * refinements + [each.log_odds for each in self.products])
+    def shifted(self, shifts: Mapping[int, float]) -> "Space":
+        """With these added to the prior log odds of terms, each named by one of its columns."""
+        log_odds = self.log_odds.copy()
+        for column, shift in shifts.items():
+            if (term := self.term_of_column[column]) >= self.main_count:
+                log_odds[term - self.main_count] += shift
+        return replace(self, log_odds=log_odds)
 
     def log_prior(self, states: Mask) -> Floats:
         mains = self.main_count
@@ -101,8 +109,7 @@ class Space:
         others = states[:, :mains].sum(axis=1, keepdims=True) - states[:, :mains]
         odds = np.empty(states.shape)
         odds[:, :mains], odds[:, mains:] = np.diff(self.log_size_prior)[others], self.log_odds
-        declined = self.over_refinements(np.full((1, len(self)), np.log1p(-REFINEMENT_CHANCE)))
-        return odds + declined
+        return odds - self.over_refinements(softplus(odds[:1]))
 
     def over_refinements(self, values: Floats | Mask) -> Floats:
         """(subsets, terms): at each main effect the sum of `values` over its refinements."""
@@ -170,13 +177,16 @@ def search_space(
         basis.product_of[multiplied], return_index=True, return_inverse=True
     )
     term_of_column[multiplied] = len(keys) + products
+    offered = tuple(basis.products[place] for place in places.tolist())
+    refinement = np.log(REFINEMENT_CHANCE / (1 - REFINEMENT_CHANCE))
     return Space(
         term_of_column,
         np.append(covariate, owners[multiplied][firsts]),
         np.append(kind, kinds[multiplied][firsts]),
         np.append(parents, np.full(len(places), ALWAYS)),
         size_prior(mains),
-        tuple(basis.products[place] for place in places.tolist()),
+        np.array([refinement] * (len(keys) - mains) + [each.log_odds for each in offered]),
+        offered,
     )
 
 
