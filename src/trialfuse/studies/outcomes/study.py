@@ -1,19 +1,29 @@
 """Whether the headline covers for overdispersed counts and long-tailed amounts, beside a
 confounded registry. No outcome is drawn from the family that is fitted."""
 
-import trialfuse as tf
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from trialfuse.analyses.search import analyse
+from trialfuse.inference.anchored import Anchoring
+from trialfuse.loading.load import load_dataset
+from trialfuse.options import Options, gather_options
 from trialfuse.simulation.simulate import simulate
 from trialfuse.studies.experiment import Experiment, Measures, Study, grid
 
 _REGISTRY_ROWS, _TRIAL_ROWS = 2000, 200
 _NOISES = ["normal", "heavy-tailed", "skewed"]
 _CONFOUNDING = 0.7
+_TRIALS = 10  # that share a registry, whose search is most of a fit's cost
 
 
 def cover(seed: int, family: str, noise: str, treated_per_control: int = 1) -> Measures:
+    """Means over the trials of one registry."""
     sim = simulate(
         observational_rows=_REGISTRY_ROWS,
-        trial_rows=_TRIAL_ROWS,
+        trial_rows=_TRIALS * _TRIAL_ROWS,
         allocation=[1, treated_per_control],
         seed=seed,
         family=family,
@@ -22,17 +32,19 @@ def cover(seed: int, family: str, noise: str, treated_per_control: int = 1) -> M
         confounding=_CONFOUNDING,
     )
     # A long tail now and then throws a value so far that the checks ask whether it is sound.
-    fit = tf.fit(sim.observational, sim.trial, **sim.roles, trusted=[sim.outcome])
-    outcome, means = fit.description.schema.outcome, sim.truth.arms[["mean"]].to_numpy()
-    found: dict[str, float | bool] = {}
-    for measure in (*outcome.measures(), *outcome.optional_measures()):
-        rows = fit.effects(measure=measure.name).set_index("estimator")
-        lower, upper, error = (rows[name] for name in ("lower", "upper", "standard_error"))
-        truth = measure.shown(measure.compute(means))
-        found[f"{measure.name}_covered"] = bool(lower["anchored"] <= truth <= upper["anchored"])
-        if measure.is_ratio:
-            found["error_over_unadjusted"] = error["anchored"] / error["trial"]
-    return found | {"conflict": fit.verdict.label == "conflict"}
+    options = gather_options(Options, **sim.roles, trusted=[sim.outcome])
+    dataset = load_dataset(sim.observational, sim.trial, options)
+    analysis, outcome = analyse(dataset, options)[0], dataset.schema.outcome
+    everyone, prognosis = dataset.randomized, analysis.prognosis()
+    assert prognosis is not None
+    truth, found = sim.truth.arms[["mean"]].to_numpy(), defaultdict(list)
+    for rows in np.arange(len(everyone)).reshape(_TRIALS, -1):
+        one = replace(dataset, trial=everyone.take(rows))
+        means = Anchoring(one, prognosis[..., rows], analysis.ranking).scores.arm_means()
+        for measure in (*outcome.measures(), *outcome.optional_measures()):
+            lower, upper = means.compare(measure, 1, 0).limits()
+            found[f"{measure.name}_covered"].append(lower <= measure.compute(truth) <= upper)
+    return {name: float(np.mean(values)) for name, values in found.items()}
 
 
 STUDY = Study(
@@ -42,22 +54,22 @@ STUDY = Study(
             "even",
             cover,
             grid(family=["count", "amount"], noise=_NOISES),
-            runs=500,
+            runs=100,
             title=f"the anchored 95% intervals, in trials of {_TRIAL_ROWS}",
         ),
         Experiment(
             "uneven",
             cover,
             grid(family=["amount"], noise=["heavy-tailed"], treated_per_control=[3]),
-            runs=500,
+            runs=100,
             title="the same with few controls, who may lack the long tail",
         ),
     ],
     notes=[
-        f"The registry has {_REGISTRY_ROWS:,} rows, and a hidden cause adds {_CONFOUNDING} of a"
-        " deviation to its log odds of treatment and to the outcome's log mean. Each person's mean"
-        ' is multiplied by a log-normal factor ("normal"), a Pareto one of index 2.5'
-        ' ("heavy-tailed"), or one that is tenfold for a tenth of people ("skewed"). The treated'
-        " are followed for 30% less time."
+        f"Each run has {_TRIALS} trials. Their registry has {_REGISTRY_ROWS:,} rows, and a hidden"
+        f" cause adds {_CONFOUNDING} of a deviation to its log odds of treatment and to the"
+        " outcome's log mean. Each person's mean is multiplied by a log-normal factor"
+        ' ("normal"), a Pareto one of index 2.5 ("heavy-tailed"), or one that is tenfold for a'
+        ' tenth of people ("skewed"). The treated are followed for 30% less time.'
     ],
 )
