@@ -47,7 +47,7 @@ def scores(tables: Tables, family: FamilyName, rival: RivalFit | None) -> Measur
         "conflict": fit.record.verdict.label == "conflict",
     }
     if tables.constant_effect:
-        found["false_modifier"] = bool(fit.boundary.modifiers)
+        found["false_modifier"] = bool(fit.modifiers)
     if rival:
         width = float((headline["upper"] - headline["lower"]).iloc[0])
         found |= _errors(rival.means, truth, "rival_")
@@ -64,11 +64,17 @@ def by_size(seed: int, design: str, rows: int, confounded: bool) -> Measures:
     return scores(draw_tables(seed, design, "continuous", confounded, rows), "continuous", None)
 
 
+def by_bias(seed: int, confounding: float) -> Measures:
+    return scores(
+        draw_tables(seed, "additive", "continuous", confounding, 5_000), "continuous", None
+    )
+
+
 def conclusions(runs: pd.DataFrame) -> pd.DataFrame:
     """Over the designs of each half: geometric means of our error over the rival's, and the
     worst design."""
     keys = ["experiment", "family", "confounded"]
-    runs = runs[runs["experiment"] != "sizes"]
+    runs = runs[runs["experiment"].isin(["tuning", "held-out"])]
     if runs.empty:
         return pd.DataFrame()
     measures = runs.filter(regex="_error$|_covered$|^conflict$|^false_modifier$").astype(float)
@@ -116,6 +122,13 @@ STUDY = Study(
             grid(rows=[5_000, 50_000], confounded=[False, True], design=list(DESIGNS)),
             runs=20,
             title="a continuous outcome, by the registry's size",
+        ),
+        Experiment(
+            "bias",
+            by_bias,
+            grid(confounding=[0.1, 0.2, 0.3, 0.5]),
+            runs=100,
+            title="the additive design, whose form is right, under biases that are hard to see",
         ),
     ),
     conclusions=conclusions,

@@ -25,10 +25,10 @@ class Tables:
 
 
 def draw_tables(
-    seed: int, design: str, family: str, confounded: bool, rows: int, covariates: int = 12
+    seed: int, design: str, family: str, confounding: float, rows: int, covariates: int = 12
 ) -> Tables:
-    """With a trial of 300. The hidden variable always carries 36% of the noise's variance; if
-    `confounded`, it also adds itself to the registry's log odds of treatment.
+    """With a trial of 300. The hidden variable always carries 36% of the noise's variance, and
+    `confounding` times it adds to the registry's log odds of treatment.
 
     Levels are cut from the continuous outcome, with noise at least as large as the signal.
     """
@@ -37,7 +37,7 @@ def draw_tables(
     drawn = DESIGNS[design](random, total, covariates)
     means, deviation = np.stack([drawn.untreated, drawn.untreated + drawn.effect]), drawn.noise
     hidden, noise = random.normal(size=(2, total))
-    treated = 1 * (drawn.log_odds + confounded * hidden > random.logistic(size=total))
+    treated = 1 * (drawn.log_odds + confounding * hidden > random.logistic(size=total))
     treated[trial] = np.arange(300) % 2
     if family != "continuous":
         deviation = max(float(np.mean(deviation)), float(drawn.untreated.std()))
