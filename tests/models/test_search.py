@@ -15,6 +15,7 @@ from reference.subsets import (
 )
 
 import trialfuse as tf
+from trialfuse.models import model
 from trialfuse.models.search import enumeration
 
 
@@ -181,3 +182,12 @@ def test_a_crowded_table_gets_a_screen_that_allows_for_the_spread_of_its_posteri
     data = correlated_table(300, 40, 1, correlation=0.0, slopes=(0.5, -0.5) * 10)
     found = tf.markov_boundary(data, **ROLES, **LINEAR, engine="laplace")
     assert found.converged and found.diagnostics.screen_error < 0.4
+
+
+def test_a_large_subset_skips_only_the_scales_that_hold_no_mass(monkeypatch):
+    data = correlated_table(600, 30, 3, correlation=0.8, slopes=(0.4, -0.4) * 8)
+    walked = ROLES | {"engine": "laplace", "draws": 100}
+    every = tf.regress(data, **walked).log_evidence
+    monkeypatch.setattr(model, "_LARGE_SUBSET", 10)
+    found = tf.regress(data, **walked).log_evidence
+    assert found != every and found == pytest.approx(every, abs=1e-4)

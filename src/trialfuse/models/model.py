@@ -10,6 +10,8 @@ from trialfuse.models.priors import ScaleMixture
 from trialfuse.outcomes.family import Family
 
 _MOST_VALUES = 1 << 17
+_LARGE_SUBSET = 140  # coefficients, from which a factorization outweighs the steps of a walk
+_SCALE_WINDOW = 12.0  # in log evidence
 
 
 def live_scales(by_scale: Floats, window: float) -> slice:
@@ -17,6 +19,21 @@ def live_scales(by_scale: Floats, window: float) -> slice:
     ruled_out = by_scale < by_scale.max(axis=1, keepdims=True) - window
     live = np.flatnonzero(~ruled_out.all(axis=0))
     return slice(max(int(live[0]) - 1, 0), int(live[-1]) + 2)
+
+
+def _near_peak(log_priors: Floats, information: Floats, linear: Floats, ridges: Floats) -> Floats:
+    """(scales,): one large subset's log evidences. So many coefficients leave few scales likely,
+    so it walks out from a guess until the evidence has fallen away, and rules out the rest."""
+    found = np.full(len(ridges), -np.inf)
+    pivots = np.abs(np.diagonal(information)) + ridges + 1e-300
+    guess = int(np.argmax(log_priors + 0.5 * (linear**2 / pivots - np.log(pivots)).sum(axis=1)))
+    for side in (range(guess, len(found)), range(guess - 1, -1, -1)):
+        for scale in side:
+            gain, cost = whitened(information, linear, ridges[scale])
+            found[scale] = log_priors[scale] + gain - cost
+            if found[scale] < found.max() - _SCALE_WINDOW:
+                break
+    return found
 
 
 @dataclass(frozen=True)
@@ -77,6 +94,12 @@ class Model:
         precisions, (count, size) = self.prior.precisions[scales], coordinates.shape
         result = 0.5 * self.prior.log_precisions[scales][:, coordinates].sum(axis=2)
         result += self.prior.log_weights[scales, None] + likelihood.constant
+        if size >= _LARGE_SUBSET and len(precisions) > 5 and likelihood.constant.size == count:
+            information = likelihood.information.reshape(count, size, size)
+            for index, linear in enumerate(likelihood.linear.reshape(count, size)):
+                ridges = precisions[:, coordinates[index]]
+                result[:, index] = _near_peak(result[:, index], information[index], linear, ridges)
+            return result.T
         step = max(1, _MOST_VALUES // (len(precisions) * size**2))
         for first in range(0, count, step):
             part = slice(first, first + step)
@@ -94,7 +117,7 @@ class Model:
             return slice(None)
         widths = (coordinates < self.size - self.family.predictors).sum(axis=1)
         ends = np.array([widths.argmin(), widths.argmax()])
-        return live_scales(self.evidence_by_scale(likelihood[ends], coordinates[ends]), 12.0)
+        return live_scales(self.evidence_by_scale(likelihood[ends], coordinates[ends]), _SCALE_WINDOW)
 
     def typical_precision(
         self, by_scale: Floats, coordinates: Ints, scales: slice = slice(None)

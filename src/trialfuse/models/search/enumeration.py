@@ -36,6 +36,9 @@ def enumerate_subsets(screen: Screen, floor: float) -> tuple[Mask, Floats] | Non
 
     coordinates = model.coordinates(space.columns(everything))
     full, ridge = screen.restricted(coordinates), model.prior.precisions[screen.scales]
+    widths = np.array([len(each) for each in space.columns_of_terms]) * model.family.predictors
+    if len(ridge) * (widths.sum() - widths.max()) ** 2 > _MOST_VALUES:  # even after one term
+        return None
     diagonal = np.diagonal(full.information[0])
     stacked = np.repeat(full.information, len(ridge), axis=0)
     covariance = np.linalg.inv(plus_diagonal(stacked, ridge[:, coordinates[0]] + 1e-12 * diagonal))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from trialfuse import progress
-from trialfuse.arrays import Floats, Ints, Mask, logsumexp, softmax, systematic_sample
+from trialfuse.arrays import Floats, Ints, Mask, logsumexp, sigmoid, softmax, systematic_sample
 from trialfuse.models.evidence import Budget, needs_correction, roughness
 from trialfuse.models.model import Fits
 from trialfuse.models.regression import Regression
@@ -58,12 +58,22 @@ def has_converged(sample: Sample, tolerance: float = INCLUSION_TOLERANCE) -> boo
     return sample.error <= 2 * tolerance
 
 
+def _doubt(screen: Screen, state: Mask) -> float:
+    """How many terms are expected to differ from a subset's, each judged given the others."""
+    chances = sigmoid(screen.log_odds(state[None])[0])
+    return float(np.abs(chances - state) @ screen.space.allowed(state[None])[0])
+
+
 def screen_subsets(
     screen: Screen, state: Mask, seed: int, tolerance: float, window: float = _WINDOW
 ) -> Sample:
-    """The screen's own posterior: listed where that is feasible, and sampled otherwise."""
+    """The screen's own posterior: listed where that is feasible, and sampled otherwise. For a
+    rough search, a subset that is hardly in doubt stands for all."""
     floor = float(screen.log_posterior(state[None])[0]) - window
-    if (listed := enumerate_subsets(screen, floor)) is None:
+    listed = enumerate_subsets(screen, floor)
+    if listed is None and tolerance >= _ROUGH and _doubt(screen, state) < _ROUGH:
+        listed = state[None], logsumexp(screen.by_scale(state[None]))
+    if listed is None:
         return sample_subsets(screen, survey(screen, state), tolerance, np.random.default_rng(seed))
     states, log_evidence = listed
     log_posterior = log_evidence + screen.space.log_prior(states)
