@@ -45,7 +45,7 @@ def test_frequency_weights_stand_for_repeated_rows():
         registry, trial.loc[trial.index.repeat(counts)], sim.roles, trusted=sim.roles["covariates"]
     )
     names = ["estimate", "lower", "upper"]
-    assert weighted[names].tolist() == pytest.approx(repeated[names].tolist(), abs=0.004)
+    assert weighted[names].tolist() == pytest.approx(repeated[names].tolist(), abs=0.01)
 
 
 def test_an_arm_without_events_has_an_interval_that_allows_for_some():

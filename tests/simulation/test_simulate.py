@@ -96,7 +96,7 @@ def test_empty_tables(scenario):
         ("general", {"observational_rows": 10**12}, "observational_rows must be"),
         ("general", {"seed": 1.5}, "seed must be"),
         ("general", {"slope": float("nan")}, "slope must be a number"),
-        ("general", {"family": "count"}, "family must be one of"),
+        ("general", {"family": "poisson"}, "family must be one of"),
         ("general", {"noise": "skewed"}, "needs family 'continuous'"),
         ("general", {"relevant": 9}, "cannot exceed"),
         ("general", {"bias": 0.1, "confounding": 1}, "not both"),

@@ -1,1 +1,1 @@
-"""What is asked of a fit afterwards, each with its record."""
+"""The search and the fit, and what is asked of them afterwards, each with its record."""

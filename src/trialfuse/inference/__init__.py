@@ -1,1 +1,1 @@
-"""What randomization alone supports: the basis, scores, estimates and intervals."""
+"""What randomization alone supports: the design, scores, estimates and intervals."""

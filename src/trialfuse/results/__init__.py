@@ -1,1 +1,1 @@
-"""Frozen records of what was found, and their file format."""
+"""Frozen records of what was found."""

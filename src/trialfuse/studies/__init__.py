@@ -1,1 +1,1 @@
-"""Repeated experiments and trial planning."""
+"""Repeated experiments: the runner, and a folder for each study."""
