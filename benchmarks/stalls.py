@@ -19,7 +19,7 @@ import pandas as pd
 from timing import begin, row, seeded_parser, table
 
 MOST_RATIO, MOST_GIGABYTES, MOST_REFUSAL_SECONDS = 10, 2, 1
-_CUT_OFF_SECONDS, _CUT_OFF_BYTES = 120, 6 * 10**9
+_CUT_OFF_SECONDS, _CUT_OFF_BYTES = 60, 6 * 10**9
 
 
 @dataclass(frozen=True)
@@ -110,6 +110,7 @@ SIMULATED: dict[str, dict[str, object]] = {
         "outcome": "categorical", "levels": 10, "arms": 5, "factors": (300,),
     },
     "50 classes, 50 arms": {"outcome": "categorical", "levels": 50, "arms": 50},
+    "50 classes, 25 covariates": {"outcome": "categorical", "levels": 50, "numbers": 25, "real": 8},
     "50 classes, 100 covariates": {"outcome": "categorical", "levels": 50, "numbers": 100},
     "2,000 covariates": {"rows": 2000, "trial": 300, "numbers": 2000, "real": 10},
     "100 covariates, gaps": {"rows": 3000, "trial": 300, "numbers": 100, "real": 10, "gaps": 0.1},

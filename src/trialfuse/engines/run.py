@@ -53,7 +53,7 @@ def _laplace(target: Whitened, request: Request) -> Evidence:
 def _auto(target: Whitened, request: Request, most: float) -> Evidence:
     """Importance sampling, then SMC if the weights fail or fall far short of the request."""
     if target.size > _MOST_LEARNED:
-        most = min(most, 8 * target.size + 4 * request.draws)
+        most = min(most, 300 + 4 * request.draws)
     target.most_evaluations, found = most, None
     with suppress(Exhausted):
         found = importance(target, request)

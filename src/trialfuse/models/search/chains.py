@@ -202,7 +202,8 @@ def _neighbours(screen: Screen, chains: _Chains) -> Mask:
 
 def _run(screen: Screen, peak: Peak, tolerance: float, rng: np.random.Generator) -> Sample:
     space, register = screen.space, _Register()
-    scorer, most_seconds = _Scorer(screen), _MOST_SECONDS * _FULL_TOLERANCE / tolerance
+    scorer = _Scorer(screen)
+    most_seconds = max(_MOST_SECONDS * (_FULL_TOLERANCE / tolerance) ** 2, _LONG_SECONDS / 2)
     chains = _evaluate(scorer, np.tile(peak.state, (_CHAINS, 1)), rng)
     near = _neighbours(screen, chains)
     register.enter(near, screen.log_posterior(near), 1.0 * near)
