@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
+from trialfuse.checked import checked_number
 from trialfuse.errors import InputError
 from trialfuse.prior_choice import AdaptivePrior, NormalPrior
 from trialfuse.tables.roles import Roles
@@ -113,7 +114,11 @@ class Combination(Checked):
     """Borrowing"""
 
     margin: float | None = None
-    """The bias that matters, in the outcome's units. Default: a tenth of its standard deviation."""
+    """The bias that matters, in the outcome's units. Default: a tenth of its standard deviation,
+    and less for a rare outcome."""
+    max_bias: float | None = None
+    """The largest bias that you vouch for, in the overall difference and the outcome's units. The
+    fused interval of that difference is then shorter, and holds up to it."""
     borrowing: Borrowing = "adaptive"
     """How predictions use the observational table."""
     hypothesis_weights: Mapping[str, float] = field(default_factory=dict)
@@ -122,6 +127,10 @@ class Combination(Checked):
     def validate(self) -> None:
         super().validate()
         _require_positive("margin", self.margin)
+        if self.max_bias is not None:
+            checked_number("`max_bias`", self.max_bias, 0.0, 1e100)
+            if self.borrowing != "adaptive":
+                raise InputError("`max_bias` needs borrowing='adaptive'; leave one out.")
         if self.hypothesis_weights and self.borrowing != "adaptive":
             raise InputError("`hypothesis_weights` needs borrowing='adaptive'; leave one out.")
 

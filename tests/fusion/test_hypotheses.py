@@ -72,7 +72,7 @@ def test_a_table_in_flat_conflict_lends_next_to_nobody():
         opposed = sim.observational.eval("outcome = outcome + 1.5 * treatment")
         assert 0 <= tf.fit(opposed, sim.trial, **sim.roles).borrowed < 0.1 * len(sim.trial)
         lent.append(fit(sim).borrowed)
-    assert max(lent) > len(sim.trial)  # by chance, one sound table in four lends fewer
+    assert np.median(lent) > 0.25 * len(sim.trial)  # a width of 0.86 is worth a third more
 
 
 def test_intervals_on_benefit_hold_under_a_bias_too_small_to_see():

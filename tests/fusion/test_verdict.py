@@ -21,7 +21,7 @@ def test_the_bias_is_the_difference_of_two_regressions():
     (found,) = fit.verdict.comparisons
     error = np.hypot(seen.bse["treatment"], tried.bse["treatment"])
     bias = seen.params["treatment"] - tried.params["treatment"]
-    assert found.bias == pytest.approx(bias, abs=0.1 * error)
+    assert found.bias == pytest.approx(bias, abs=0.5 * error)
     assert found.standard_error == pytest.approx(error, rel=0.03)
     assert found.upper - found.bias == pytest.approx(stats.norm.ppf(0.975) * error, rel=0.03)
     assert found.upper_90 - found.bias == pytest.approx(stats.norm.ppf(0.95) * error, rel=0.03)

@@ -84,7 +84,8 @@ class Fit(Result, FitViews):
 
     @property
     def borrowed(self) -> float:
-        """What the fused effect gained from the observational table, in trial patients."""
+        """The further trial patients that would make the anchored interval as narrow as the fused
+        one. Zero if that is no narrower."""
         return self.record.borrowed
 
     @property
@@ -169,7 +170,7 @@ class Fit(Result, FitViews):
 
     def sensitivity(self, biases: Any = None) -> "BiasSensitivity":
         """The fused effect under each assumed bias of the observational table, in the outcome's
-        units, and the bias at which the conclusion changes."""
+        units, and under each bound on it; with those at which the conclusion changes."""
         from trialfuse.api.validation import sensitivity
 
         return sensitivity(self.summaries, biases)

@@ -45,6 +45,12 @@ class Plan(Result):
         """The size that gives 80% power, unadjusted and anchored."""
         return self.record.needed.copy()
 
+    @property
+    def bounds(self) -> pd.DataFrame:
+        """By `max_bias`: the `size` that gives 80% power, the people `saved` on the anchored
+        analysis, and the worst `false_positives` within the bound and at the biases tried."""
+        return self.record.bounds.copy()
+
     def plot(self) -> "Figure":
         from trialfuse.report.plan_plots import plan_panels
 

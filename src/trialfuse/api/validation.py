@@ -4,19 +4,27 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from trialfuse.analyses.sensitivity.assumed_bias import (
     BiasRecord,
     bias_table,
+    bound_table,
     checked_biases,
 )
 from trialfuse.analyses.summaries import Summaries, Unavailable
 from trialfuse.analyses.validation.record import ValidationRecord, describe_validation
 from trialfuse.api.plots import figure_of
 from trialfuse.api.result import Result
+from trialfuse.arrays import Floats
 from trialfuse.errors import InputError
-from trialfuse.report.bias_text import bias_paragraphs, bias_text, dropout_paragraphs
+from trialfuse.report.bias_text import (
+    bias_paragraphs,
+    bias_text,
+    bound_paragraphs,
+    dropout_paragraphs,
+)
 from trialfuse.report.layout import page, paragraph
 from trialfuse.report.validation_text import (
     policy_sentences,
@@ -83,6 +91,7 @@ class BiasSensitivity(OfFit):
     dropout: pd.DataFrame
     """By arm: the `conclusion`, and for the `dropouts_of` it and of the control their `share`, the
     `shift` in their outcomes that would change it, and whether that is `possible`."""
+    asked: Floats | None = None  # the bounds to tabulate, in place of round ones
 
     @property
     def _bias(self) -> BiasRecord:
@@ -97,9 +106,16 @@ class BiasSensitivity(OfFit):
         return (self.record.table if self.record else self.dropout).copy()
 
     @property
+    def bounds(self) -> pd.DataFrame:
+        """The shortest interval that holds up to each bound on the bias: arm, max_bias, estimate,
+        lower, upper, conclusion, and whether the trial has `contradicted` that bound."""
+        return bound_table(self._bias.lines, self.asked)
+
+    @property
     def tipping(self) -> pd.DataFrame:
         """By arm: the conclusion without bias, the smallest bias that changes it, whether the
-        trial rules that out, and the biases that it allows."""
+        trial rules that out, the biases that it allows, and the largest `max_bias` at which the
+        conclusion survives."""
         rows = [
             {
                 "arm": line.arm,
@@ -109,28 +125,35 @@ class BiasSensitivity(OfFit):
                 "ruled_out": line.ruled_out(point),
                 "allowed_lower": line.measured.lower,
                 "allowed_upper": line.measured.upper,
+                "max_bias": line.largest_bound,
             }
             for line in self._bias.lines
         ]
         return pd.DataFrame(rows)
 
     def plot(self) -> "Figure":
-        from trialfuse.report.validation_plots import bias_panels
+        from trialfuse.report.validation_plots import bias_panels, bound_panels
 
-        return figure_of(bias_panels(self.fitted, self._bias))
+        found = self.fitted, self._bias
+        return figure_of(bias_panels(*found) + bound_panels(*found))
 
     def __str__(self) -> str:
         lost = map(paragraph, dropout_paragraphs(self.fitted, self.dropout))
-        return page([bias_text(self.fitted, self.record) if self.record else "", *lost])
+        return page(
+            [bias_text(self.fitted, self.record, self.bounds) if self.record else "", *lost]
+        )
 
     def _contents(self) -> dict[str, Any]:
         lost = dropout_paragraphs(self.fitted, self.dropout)
         if self.record is None:
             return {"answer": lost, "dropout": self.dropout}
         return {
-            "answer": bias_paragraphs(self.fitted, self.record) + lost,
+            "answer": bias_paragraphs(self.fitted, self.record)
+            + bound_paragraphs(self.fitted, self.record)
+            + lost,
             "tipping": self.tipping,
             "table": self.record.table,
+            "bounds": self.bounds,
             "dropout": self.dropout,
         }
 
@@ -150,7 +173,8 @@ def sensitivity(fit: Summaries, biases: Sequence[float] | None) -> BiasSensitivi
                 "With no observational table and no drop-outs, there is nothing to vary."
             )
         return BiasSensitivity(fit.record, None, fit.dropout.copy())
-    found = fit.sensitivity
+    found, bounds = fit.sensitivity, None
     if biases is not None:
-        found = replace(found, table=bias_table(found.lines, checked_biases(biases)))
-    return BiasSensitivity(fit.record, found, fit.dropout.copy())
+        found = replace(found, table=bias_table(found.lines, assumed := checked_biases(biases)))
+        bounds = np.unique(np.abs(assumed))
+    return BiasSensitivity(fit.record, found, fit.dropout.copy(), bounds)

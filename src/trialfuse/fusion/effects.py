@@ -1,15 +1,16 @@
 """Average effects over the trial's people, by each estimator."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
 
 from trialfuse.arrays import Floats, systematic_sample
 from trialfuse.fusion.predictive import Predictive
-from trialfuse.inference.arm_means import ArmDraws, ArmMeans
 from trialfuse.inference.intervals import CONFIDENCE, Interval
 from trialfuse.outcomes.measures import Measure
+from trialfuse.outcomes.outcome import Outcome
 from trialfuse.tables.table import Schema, Table
 
 _MOST_PEOPLE, _PEOPLE_AT_ONCE = 1000, 32
@@ -73,12 +74,38 @@ def effects_frame(rows: list[tuple[object, ...]]) -> pd.DataFrame:
     return frame if frame["level"].notna().any() else frame.drop(columns="level")
 
 
+def width_ratio(effects: pd.DataFrame, outcome: Outcome, of_difference: bool) -> float:
+    """The fused intervals' width over the anchored ones', for the headline or the difference, and
+    summed over arms and unordered levels. A ratio's is that of its log. One if it is unknown."""
+    measure = outcome.difference(outcome.quantities[0][0]) if of_difference else outcome.headline
+    rows = effects[effects["measure"] == measure.name]
+    with np.errstate(all="ignore"):
+        limits = rows[["lower", "upper"]].to_numpy(dtype=float)
+        widths = np.diff(np.log(limits) if measure.is_ratio else limits)[:, 0]
+    fused, anchored = (widths[rows["estimator"] == name] for name in ("fused", "anchored"))
+    known = np.isfinite(anchored) & (anchored > 0)
+    return float(fused[known].sum() / anchored[known].sum()) if known.any() and len(fused) else 1.0
+
+
+def people_bought(ratio: float, people: float) -> float:
+    """The further trial patients that would narrow an interval by this ratio."""
+    return people * (max(ratio, 1e-6) ** -2 - 1) if ratio < 1 else 0.0
+
+
+class Means(Protocol):
+    """One estimator's arm means."""
+
+    def compare(self, measure: Measure, arm: int, against: int) -> Interval: ...
+
+    def level(self, arm: int, weights: Floats) -> Interval: ...
+
+
 @dataclass(frozen=True)
 class Estimators:
     """Each arm's mean over one set of people, by each estimator, the headline's first."""
 
     schema: Schema
-    means: dict[str, ArmMeans | ArmDraws]
+    means: dict[str, Means]
 
     def effects(
         self, measures: list[Measure], against: int | None = None, confidence: float = CONFIDENCE

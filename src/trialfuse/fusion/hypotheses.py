@@ -74,6 +74,19 @@ def prior_weights(options: Options) -> Floats:
     return _stated_priors(fixed.get(options.borrowing, options.hypothesis_weights))
 
 
+def fuses_by_posterior(options: Options) -> bool:
+    """Whether the user chose an assumption, under which the fused effect is the posterior's."""
+    pooled = prior_weights(options)[0] == 1 and options.max_bias is None
+    return bool(pooled or options.borrowing == "findimb")
+
+
+def bias_deviations(of_effect: bool) -> Floats:
+    """Under each of HYPOTHESES, that of an effect or of one arm's level. To unrelated tables goes
+    the widest of the others."""
+    found = [h.effect if of_effect else math.hypot(h.level, h.effect / 2**0.5) for h in RELATED]
+    return np.array([*found, max(found)])
+
+
 def _column_moments(problem: Problem) -> tuple[Floats, Floats]:
     """The columns' centres and spreads, where they are in their own units."""
     if problem.basis.standardized:

@@ -34,7 +34,8 @@ def with_trial(analysis: Analysis, trial: Table) -> Analysis:
         problem = replace(old.problem, dataset=dataset).with_trial_levels()
         new = replace(old, problem=_inheriting(problem, old.problem, *kept))
     backend = _inheriting(new, old, "observational") if same_gaps else new
-    return replace(analysis, dataset=dataset, backend=backend)
+    retried = replace(analysis, dataset=dataset, backend=backend)
+    return _inheriting(retried, analysis, "source") if same_gaps else retried
 
 
 def with_borrowing(analysis: Analysis, borrowing: Borrowing) -> Analysis:

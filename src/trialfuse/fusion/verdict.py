@@ -1,6 +1,6 @@
 """Whether the observational table agrees with the trial about the treatment."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Literal
 
@@ -8,9 +8,8 @@ import numpy as np
 
 from trialfuse.arrays import Floats
 from trialfuse.column import Label
-from trialfuse.inference.arm_means import ArmMeans
-from trialfuse.inference.estimate import Estimate
-from trialfuse.inference.intervals import Difference, Interval, Student
+from trialfuse.fusion.sides import Sides
+from trialfuse.inference.intervals import Interval
 from trialfuse.inference.scores import Scores
 from trialfuse.tables.table import Schema
 
@@ -35,11 +34,16 @@ class Comparison:
     detectable: float  # the bias that this trial would expose four times in five
     trial_size_needed: int | None  # to call no bias `consistent` nine times in ten; None if none
 
+    def contradicts(self, max_bias: float) -> bool:
+        """Whether the trial rules out every bias within this bound."""
+        return self.lower > max_bias or self.upper < -max_bias
+
 
 @dataclass(frozen=True)
 class Verdict:
     """`consistent` if every 90% interval lies within the margin; otherwise `conflict` if some 95%
-    interval excludes zero; otherwise `inconclusive`."""
+    interval excludes zero; otherwise `inconclusive`. Only a margin that the user chose excuses a
+    bias that was detected."""
 
     label: VerdictLabel
     comparisons: tuple[Comparison, ...]
@@ -63,39 +67,6 @@ class Verdict:
         return self.label
 
 
-@dataclass(frozen=True)
-class Sides:
-    """Both tables' arm means over the trial's people. Who those people are is an error of both
-    alike, and adds none to their difference, so neither has it here."""
-
-    trial: ArmMeans
-    observational: Estimate  # (arms, outputs); NaN for an arm that the table lacks
-
-    @staticmethod
-    def of(scores: Scores, observational: Estimate, expected: Floats) -> "Sides":
-        """`expected` (arms, outputs, rows) is the observational model's mean for each row."""
-        means, people = scores.arm_means(), scores.design.mean(expected)
-        own = replace(means.estimate - people, value=means.estimate.value)
-        return Sides(replace(means, estimate=own), observational)
-
-    @property
-    def arms(self) -> list[int]:
-        """Those that both tables have."""
-        return np.flatnonzero(~np.isnan(self.observational.value[:, 0])).tolist()
-
-    def bias(self, arm: int, against: int | None, level: Label | None) -> Difference:
-        """Of an effect or, `against` no other arm, of one arm's mean."""
-        outcome = self.trial.outcome
-        weights = dict(outcome.quantities)[level]
-        seen = self.observational[arm].dot(weights)
-        if against is None:
-            return Difference(Student.of(seen), self.trial.level(arm, weights))
-        seen -= self.observational[against].dot(weights)
-        return Difference(
-            Student.of(seen), self.trial.compare(outcome.difference(level), arm, against)
-        )
-
-
 def _trial_size(margin: float, seen: Interval, tried: Interval, people: float) -> int | None:
     """Two one-sided 5% tests both pass nine times in ten if the margin is 2 · z(0.95) errors."""
     room = (margin / (2 * _Z(0.95))) ** 2 - seen.standard_error**2
@@ -104,8 +75,15 @@ def _trial_size(margin: float, seen: Interval, tried: Interval, people: float) -
 
 
 def _default_margin(scores: Scores, weights: Floats) -> float:
-    seen = scores.people.weights * (scores.seen > 0)
-    return 0.1 * float(np.sqrt(np.cov(weights @ scores.observed, aweights=seen, ddof=0))) or 0.01
+    """A tenth of the outcome's deviation, and at most what moves its log, or its log odds within
+    its range, by a fifth. The two are equal at a risk of one half."""
+    seen, values = scores.people.weights * (scores.seen > 0), weights @ scores.observed
+    mean, outcome = np.average(values, weights=seen), scores.outcome
+    low, high = (weights.min(), weights.max()) if outcome.levels else outcome.range
+    margin = 0.1 * np.sqrt(np.cov(values, aweights=seen, ddof=0))
+    if np.isfinite(low):
+        margin = min(margin, 0.2 * (mean - low) * (1 - (mean - low) / (high - low)))
+    return float(margin if margin > 1e-12 * abs(mean) else 0.1 / seen.sum())  # at half an event
 
 
 def judge(schema: Schema, scores: Scores, sides: Sides, margin: float | None) -> Verdict:
@@ -136,9 +114,8 @@ def judge(schema: Schema, scores: Scores, sides: Sides, margin: float | None) ->
                 ),
             )
         )
-    label: VerdictLabel = "inconclusive"
-    if all(-c.margin <= c.lower_90 and c.upper_90 <= c.margin for c in comparisons):
-        label = "consistent"
-    elif any(c.lower > 0 or c.upper < 0 for c in comparisons):
+    within = all(-c.margin <= c.lower_90 and c.upper_90 <= c.margin for c in comparisons)
+    label: VerdictLabel = "consistent" if within else "inconclusive"
+    if any(c.lower > 0 or c.upper < 0 for c in comparisons) and not (within and margin):
         label = "conflict"
     return Verdict(label, tuple(comparisons))

@@ -1,5 +1,7 @@
 """Chances that a design does not state: of being seen, of an arm, or of belonging to a table."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from trialfuse.arrays import Floats, Ints
@@ -9,6 +11,7 @@ from trialfuse.models.likelihood import predictors
 from trialfuse.models.rows import Block
 from trialfuse.outcomes.binary import Logistic
 from trialfuse.outcomes.categorical import Multinomial
+from trialfuse.outcomes.family import Family
 
 _MOST_BENT = 8  # columns whose squares and products are tried
 _FARTHEST = 3.0  # standard deviations, past which a bend goes no further
@@ -20,26 +23,43 @@ def _bends(columns: Floats) -> Floats:
     return (near[first] * near[second] - (first == second)[:, None]) / np.sqrt(2.0)
 
 
+def _matrix(columns: Floats, bent: int) -> Floats:
+    ones = np.ones(columns.shape[1])
+    return np.vstack([ones, columns, _bends(columns)[:bent], 0 * ones])
+
+
+@dataclass(frozen=True)
+class ChanceModel:
+    """A logistic regression of a row's class on standardized columns, the most promising first,
+    and on their squares and products as far as the evidence asks."""
+
+    family: Family
+    straight: int
+    bent: int
+    mode: Floats
+
+    @staticmethod
+    def fit(classes: Ints, columns: Floats, weights: Floats) -> "ChanceModel":
+        count = int(classes.max()) + 1
+        family = Logistic(2) if count == 2 else Multinomial(count)
+        columns = columns[: MOST_SLOPES // family.predictors]
+        bent = len(_bends(columns[:, :1])[: MOST_SLOPES // family.predictors])
+        block = Block(_matrix(columns, bent), 1.0 * classes, weights)
+        prior = np.zeros((1, family.predictors)), np.array([LEVEL_SCALE])
+        mode = fit_ridge(family, block, *prior, [(len(columns), 0.0), (bent, 0.0)]).mode
+        return ChanceModel(family, len(columns), bent, mode)
+
+    def __call__(self, columns: Floats) -> Floats:
+        """(classes, rows)."""
+        parts = np.split(columns[: self.straight], range(8192, columns.shape[1], 8192), axis=1)
+        linear = (predictors(self.family, self.mode, _matrix(p, self.bent)[:-1]) for p in parts)
+        return np.hstack([self.family.response(*each)[0] for each in linear])
+
+
 def fitted_chances(classes: Ints, columns: Floats, weights: Floats) -> Floats:
-    """(classes, rows): a logistic regression of each row's class on standardized `columns`, the
-    most promising first, and on their squares and products as far as the evidence asks."""
-    count = int(classes.max()) + 1
-    family = Logistic(2) if count == 2 else Multinomial(count)
-    columns = columns[: MOST_SLOPES // family.predictors]
-    bent = len(_bends(columns[:, :1])[: MOST_SLOPES // family.predictors])
-
-    def matrix(rows: Ints | slice) -> Floats:
-        straight = columns[:, rows]
-        ones = np.ones(straight.shape[1])
-        return np.vstack([ones, straight, _bends(straight)[:bent], 0 * ones])
-
+    """(classes, rows), by a `ChanceModel`."""
     # Each class is thinned alike however rare it is, and weighted back.
-    steps = 1 + np.bincount(classes) * count // MOST_FITTED_ROWS
+    steps = 1 + np.bincount(classes) * (classes.max() + 1) // MOST_FITTED_ROWS
     rows = np.concatenate([np.flatnonzero(classes == c)[::step] for c, step in enumerate(steps)])
-    block = Block(
-        matrix(rows), 1.0 * classes[rows], weights[rows] * steps[classes[rows]] / steps.min()
-    )
-    prior = np.zeros((1, family.predictors)), np.array([LEVEL_SCALE])
-    mode = fit_ridge(family, block, *prior, [(len(columns), 0.0), (bent, 0.0)]).mode
-    parts = (matrix(slice(first, first + 8192))[:-1] for first in range(0, len(classes), 8192))
-    return np.hstack([family.response(*predictors(family, mode, part))[0] for part in parts])
+    weights = weights[rows] * steps[classes[rows]] / steps.min()
+    return ChanceModel.fit(classes[rows], columns[:, rows], weights)(columns)

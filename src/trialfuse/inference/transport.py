@@ -15,6 +15,8 @@ from trialfuse.inference.scores import Scores
 from trialfuse.inference.working_model import Regressors
 from trialfuse.tables.table import Table
 
+UNREACHED = 0.05  # a share past which the user is warned; a few lie beyond any sample by chance
+
 
 @dataclass(frozen=True)
 class Transport:

@@ -8,7 +8,7 @@ from trialfuse.fusion.hypotheses import HYPOTHESES, prior_weights
 from trialfuse.fusion.tables import table_priors
 from trialfuse.fusion.verdict import Comparison
 from trialfuse.report import charts
-from trialfuse.report.answer import amount, arm_name, compared, quantity, scale
+from trialfuse.report.answer import amount, arm_name, compared, quantity, rejected, scale
 from trialfuse.report.charts import Row
 from trialfuse.report.drawing import BLUE, GREY, INK, PALE, VERMILLION, Panel, Series
 from trialfuse.report.fit_text import hypothesis_totals
@@ -16,6 +16,7 @@ from trialfuse.report.wording import difference_unit, with_interval
 from trialfuse.results.fit import FitRecord
 
 _MOST_ROWS = 12
+_LITTLE = 0.25  # of the probability, moved from some hypotheses to others
 _BIAS, _MARGIN = Series("Bias", VERMILLION, "^"), Series("Margin", "#c5dff0", "s")
 _DETECTABLE = Series("Detectable", GREY, "", ":")
 _PRIOR, _POSTERIOR = Series("Before the trial", PALE, "s"), Series("After it", BLUE, "s")
@@ -73,11 +74,31 @@ def bias_panel(record: FitRecord) -> Panel:
     )
 
 
-def hypothesis_panel(record: FitRecord) -> Panel:
-    totals = hypothesis_totals(record)
-    priors = dict(zip((h.name for h in HYPOTHESES), prior_weights(record.options), strict=True))
+def _priors(record: FitRecord) -> dict[str, float]:
     if record.options.tabulated:
-        priors = {each.name: prior for each, prior in table_priors(record.options).items()}
+        return {each.name: prior for each, prior in table_priors(record.options).items()}
+    return dict(zip((h.name for h in HYPOTHESES), prior_weights(record.options), strict=True))
+
+
+def weighing_sentences(record: FitRecord) -> str:
+    """What the weights are for, and how far the trial moved them."""
+    text = "These hypotheses are about all of the model, where the verdict compares one average."
+    if rejected(record):
+        text += " After the conflict, predictions use only those in which the effect says nothing."
+    else:
+        text += " Predictions average over them."
+    priors, totals = _priors(record), hypothesis_totals(record)
+    if len(totals) < 2 or not all(name in priors for name in totals.index):
+        return text
+    gains = totals - [priors[name] for name in totals.index]
+    if gains.clip(lower=0).sum() < _LITTLE:
+        return f"{text} This trial moved the weights little, so they mostly show the prior."
+    most = str(gains.idxmax())
+    return f"{text} This trial moved that of {most} from {priors[most]:.2f} to {totals[most]:.2f}."
+
+
+def hypothesis_panel(record: FitRecord) -> Panel:
+    totals, priors = hypothesis_totals(record), _priors(record)
     paired = all(name in priors for name in totals.index)
     rows = [
         Row(name, [*([(_PRIOR, [priors[name]])] if paired else []), (_POSTERIOR, [chance])])

@@ -3,13 +3,17 @@
 import math
 from typing import Any
 
+from trialfuse.fusion.hypotheses import HYPOTHESES, prior_weights
 from trialfuse.fusion.verdict import Comparison
+from trialfuse.report.borrowing_text import assumption, from_format_1, width_change
 from trialfuse.report.design_text import design_sentences, randomization
 from trialfuse.report.layout import number, rounded
 from trialfuse.report.text import boundary_sentence
 from trialfuse.results.cautions import NOT_PROPORTIONAL
 from trialfuse.results.fit import FitRecord
 from trialfuse.results.noninferiority import worst_acceptable
+
+_STRONG_EVIDENCE = 10  # a fall in a probability, by Jeffreys's scale
 
 
 def in_percent(record: FitRecord) -> bool:
@@ -198,6 +202,13 @@ def verdict_sentences(record: FitRecord) -> str:
         "consistent": f"A bias larger than the margin, {margin}, is ruled out.",
         "inconclusive": "Biases outside that interval are ruled out; those inside it are not.",
     }[label]
+    if rejected(record):
+        closing += " Predictions therefore take the treatment's effect from the trial alone."
+    elif _differ_otherwise(record):
+        closing += (
+            " That is about this average only: the tables do differ in some other way, such as how"
+            " the covariates act or how much the outcome varies."
+        )
     return f"{opening} {gap} {closing}"
 
 
@@ -219,18 +230,41 @@ def limit_sentences(record: FitRecord) -> str:
 def borrowing_sentences(record: FitRecord) -> str:
     if record.options.borrowing == "none":
         return "Nothing was borrowed: predictions come from the trial alone."
-    assumption = {
-        "adaptive": "that any bias the trial cannot see is probably small",
-        "anchored": "nothing about the treatment in the observational data",
-        "pooled": "that the observational data have no bias at all",
-        "findimb": "that the observational data are either unbiased or useless",
-    }[record.options.borrowing]
+    bound, change = record.options.max_bias, width_change(record)
+    if assumed := assumption(record):
+        opening = f"The fused estimate assumes {assumed}."
+    elif record.options.borrowing == "anchored":
+        return "No effect was borrowed, so the fused estimate is the anchored one."
+    elif bound is None:
+        opening = "The fused interval holds whatever the bias of the observational data."
+    else:
+        vouched = f"{number(bound * scale(record))}{record.description.schema.outcome.unit}"
+        opening = f"The fused interval of the difference holds if the bias is at most {vouched}."
+    if not change:
+        return f"{opening} Here it is as wide as the anchored one."
+    several = len(record.verdict.comparisons) > 1
     gain = (
-        f"It borrows the worth of about {_about(record.borrowed)} more trial patients."
-        if record.borrowed >= 1.5
-        else "Here borrowing adds no precision."
+        f"Here {'its intervals are on average' if several else 'it is'} {abs(change)}%"
+        f" {'narrower' if change < 0 else 'wider'} than the anchored one{'s' * several}"
     )
-    return f"The fused estimate assumes {assumption}. {gain}"
+    if change < 0 and record.borrowed >= 1.5 and not from_format_1(record):
+        gain += f", which is worth about {_about(record.borrowed)} more trial patients"
+    return f"{opening} {gain}."
+
+
+def rejected(record: FitRecord) -> bool:
+    """Whether the verdict kept the observational table's effects out of the predictions."""
+    adaptive = record.options.borrowing == "adaptive" and not from_format_1(record)
+    anchored = {hypothesis.name for hypothesis in HYPOTHESES if hypothesis.anchored}
+    could = record.hypotheses["hypothesis"][record.hypotheses["probability"] > 0].isin(anchored)
+    return adaptive and record.verdict.label == "conflict" and bool(could.any())
+
+
+def _differ_otherwise(record: FitRecord) -> bool:
+    """Whether the trial tells against one set of parameters, though the verdict sees no gap."""
+    same = record.hypotheses["probability"][record.hypotheses["hypothesis"] == HYPOTHESES[0].name]
+    prior = prior_weights(record.options)[0] * (record.options.borrowing == "adaptive")
+    return record.verdict.label != "conflict" and same.sum() < prior / _STRONG_EVIDENCE
 
 
 def context_paragraphs(record: FitRecord) -> list[str]:

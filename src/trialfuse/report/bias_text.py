@@ -58,16 +58,44 @@ def bias_paragraphs(record: FitRecord, found: BiasRecord) -> list[str]:
     ]
 
 
-def bias_text(record: FitRecord, found: BiasRecord) -> str:
-    shown = found.table.copy()
-    if "level" in shown:
-        shown = shown[shown["level"] == followed_level(record)]
-    shown[["bias", "estimate", "lower", "upper"]] *= scale(record)
-    title = (
-        "The fused effect if the bias (observational minus true) were known, with 95% limits"
-        + ", in percentage points" * in_percent(record)
+def bound_sentences(record: FitRecord, line: BiasLine) -> str:
+    subject = f"{quantity(record, line.level)} under {arm_name(record, line.arm)}"
+    assert line.averaged is not None
+    if np.isnan(bound := line.largest_bound):
+        return f"Even with no bias at all, there would be no clear change in {subject}."
+    change = _CONCLUSIONS["higher" if line.averaged.within(0.0)[0] > 0 else "lower"]
+    if np.isinf(bound):
+        return f"There is {change} in {subject} under every bound on the bias."
+    return (
+        f"There is {change} in {subject} if you can vouch that the bias is at most"
+        f" {amount(record, bound)}, in either direction."
+        + " The trial contradicts so small a bound."
+        * line.contradicted(bound)
     )
-    return page([*map(paragraph, bias_paragraphs(record, found)), table(title, shown)])
+
+
+def bound_paragraphs(record: FitRecord, found: BiasRecord) -> list[str]:
+    return [bound_sentences(record, line) for line in leading_lines(record, found) if line.averaged]
+
+
+def _table(record: FitRecord, title: str, frame: pd.DataFrame) -> str:
+    shown = frame[frame["level"] == followed_level(record)] if "level" in frame else frame
+    amounts = shown.columns.intersection(["bias", "max_bias", "estimate", "lower", "upper"])
+    shown = shown.assign(**{name: shown[name] * scale(record) for name in amounts})
+    title += ", with 95% limits" + ", in percentage points" * in_percent(record)
+    return table(title, shown) if len(shown) else ""
+
+
+def bias_text(record: FitRecord, found: BiasRecord, bounds: pd.DataFrame) -> str:
+    known = "The fused effect if the bias (observational minus true) were known"
+    return page(
+        [
+            *map(paragraph, bias_paragraphs(record, found)),
+            _table(record, known, found.table),
+            *map(paragraph, bound_paragraphs(record, found)),
+            _table(record, "The fused effect if the bias were at most so large", bounds),
+        ]
+    )
 
 
 def dropout_paragraphs(record: FitRecord, dropout: pd.DataFrame) -> list[str]:

@@ -218,6 +218,12 @@ def benefit_sentence(record: FitRecord, benefit: Benefit) -> str:
         if sure
         else "No one's own 95% interval rules out an effect of zero."
     )
+    if not (record.boundary.modifiers or record.options.tabulated):
+        certainty += (
+            " No covariate was found to change the effect, so the model gives everyone much the"
+            " same one, on its own scale. That is the model's simplification, and does not show"
+            " that all people respond alike."
+        )
     return (
         f"The {model_name(record)} expects {arm_name(record, benefit.arm)} to change"
         f" {followed(record)} {spread}. {certainty}"

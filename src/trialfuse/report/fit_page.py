@@ -6,15 +6,16 @@ from dataclasses import replace
 from trialfuse import __version__
 from trialfuse.analyses.subgroups.benefit import SMALLEST_GROUP
 from trialfuse.analyses.summaries import Summaries, Unavailable
+from trialfuse.analyses.validation.record import ValidationRecord
 from trialfuse.report import agreement_plots, answer, effect_plots, page_tables, validation_plots
-from trialfuse.report.bias_text import bias_paragraphs, dropout_paragraphs
+from trialfuse.report.bias_text import bias_paragraphs, bound_paragraphs, dropout_paragraphs
 from trialfuse.report.covariate_plots import curve_panels, inclusion_panel
 from trialfuse.report.drawing import Panel
 from trialfuse.report.fit_text import (
-    ESTIMATORS,
     HYPOTHESIS_MEANINGS,
     adjustment_sentence,
     boundary_test,
+    estimator_key,
     findimb_sentence,
     hypothesis_totals,
     warning_sentences,
@@ -22,7 +23,7 @@ from trialfuse.report.fit_text import (
 from trialfuse.report.html import Beside, Block, Grid, Items, Page, Section, Text
 from trialfuse.report.methods import methods, settings
 from trialfuse.report.text import boundary_sentence, data_sentences, search_sentence
-from trialfuse.report.validation_text import validation_paragraphs
+from trialfuse.report.validation_text import borrowing_gain, validation_paragraphs
 from trialfuse.report.wording import ESTIMATOR_TITLES
 from trialfuse.results.fit import FitRecord
 
@@ -34,15 +35,17 @@ def _illustrated(panels: Sequence[Panel], words: Sequence[Text]) -> list[Block]:
     return [Beside([*panels, [*words]])] if len(panels) == 1 else [*words, Beside(panels)]
 
 
-def answer_blocks(record: FitRecord) -> list[Block]:
+def answer_blocks(record: FitRecord, checked: ValidationRecord | None = None) -> list[Block]:
     """The answer in plain words beside its forest plot."""
     lead = [Text(text, "lead") for text in answer.effect_paragraphs(record)]
     shared = replace(record, description=record.description.anonymous())
     lead += [Text(text, "warning") for text in warning_sentences(shared)]
     words = [Text(text) for text in answer.context_paragraphs(record)]
+    if checked and (gain := borrowing_gain(checked)):
+        words.append(Text(f"Predictions were cross-validated on the trial. {gain}"))
     forests = effect_plots.effect_panels(record)
-    names = answer.estimators_in(record)
-    key = Items([f"{ESTIMATOR_TITLES[name]}: {ESTIMATORS[name]}." for name in names], "note")
+    meanings = estimator_key(record).items()
+    key = Items([f"{ESTIMATOR_TITLES[name]}: {text}." for name, text in meanings], "note")
     if len(forests) == 1:
         return [*lead, Beside([[*forests, key], [*words]])]
     return [*lead, Beside([*forests, key]), *words]
@@ -97,10 +100,7 @@ def _agreement(found: Summaries) -> list[Block]:
         for name in hypothesis_totals(record).index
         if name in HYPOTHESIS_MEANINGS
     ]
-    weighing = Text(
-        "Predictions and the fused estimate average over these hypotheses. A small trial moves"
-        " the weights little, so a large weight on no bias does not show that there is none."
-    )
+    weighing = Text(agreement_plots.weighing_sentences(record))
     return [
         Beside([agreement_plots.bias_panel(record), [*verdict]]),
         page_tables.bias_grid(record),
@@ -169,7 +169,11 @@ def _validation(found: Summaries) -> list[Block]:
         return blocks
     words = [Text(text) for text in bias_paragraphs(record, found.sensitivity)]
     plots = validation_plots.bias_panels(record, found.sensitivity)[:_MOST_ARMS]
-    return [*blocks, Text("What if the bias were known?", "heading"), *_illustrated(plots, words)]
+    blocks += [Text("What if the bias were known?", "heading"), *_illustrated(plots, words)]
+    if words := [Text(text) for text in bound_paragraphs(record, found.sensitivity)[:_MOST_ARMS]]:
+        plots = validation_plots.bound_panels(record, found.sensitivity)[:_MOST_ARMS]
+        blocks += [Text("What if the bias were bounded?", "heading"), *_illustrated(plots, words)]
+    return blocks
 
 
 def _diagnostics(record: FitRecord) -> list[Block]:
@@ -189,8 +193,9 @@ def fit_page(found: Summaries) -> Page:
     assert schema.treatment is not None
     levels = schema.outcome.shown_by_level
     who = "Who benefits" if record.options.better else "How the effect differs between people"
+    checked = None if isinstance(found.validation, Unavailable) else found.validation
     sections = [
-        Section("answer", "The answer", answer_blocks(record)),
+        Section("answer", "The answer", answer_blocks(record, checked)),
         Section("effects", "The effect in numbers", page_tables.effect_blocks(record)),
         Section("covariates", "Which covariates matter", _covariates(found)),
         Section("agreement", "The observational table against the trial", _agreement(found)),

@@ -5,19 +5,19 @@ import pandas as pd
 from trialfuse.fusion.backend import IDENTIFIABLE, NOT_IDENTIFIABLE
 from trialfuse.fusion.hypotheses import HYPOTHESES
 from trialfuse.report.answer import context_paragraphs, effect_paragraphs, estimators_in, scale_note
+from trialfuse.report.borrowing_text import fused_meaning
 from trialfuse.report.layout import cell, listing, page, paragraph, table
 from trialfuse.report.text import data_section, inclusion_table, search_sentence
 from trialfuse.results.fit import FindImb, FitRecord
 
 _MOST_WARNINGS = 3
-ESTIMATORS = {
+_ESTIMATORS = {
     "anchored": "the trial's contrast, adjusted for what predicts the outcome (the headline)",
-    "fused": "both tables, weighed by how well they agree",
     "trial": "the trial's arms compared without adjustment",
     "observational": "the observational table alone, adjusted for its covariates",
 }
 HYPOTHESIS_MEANINGS = {
-    "same parameters": "the observational table has no bias",
+    "same parameters": "the tables agree in the effect and in everything else",
     "shifted baseline": "its people fare better or worse, but the effect is the same",
     "mild bias": "its effect is a little off",
     "strong bias": "its effect is far off",
@@ -27,6 +27,11 @@ HYPOTHESIS_MEANINGS = {
     IDENTIFIABLE: "the observational table has no bias, given the boundary",
     NOT_IDENTIFIABLE: "only the trial counts",
 }
+
+
+def estimator_key(record: FitRecord) -> dict[str, str]:
+    meanings = _ESTIMATORS | {"fused": fused_meaning(record)}
+    return {name: meanings[name] for name in estimators_in(record)}
 
 
 def warning_sentences(record: FitRecord) -> list[str]:
@@ -59,7 +64,7 @@ def _effects_table(record: FitRecord) -> str:
         shown[name] = shown[name].map(p_value_text)
     order = [c for c in ("arm", "measure", "level", "estimator") if c in shown]
     title = f"Effects against the control over {record.population}, with 95% intervals"
-    notes = [paragraph(f"{name}: {ESTIMATORS[name]}", "  - ") for name in estimators_in(record)]
+    notes = [paragraph(f"{name}: {text}", "  - ") for name, text in estimator_key(record).items()]
     notes += [paragraph(note, "  - ") for note in [scale_note(record)] if note]
     return "\n".join(
         [table(title, shown[[*order, "estimate", "lower", "upper", *p_values]]), *notes]

@@ -4,6 +4,7 @@ from dataclasses import asdict
 
 import pandas as pd
 
+from trialfuse.analyses.sensitivity.assumed_bias import bound_table
 from trialfuse.analyses.subgroups.curves import Curve
 from trialfuse.analyses.summaries import Summaries, Unavailable
 from trialfuse.analyses.validation.record import ValidationRecord
@@ -70,6 +71,7 @@ def fit_tables(found: Summaries) -> dict[str, pd.DataFrame]:
         "hypotheses": record.hypotheses.copy(),
         "adjustment_sets": found.adjustment_sets.copy(),
         "sensitivity": found.sensitivity.table.copy(),
+        "bounds": bound_table(found.sensitivity.lines),
         "populations": pd.DataFrame(
             {"covariate": populations.covariates, "difference": populations.differences}
         ),

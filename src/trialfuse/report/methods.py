@@ -4,8 +4,9 @@ import dataclasses
 from collections.abc import Mapping
 
 from trialfuse.prior_choice import NormalPrior
-from trialfuse.report.answer import amount, control_name
-from trialfuse.report.layout import listing
+from trialfuse.report.answer import amount, control_name, rejected, scale
+from trialfuse.report.borrowing_text import assumption, from_format_1
+from trialfuse.report.layout import listing, number
 from trialfuse.results.fit import FitRecord
 
 _SOURCES = {
@@ -58,20 +59,49 @@ def _model_sentence(record: FitRecord) -> str:
     return text
 
 
+def _fusion_sentences(record: FitRecord, fusion: str) -> list[str]:
+    bound, outcome = record.options.max_bias, record.description.schema.outcome
+    if assumption(record):
+        sentences = [f"The secondary (fused) estimate {fusion}; its intervals are posterior ones."]
+    else:
+        sentences = [
+            f"Predictions {fusion}.",
+            "After the conflict, they took the effect from the trial alone." * rejected(record),
+            "The secondary (fused) intervals inverted level-0.05 tests of the anchored estimate, in"
+            " which the observational estimate only divided the error rate between the tails (Yu"
+            " and Hoff 2018), so they hold under any bias."
+            * (record.options.borrowing == "adaptive"),
+        ]
+    if bound is not None:
+        sentences.append(
+            "That of the overall difference instead averaged the two estimates, and allowed for a"
+            f" bias of up to {number(bound * scale(record))}{outcome.unit} (Armstrong and Kolesár"
+            " 2018)."
+        )
+    if not from_format_1(record):
+        sentences.append(
+            "The observational estimate was doubly robust, and weighted to the trial's participants"
+            " (Dahabreh and others 2020)."
+        )
+    return sentences
+
+
 def _comparison_sentences(record: FitRecord) -> list[str]:
     options = record.options
     trial_only = options.tabulated and options.borrowing == "anchored"
     fusion = _FUSIONS["none" if trial_only else options.borrowing]
     one_arm = record.verdict.leading.against is None
     several = len(record.verdict.comparisons) > 1
+    excuses = options.margin is not None or from_format_1(record)
     return [
-        f"The secondary (fused) estimate {fusion}; its intervals are posterior intervals.",
+        *_fusion_sentences(record, fusion),
         f"Bias was estimated as the observational minus the anchored"
         f" {'mean outcome of the one arm in both tables' if one_arm else 'effect'}. The tables were"
         f" called consistent if its 90% interval lay within"
         f" ±{amount(record, record.verdict.margin)},"
-        " in conflict if otherwise its 95% interval"
-        f"{' (Bonferroni-adjusted)' * several} excluded zero, and inconclusive if neither.",
+        f" in conflict if{' otherwise' * excuses} its 95% interval"
+        f"{' (Bonferroni-adjusted)' * several} excluded zero"
+        f"{' (which took precedence)' * (not excuses)}, and inconclusive if neither.",
     ]
 
 

@@ -5,6 +5,7 @@ from functools import partial
 
 import pandas as pd
 
+from trialfuse.analyses.planning.bounds import SMALLEST_TRIAL
 from trialfuse.analyses.planning.record import POWER, PlanRecord
 from trialfuse.report.layout import number, page, paragraph, table
 from trialfuse.report.text import data_section
@@ -60,17 +61,34 @@ def _saving(found: PlanRecord) -> str:
 def _price(found: PlanRecord, schema: Schema) -> str:
     fused = found.errors[(found.errors["estimator"] == "fused") & (found.errors["bias"] != 0)]
     if fused.empty:
-        return "The fused analysis assumes that any bias is probably small. No bias was tried."
+        return "No bias was tried on the fused analysis."
     worst = fused.sort_values("false_positives", kind="stable").iloc[-1]
     powers = found.table[found.table["size"] == worst["size"]].set_index("estimator")["power"]
     biased = "level" if found.arm is None else "effect"
     return (
-        f"The fused analysis relies on the table. With {worst['size']:,} people and no bias, its"
-        f" power is {powers['fused']:.0%} against the anchored {powers['anchored']:.0%}. But if the"
+        f"With {worst['size']:,} people and no bias, the fused analysis has a"
+        f" power of {powers['fused']:.0%} against the anchored {powers['anchored']:.0%}. If the"
         f" treatment does nothing and the table's {biased} is biased by"
         f" {plan_amount(schema, worst['bias'])}, it finds an effect in"
-        f" {worst['false_positives']:.0%} of such trials."
+        f" {worst['false_positives']:.0%} of such trials, the most of any case tried."
     )
+
+
+def _bounded(found: PlanRecord, schema: Schema) -> list[str]:
+    if found.max_bias is None or found.bounds.empty:
+        return []
+    row = found.bounds.set_index("max_bias").loc[found.max_bias]
+    size = f"about {row['size']:,.0f} people, {row['saved']:,.0f} fewer than the anchored one"
+    if row["size"] <= SMALLEST_TRIAL:
+        size = "hardly any trial, since the table alone has the power"
+    text = (
+        f"If the bias is at most {plan_amount(schema, found.max_bias).lstrip('+')}, as `max_bias`"
+        f" says, the fused analysis needs {size}. Its false-positive rate is then at most"
+        f" {row['false_positives']:.0%}."
+    )
+    if (wrong := row["false_positives_if_wrong"]) > row["false_positives"] + 0.005:
+        text += f" At the larger biases that were tried, it reaches {wrong:.0%}."
+    return [text]
 
 
 def plan_paragraphs(found: PlanRecord, schema: Schema) -> list[str]:
@@ -80,7 +98,13 @@ def plan_paragraphs(found: PlanRecord, schema: Schema) -> list[str]:
     )
     if found.refused:
         method += f" {found.refused:,} simulations could not be analysed, and are left out."
-    return [_goal(found, schema), _saving(found), _price(found, schema), method]
+    return [
+        _goal(found, schema),
+        _saving(found),
+        _price(found, schema),
+        *_bounded(found, schema),
+        method,
+    ]
 
 
 def _with_errors(frame: pd.DataFrame, **formats: Callable[[float, float], str]) -> pd.DataFrame:
@@ -100,6 +124,18 @@ def _people(count: float, error: float) -> str:
 
 def _units(times: float, value: float, error: float) -> str:
     return f"{number(value * times)} ± {number(error * times, 2)}"
+
+
+def _bounds_table(found: PlanRecord, schema: Schema) -> str:
+    if found.bounds.empty:
+        return ""
+    rates = {name: found.bounds[name].map("{:.0%}".format) for name in found.bounds.columns[-2:]}
+    return table(
+        f"If you vouch for a largest bias{', in percentage points' * (plan_scale(schema) > 1)}: the"
+        f" size for {POWER:.0%} power, the people saved on the anchored analysis, and the worst"
+        " false positives if the bound is right and at the biases that were tried.",
+        found.bounds.assign(max_bias=found.bounds["max_bias"] * plan_scale(schema), **rates),
+    )
 
 
 def plan_text(found: PlanRecord, description: Description) -> str:
@@ -131,6 +167,7 @@ def plan_text(found: PlanRecord, description: Description) -> str:
                 " the rest), and how often the verdict is `conflict` or wrong.",
                 rates,
             ),
+            _bounds_table(found, schema),
             data_section(description),
         ]
     )

@@ -5,9 +5,10 @@ from matplotlib.axes import Axes
 
 from trialfuse.analyses.sensitivity.assumed_bias import BiasLine, BiasRecord
 from trialfuse.analyses.validation.record import ValidationRecord
+from trialfuse.fusion.bounded import TwoEstimates
 from trialfuse.report import charts
 from trialfuse.report.answer import arm_name, compared, in_percent, quantity, scale
-from trialfuse.report.bias_text import leading_lines, line_sentences
+from trialfuse.report.bias_text import bound_sentences, leading_lines, line_sentences
 from trialfuse.report.check_plots import forest_panel
 from trialfuse.report.drawing import BLUE, FAINT, GREEN, GREY, PALE, Panel, Series
 from trialfuse.report.validation_text import METHOD_TITLES, calibration_sentences
@@ -93,3 +94,32 @@ def _bias_panel(record: FitRecord, found: BiasRecord, line: BiasLine) -> Panel:
 
 def bias_panels(record: FitRecord, found: BiasRecord) -> list[Panel]:
     return [_bias_panel(record, found, line) for line in leading_lines(record, found)]
+
+
+def _bound_panel(record: FitRecord, line: BiasLine, both: TwoEstimates) -> Panel:
+    largest, times = line.largest_bound, scale(record)
+    reach = max(3 * both.errors[0].mean(), 1.2 * largest if np.isfinite(largest) else 0.0)
+    grid, least = np.linspace(0.0, reach, 25), max(line.measured.lower, -line.measured.upper)
+
+    def draw(axes: Axes) -> None:
+        if least > 0:
+            axes.axvspan(0, least * times, color=FAINT, lw=0, zorder=0)
+        axes.axhline(0, color=GREY, lw=1)
+        charts.bands(axes, grid * times, [(_FUSED, np.array([*map(both.within, grid)]) * times)])
+        if np.isfinite(largest):
+            axes.axvline(largest * times, color=GREY, ls=":")
+        axes.set(xlim=(0, reach * times), ylabel=difference_unit(record))
+        charts.label_x(axes, "The largest bias that is vouched for")
+
+    return Panel(
+        f"The effect of {arm_name(record, line.arm)}, if the bias were bounded",
+        f"On {quantity(record, line.level)}. Each interval holds for every bias up to its bound.",
+        bound_sentences(record, line),
+        draw,
+        legend=(_FUSED, _RULED_OUT, _TURN),
+    )
+
+
+def bound_panels(record: FitRecord, found: BiasRecord) -> list[Panel]:
+    lines = leading_lines(record, found)
+    return [_bound_panel(record, line, line.averaged) for line in lines if line.averaged]

@@ -25,26 +25,32 @@ def _against(row: Any) -> str:
     return "within noise of"
 
 
+def borrowing_gain(found: ValidationRecord) -> str:
+    """What the observational table bought for predictions. Empty if nothing was borrowed."""
+    trial: Any = next((row for row in found.losses.itertuples() if row.method == "trial"), None)
+    if trial is None:
+        return ""
+    excess, error = trial.excess, trial.standard_error
+    opening = {
+        "better than": "Borrowing helped",
+        "worse than": "Borrowing hurt",
+        "within noise of": "The trial cannot tell whether borrowing helped",
+    }[_against(trial)]
+    return (
+        f"{opening}: the {found.loss} was {number(abs(excess), 2)}"
+        f" {'lower' if excess > 0 else 'higher'} than from the trial alone (standard error"
+        f" {number(error, 2)}){', which is within noise' * ('noise' in _against(trial))}."
+    )
+
+
 def loss_sentences(found: ValidationRecord) -> str:
     rivals: dict[Any, Any] = {row.method: row for row in found.losses.iloc[1:].itertuples()}
     text = (
         f"Each of the trial's {found.people:,.0f} people was predicted without their own outcome,"
         f" in {found.folds} folds."
     )
-    if (trial := rivals.pop("trial", None)) is None:
-        text += " This fit borrows nothing."
-    else:
-        excess, error = trial.excess, trial.standard_error
-        opening = {
-            "better than": "Borrowing helped",
-            "worse than": "Borrowing hurt",
-            "within noise of": "The trial cannot tell whether borrowing helped",
-        }[_against(trial)]
-        text += (
-            f" {opening}: the {found.loss} was {number(abs(excess), 2)}"
-            f" {'lower' if excess > 0 else 'higher'} than from the trial alone (standard error"
-            f" {number(error, 2)}){', which is within noise' * ('noise' in _against(trial))}."
-        )
+    text += f" {borrowing_gain(found) or 'This fit borrows nothing.'}"
+    rivals.pop("trial", None)
     others = [
         f"{_against(row)} {METHOD_TITLES[name]}"
         + f" (by {number(abs(row.excess), 2)})" * ("noise" not in _against(row))

@@ -4,6 +4,7 @@ import numpy as np
 
 from trialfuse.fusion.analysis import Analysis
 from trialfuse.inference.adjustable import lopsided_gaps
+from trialfuse.inference.transport import UNREACHED
 from trialfuse.prior_choice import NormalPrior
 from trialfuse.tables.findings import Findings, catalogue
 
@@ -20,6 +21,15 @@ catalogue(
             "hides some of its effect: read the effect on each level. Predictions take each "
             "level's share from the trial. Consider family='categorical'."
         ),
+        "no_counterparts": (
+            "Among those given {column!r} = {arm}, the observational table has nobody like"
+            " {share:.0%} of the trial's people. For them its estimate and the verdict rest on the"
+            " model's form, and the observational interval does not allow for that."
+        ),
+        "bound_contradicted": (
+            "The trial contradicts the largest bias that was vouched for, {bound:g}, so do not rely"
+            " on the fused interval. The anchored one still holds."
+        ),
         "narrow_prior": (
             "The prior's scale, {scale:g}, is small beside the values of {column!r}, so it may "
             "cause a conflict by itself. Widen it, or leave out `prior`."
@@ -35,6 +45,14 @@ def cautions(analysis: Analysis) -> Findings:
         findings.warn("lopsided_gaps", *names)
     if analysis.recalibration:
         findings.warn(NOT_PROPORTIONAL, outcome)
+    if not dataset.alone:
+        assert schema.treatment is not None
+        if (shares := analysis.weighting.unreached).max() > UNREACHED:
+            arm = schema.treatment.levels[shares.argmax()]
+            findings.warn("no_counterparts", schema.treatment.name, arm=arm, share=shares.max())
+        bound, comparisons = analysis.options.max_bias, analysis.verdict.comparisons
+        if bound is not None and any(each.contradicts(bound) for each in comparisons):
+            findings.warn("bound_contradicted", bound=bound)
     moments = dataset.outcome_moments
     size = max(abs(moments.centres[0]), moments.spreads[0])
     in_own_units = np.isinf(schema.outcome.range).all()  # of the coefficients

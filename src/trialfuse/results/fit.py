@@ -10,6 +10,7 @@ from trialfuse.checks.populations import Populations, compare_populations
 from trialfuse.errors import InputError
 from trialfuse.fusion.analysis import Analysis
 from trialfuse.fusion.backend import IDENTIFIABLE, AdjustmentTest, HypothesisPosterior
+from trialfuse.fusion.effects import people_bought, width_ratio
 from trialfuse.fusion.modifiers import modifiers
 from trialfuse.fusion.prediction import Predictor
 from trialfuse.fusion.predictive import Draws, Predictive
@@ -126,16 +127,19 @@ def describe_fit(
     findings = (*description.findings, *populations.findings, *cautions(analysis))
     people = description.counts["trial"].people or analysis.dataset.randomized.weights.sum()
     boundary = _with_trial_only(boundary, schema, over_hypotheses)
+    effects = estimators.effects(schema.outcome.measures(analysis.options.better))
+    ratio = width_ratio(effects, schema.outcome, analysis.options.max_bias is not None)
+    lenders = float(analysis.dataset.outcome_moments.totals[0])
     return FitRecord(
         description=replace(description, findings=findings),
         populations=populations,
         options=analysis.options,
         boundary=_with_modifiers(boundary, analysis.fusion.fused),
-        effects=estimators.effects(schema.outcome.measures(analysis.options.better)),
+        effects=effects,
         arm_means=estimators.arm_means(),
         population=f"the {people:,.0f} people in the trial",
-        judged=None if description.alone else analysis.verdict(),
+        judged=None if description.alone else analysis.verdict,
         hypotheses=hypotheses_frame(schema, over_hypotheses),
-        borrowed=analysis.borrowed(),
+        borrowed=min(people_bought(ratio, float(people)), lenders),
         predictor=analysis.predictor,
     )

@@ -1,7 +1,8 @@
 """Whom an effect is averaged over: the trial's people, other people, or the compliers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Protocol
 
 import numpy as np
@@ -10,15 +11,17 @@ import pandas as pd
 from trialfuse.arrays import Floats, Mask, systematic_sample
 from trialfuse.errors import InputError, warn
 from trialfuse.fusion.analysis import Analysis
-from trialfuse.fusion.effects import effect_row, effects_frame
-from trialfuse.inference.arm_means import UNKNOWN
-from trialfuse.inference.intervals import Quotient
-from trialfuse.inference.transport import Transport, transport
+from trialfuse.fusion.effects import Estimators, effect_row, effects_frame
+from trialfuse.fusion.sides import Sides
+from trialfuse.fusion.source import Weighting
+from trialfuse.inference.arm_means import UNKNOWN, ArmMeans
+from trialfuse.inference.estimate import Estimate
+from trialfuse.inference.intervals import Interval, Quotient
+from trialfuse.inference.transport import UNREACHED, Transport, transport
 from trialfuse.outcomes.measures import Measure
 from trialfuse.tables.table import Table
 
 _MOST_PEOPLE = 20_000  # of another population; the error of sampling them is in the interval
-_UNREACHED = 0.05  # a share past which the user is warned; a few lie beyond any sample by chance
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Question:
     measures: list[Measure]
     against: int
     confidence: float
+    by: tuple[int, ...] = ()  # the places of the covariates that set a subgroup apart
 
 
 class Population(Protocol):
@@ -45,7 +49,7 @@ class Randomized:
         return self.analysis.scores.trial
 
     def effects(self, question: Question, among: Mask) -> pd.DataFrame:
-        found = self.analysis.estimators if among.all() else self.analysis.estimators_among(among)
+        found = self.analysis.estimators_among(among, question.by)
         return found.effects(question.measures, question.against, question.confidence)
 
 
@@ -70,17 +74,38 @@ class Compliers(Randomized):
             raise InputError(
                 f"The compliers' effect is a difference: pass measure={differences[0].name!r}."
             )
-        pairs = {"anchored": (scores, taken), "trial": (scores.unadjusted(), taken.unadjusted())}
-        rows: list[tuple[object, ...]] = []
-        for name, pair in pairs.items():
-            means, shares = (each.arm_means(among) for each in pair)
-            take_up = shares.estimate[arm, arm] - shares.estimate[base, arm]
-            for measure in measures:
-                known = take_up.value > 0 and means.sizes.min() > 1
-                found = Quotient(means.effect(measure, arm, base), take_up) if known else UNKNOWN
-                key = name, schema.treatment.levels[arm], measure.name, measure.level
-                numbers = effect_row(measure, found, question.confidence)
-                rows.append((*key, *numbers))
+        take_up, plain_take_up = (
+            shares[arm, arm] - shares[base, arm]
+            for shares in (each.arm_means(among).estimate for each in (taken, taken.unadjusted()))
+        )
+
+        def of(measure: Measure, means: ArmMeans, share: Estimate = take_up) -> Interval:
+            known = share.value > 0 and means.sizes.min() > 1
+            return Quotient(means.effect(measure, arm, base), share) if known else UNKNOWN
+
+        estimators: dict[str, Callable[[Measure], Interval]] = {
+            "anchored": partial(of, means=scores.arm_means(among)),
+            "trial": partial(of, means=scores.unadjusted().arm_means(among), share=plain_take_up),
+        }
+        if not self.analysis.dataset.alone:
+            sides = self.analysis.sides_among(among, question.by)
+
+            def fused(measure: Measure) -> Interval:
+                def ratio(means: ArmMeans) -> Estimate:
+                    parts = Estimate.stack([means.effect(measure, arm, base), take_up])
+                    return parts.through(lambda values: values[..., 0] / values[..., 1])
+
+                anchored = of(measure, sides.anchored)
+                return self.analysis.fused(sides).steer(anchored, [arm, base], ratio)
+
+            estimators = {"anchored": estimators["anchored"], "fused": fused} | estimators
+            estimators["observational"] = partial(of, means=sides.observational)
+        label = schema.treatment.levels[arm]
+        rows: list[tuple[object, ...]] = [
+            (name, label, m.name, m.level, *effect_row(m, interval(m), question.confidence))
+            for name, interval in estimators.items()
+            for m in measures
+        ]
         return effects_frame(rows)
 
 
@@ -114,7 +139,7 @@ class Others:
     @cached_property
     def _transport(self) -> Transport:
         found = transport(self.analysis.anchoring, self.people, self.analysis.prognosis)
-        if (share := np.average(found.unreached, weights=self._represented)) > _UNREACHED:
+        if (share := np.average(found.unreached, weights=self._represented)) > UNREACHED:
             warn(
                 f"The trial has nobody like {share:.0%} of this population. Their part of the"
                 " effect comes from a model, and the interval does not allow for its error.",
@@ -122,12 +147,22 @@ class Others:
             )
         return found
 
+    @cached_property
+    def _weighting(self) -> Weighting:
+        return Weighting(self.analysis.source, self.people)
+
     def effects(self, question: Question, among: Mask) -> pd.DataFrame:
         in_trial, inside = np.split(among, [len(self.analysis.scores.trial)])
         people = replace(self.people, weights=self._represented).take(inside)
-        estimators = self.analysis.estimators_of(
-            *self._transport.arm_means(in_trial, inside), people
-        )
+        analysis, found = self.analysis, self._transport
+        anchored, trial = found.arm_means(in_trial, inside)
+        if analysis.dataset.alone:
+            estimators = Estimators(analysis.dataset.schema, {"anchored": anchored, "trial": trial})
+        else:
+            source, others = analysis.source, (anchored, found.target, inside)
+            correction = self._weighting.correction(source.like(people, question.by))
+            sides = Sides.of(found.scores, source.model, correction, found.odds * in_trial, others)
+            estimators = analysis.estimators_of(sides, trial, people)
         frame = estimators.effects(question.measures, question.against, question.confidence)
         return frame.assign(
             unreached=np.average(self._transport.unreached[inside], weights=people.weights)

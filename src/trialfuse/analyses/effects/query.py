@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Real
 
 import numpy as np
@@ -72,7 +73,7 @@ def effects_by(
         raise InputError(
             f"`by` makes {count:,.0f} groups; the limit is {_MOST_GROUPS:,}. Name fewer."
         )
-    frames = []
+    frames, question = [], replace(question, by=tuple(places))
     for done, parts in enumerate(itertools.product(*splits), start=1):
         inside = np.all([mask for _, mask in parts], axis=0)
         if people := rows.weights[inside].sum():

@@ -44,6 +44,9 @@ class PlanRecord:
     """size, effect, bias, conflict, consistent, wrong_verdict."""
     needed: pd.DataFrame
     """estimator, size: the trial that has 80% power, whatever the bias."""
+    max_bias: float | None  # the bound under which the fused analysis was simulated
+    bounds: pd.DataFrame
+    """max_bias, size, saved, false_positives, false_positives_if_wrong."""
 
 
 def size_for_power(unit_deviation: float, effect: float) -> float:

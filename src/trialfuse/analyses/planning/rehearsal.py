@@ -11,6 +11,7 @@ from trialfuse.arrays import Floats
 from trialfuse.column import Label
 from trialfuse.fusion.analysis import Analysis
 from trialfuse.fusion.retrial import with_trial
+from trialfuse.inference.estimate import Estimate
 from trialfuse.tables.table import Table
 
 
@@ -37,7 +38,7 @@ class Rehearsal:
     def _findings(self, analysis: Analysis, scenario: Scenario) -> dict[str, float]:
         measure = self.world.dataset.schema.outcome.difference(self.level)
         effects = analysis.estimators.effects([measure]).set_index("estimator")
-        verdict = analysis.verdict()
+        verdict = analysis.verdict
         measured = next(found for found in verdict.comparisons if found.level == self.level)
         wrong = "conflict" if not scenario.bias else "consistent"
         can_be_wrong = not 0 < abs(scenario.bias) <= measured.margin
@@ -47,6 +48,13 @@ class Rehearsal:
             "consistent": float(verdict.label == "consistent"),
             "wrong_verdict": float(verdict.label == wrong and can_be_wrong),
         }
+        treated, control, sides = 1 - self.world.control, self.world.control, analysis.sides
+        pair = [
+            means.effect(measure, treated, control) for means in (sides.anchored, sides.trusting)
+        ]
+        (anchored, shared), (_, observational) = Estimate.stack(pair).covariance
+        found["shared"] = shared / max(anchored, 1e-300)
+        found["own_variance"] = max(observational - shared, 0.0)
         for name in ESTIMATORS:
             lower, upper = effects.loc[name, ["lower", "upper"]].to_numpy(dtype=float)
             # Power counts only the right direction; with no effect, either is a false positive.

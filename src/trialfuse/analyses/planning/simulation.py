@@ -12,6 +12,7 @@ import pandas as pd
 
 from trialfuse import progress
 from trialfuse.analyses.planning import record as tables
+from trialfuse.analyses.planning.bounds import bounds_table
 from trialfuse.analyses.planning.record import PlanRecord, Scenario
 from trialfuse.analyses.planning.rehearsal import Rehearsal, treated_count
 from trialfuse.analyses.planning.world import World, build_world
@@ -21,6 +22,7 @@ from trialfuse.checked import checked_count, checked_number
 from trialfuse.column import Column, Label
 from trialfuse.digests import seed_from
 from trialfuse.errors import InputError
+from trialfuse.fusion.fused import checked_bound
 from trialfuse.fusion.hypotheses import prior_weights
 from trialfuse.loading.load import load_dataset, match_level
 from trialfuse.options import Options
@@ -175,11 +177,15 @@ def _simulate(world: World, level: Label | None, planning: Planning) -> PlanReco
         raise InputError("The table shows no effect at all. Give the `effect` to detect.")
     sizes = tuple(planning.sizes or _default_sizes(world, effect, planning.treated_share))
     biases = dict.fromkeys([0.0, *(planning.biases or [-effect if untreated else effect])])
+    if bound := world.options.max_bias:  # its false positives are worst at its ends
+        biases |= dict.fromkeys([-bound, bound])
     scenarios = [Scenario(effect, 0.0), *(Scenario(0.0, bias) for bias in biases)]
     responses = {scenario: world.responses(*scenario) for scenario in scenarios}
     rehearsal = Rehearsal(world, responses, sizes, planning.treated_share, level)
     runs, refused = _repeated(rehearsal, scenarios, planning)
     table = tables.power_table(runs[scenarios[0]], sizes)
+    needed = tables.needed_table(table, effect)
+    anchored, bound = float(needed["size"].iloc[-1]), world.options.max_bias
     return PlanRecord(
         arm=None if untreated else schema.treatment.levels[1 - world.control],
         level=level,
@@ -193,7 +199,9 @@ def _simulate(world: World, level: Label | None, planning: Planning) -> PlanReco
         table=table,
         errors=tables.error_table(runs, sizes),
         verdicts=tables.verdict_table(runs, sizes),
-        needed=tables.needed_table(table, effect),
+        needed=needed,
+        max_bias=bound,
+        bounds=bounds_table(runs[scenarios[0]], max(sizes), anchored, effect, [*biases], bound),
     )
 
 
@@ -210,6 +218,7 @@ def plan_trial(
             " the `effect` to detect instead."
         )
     dataset = _two_arms(load_dataset(observational, None, options), planning.arm)
+    checked_bound(options, dataset.schema.outcome)
     level, scores = _followed(dataset.schema, planning.level)
     world = build_world(dataset, options, scores)
     return _simulate(world, level, planning), Description.of(dataset)

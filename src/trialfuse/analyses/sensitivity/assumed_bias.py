@@ -1,4 +1,4 @@
-"""The effect if the observational table's bias were known.
+"""The effect if the observational table's bias were known, or known to be within a bound.
 
 Less that bias, the observational estimate is a second unbiased one, and is weighed with the
 anchored one by precision. So the effect is a straight line in the bias, and equals the anchored
@@ -6,7 +6,7 @@ estimate at the bias that the trial measures.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Real
 
 import numpy as np
@@ -16,8 +16,8 @@ from trialfuse.arrays import Floats
 from trialfuse.column import Label
 from trialfuse.errors import InputError
 from trialfuse.fusion.analysis import Analysis
+from trialfuse.fusion.bounded import TwoEstimates
 from trialfuse.fusion.verdict import Comparison, judge
-from trialfuse.inference.estimate import Estimate
 from trialfuse.inference.intervals import Interval, Student
 from trialfuse.results.fit import FitRecord
 
@@ -36,6 +36,7 @@ class BiasLine:
     slope: float  # its change per unit of bias
     half_width: float
     reach: float  # the largest effect that the outcome's scale allows
+    averaged: TwoEstimates | None = None  # for bounds; None if an interval is unbounded
 
     def at(self, biases: Floats) -> Floats:
         """(biases, 3): the effect with 95% limits."""
@@ -57,6 +58,14 @@ class BiasLine:
     def ruled_out(self, bias: float) -> bool:
         return not self.measured.lower <= bias <= self.measured.upper
 
+    def contradicted(self, bound: float) -> bool:
+        return self.measured.contradicts(bound)
+
+    @property
+    def largest_bound(self) -> float:
+        """On the bias, up to which the conclusion without any bias survives."""
+        return self.averaged.largest_bound if self.averaged else np.nan
+
 
 @dataclass(frozen=True, eq=False)
 class BiasRecord:
@@ -74,16 +83,14 @@ def _half_width(interval: Interval) -> float:
 def _lines(record: FitRecord, analysis: Analysis, arm: int) -> Iterator[BiasLine]:
     schema, scores, sides = record.description.schema, analysis.scores, analysis.sides
     assert schema.treatment is not None
-    labels, outcome, means = schema.treatment.levels, schema.outcome, scores.arm_means()
+    labels, outcome, means = schema.treatment.levels, schema.outcome, sides.anchored
     if not (present := [each for each in (arm, schema.control) if each in sides.arms]):
         return
     first, against = present[0], schema.control if len(present) == 2 else None
     biased = labels[first], None if against is None else labels[against]
     # The verdict's own comparisons, then those that it would make of a table of only these arms.
-    lacking = np.where(np.isin(np.arange(len(labels)), present), 0.0, np.nan)[:, None]
-    fewer = replace(sides, observational=sides.observational + Estimate(lacking, ()))
     comparisons = record.verdict.comparisons
-    comparisons += judge(schema, scores, fewer, record.options.margin).comparisons
+    comparisons += judge(schema, scores, sides.only(present), record.options.margin).comparisons
 
     for level, weights in outcome.quantities:
         measured = next(c for c in comparisons if (c.arm, c.against, c.level) == (*biased, level))
@@ -96,9 +103,10 @@ def _lines(record: FitRecord, analysis: Analysis, arm: int) -> Iterator[BiasLine
         if against is None:
             rest = _half_width(means.level(arm + schema.control - first, weights))
         else:
-            people = means.estimate - sides.trial.estimate
+            people = sides.modelled
             rest = _half_width(Student.of((people[arm] - people[against]).dot(weights)))
         slope = -weight if first == arm else weight
+        both = analysis.fused(sides).differences(outcome.difference(level), arm, schema.control)
         yield BiasLine(
             labels[arm],
             level,
@@ -108,6 +116,7 @@ def _lines(record: FitRecord, analysis: Analysis, arm: int) -> Iterator[BiasLine
             slope,
             float(np.sqrt(weight * seen + rest**2)),
             float(np.ptp(weights)) if outcome.levels else np.inf,
+            TwoEstimates.of(*both) if both else None,
         )
 
 
@@ -117,11 +126,35 @@ def _round_biases(line: BiasLine) -> Floats:
     allowed = np.clip([measured.lower, measured.upper], -line.reach, line.reach)
     ends = [0.0, *allowed[np.isfinite(allowed)]]
     ends += [point for point in line.turning_points[:1] if abs(point) < 4 * np.ptp(ends)]
-    rough = (float(np.ptp(ends)) or measured.margin) / _STEPS
+    return _round_values(min(ends), max(ends), measured.margin)
+
+
+def _round_values(low: float, high: float, otherwise: float) -> Floats:
+    rough = (float(high - low) or otherwise) / _STEPS
     power = 10 ** np.floor(np.log10(rough))
     step = next(power * digit for digit in (1, 2, 5, 10) if power * digit >= rough)
-    places = np.arange(np.floor(min(ends) / step), np.floor(max(ends) / step) + 2)
+    places = np.arange(np.floor(low / step), np.floor(high / step) + 2)
     return np.array([float(f"{place * step:.12g}") for place in places])
+
+
+def _frame(rows: list[tuple[object, ...]], assumed: str, refuted: str) -> pd.DataFrame:
+    names = ["arm", "level", assumed, "estimate", "lower", "upper", "conclusion", refuted]
+    frame = pd.DataFrame(rows, columns=names)
+    return frame if frame["level"].notna().any() else frame.drop(columns="level")
+
+
+def bound_table(lines: Sequence[BiasLine], bounds: Floats | None = None) -> pd.DataFrame:
+    """By default up to three anchored errors, where the interval is nearly the anchored one."""
+    rows: list[tuple[object, ...]] = []
+    for line in lines:
+        if both := line.averaged:
+            usual = _round_values(0.0, 3 * both.errors[0].mean(), line.measured.margin)
+            for bound in (usual if bounds is None else bounds).tolist():
+                estimate, lower, upper = np.clip(both.within(bound), -line.reach, line.reach)
+                said = "higher" if lower > 0 else "lower" if upper < 0 else "unclear"
+                found = estimate, lower, upper, said, line.contradicted(bound)
+                rows.append((line.arm, line.level, bound, *found))
+    return _frame(rows, "max_bias", "contradicted")
 
 
 def checked_biases(biases: Sequence[float] | Floats) -> Floats:
@@ -136,7 +169,7 @@ def checked_biases(biases: Sequence[float] | Floats) -> Floats:
 
 
 def bias_table(lines: Sequence[BiasLine], biases: Floats | None = None) -> pd.DataFrame:
-    rows = []
+    rows: list[tuple[object, ...]] = []
     for line in lines:
         grid = _round_biases(line) if biases is None else biases
         if biases is not None and np.abs(grid).max() > 2 * line.reach:
@@ -148,9 +181,7 @@ def bias_table(lines: Sequence[BiasLine], biases: Floats | None = None) -> pd.Da
             (line.arm, line.level, bias, *effect, line.conclusion(bias), line.ruled_out(bias))
             for bias, effect in zip(grid.tolist(), line.at(grid).tolist(), strict=True)
         ]
-    names = ["arm", "level", "bias", "estimate", "lower", "upper", "conclusion", "ruled_out"]
-    frame = pd.DataFrame(rows, columns=names)
-    return frame if frame["level"].notna().any() else frame.drop(columns="level")
+    return _frame(rows, "bias", "ruled_out")
 
 
 def describe_bias(record: FitRecord, analysis: Analysis) -> BiasRecord:

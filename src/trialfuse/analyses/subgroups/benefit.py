@@ -92,9 +92,10 @@ def _subgroups(
     sizes = np.array([trial.weights[inside].sum() for _, inside in groups])
     largest = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_GROUPS])
     shown, rows = largest[sizes[largest].round() >= SMALLEST_GROUP], []
+    by = [place for place, column in enumerate(schema.covariates) if column.name == covariate]
     for place in shown:
         label, inside = groups[place]
-        effects = analysis.estimators_among(inside).effects([measure])
+        effects = analysis.estimators_among(inside, by).effects([measure])
         rows += [
             (str(label), round(sizes[place]), r.estimator, r.arm, r.estimate, r.lower, r.upper)
             for r in effects.itertuples()

@@ -9,10 +9,10 @@ import numpy as np
 
 import trialfuse as tf
 from trialfuse.analyses.search import analyse
-from trialfuse.fusion.effects import average_draws, mean_responses
-from trialfuse.fusion.verdict import Sides, judge
+from trialfuse.fusion.sides import Sides
+from trialfuse.fusion.source import Weighting
+from trialfuse.fusion.verdict import judge
 from trialfuse.inference.anchored import Anchoring
-from trialfuse.inference.estimate import Estimate
 from trialfuse.loading.load import load_dataset
 from trialfuse.options import Options, gather_options
 from trialfuse.studies.experiment import Experiment, Measures, grid
@@ -52,7 +52,7 @@ def headline(seed: int, scenario: str, bias: Bias) -> Measures:
     options = gather_options(Options, **sim.roles)
     dataset = load_dataset(sim.observational, sim.trial, options)
     analysis, schema, everyone = analyse(dataset, options)[0], dataset.schema, dataset.trial
-    prognosis, registry = analysis.prognosis(), analysis.backend.observational.thinned(200)
+    prognosis = analysis.prognosis()
     assert everyone is not None and prognosis is not None
     # Dealing by arm gives every trial the allocation exactly.
     order = np.argsort(everyone.arm * ("allocation" in truth.arguments), kind="stable")
@@ -68,10 +68,8 @@ def headline(seed: int, scenario: str, bias: Bias) -> Measures:
         adjusted = true_value(measures[1], adjusted_means(one))
         conflict = np.nan
         if bias == 0:
-            draws = average_draws(registry, trial.people, 2, bool(schema.outcome.levels))
-            sides = Sides.of(
-                trial, Estimate.of_draws(draws), mean_responses(registry, trial.people, 2)
-            )
+            correction = Weighting(analysis.source, trial.trial).correction()
+            sides = Sides.of(trial, analysis.source.model, correction)
             conflict = judge(schema, trial, sides, None).label == "conflict"
         errors = np.array([estimate, adjusted]) - difference
         found.append([lower <= leading <= upper, *errors**2, conflict])

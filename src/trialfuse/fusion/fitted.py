@@ -1,0 +1,85 @@
+"""What an observational model expects of people, and what it leaves of its own table's rows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from trialfuse.arrays import Floats, Ints, softmax
+from trialfuse.fusion.predictive import Draws, Predictive, over_gaps
+from trialfuse.fusion.table_draws import TableDraws
+from trialfuse.models.rows import in_slices
+from trialfuse.outcomes.family import Family
+from trialfuse.tables.table import Table
+
+Model = Draws | TableDraws
+_ROWS_AT_ONCE = 4096
+_TABLES = 64  # draws that pick the tables of counts whose means are averaged
+
+
+def point_model(posterior: Predictive) -> Model:
+    """A regression at its mean coefficients, or the leading tables of counts."""
+    if isinstance(posterior, TableDraws):
+        return posterior.thinned(_TABLES)
+    assert isinstance(posterior, Draws)
+    return replace(posterior, points=posterior.points.mean(axis=0, keepdims=True))
+
+
+def expected(model: Model, people: Table, arms: Sequence[int]) -> Floats:
+    """(arms, outputs, rows): m(a, x), averaged over gaps."""
+    if isinstance(model, TableDraws):
+        return model.means(people, arms)
+    own = model.points[:, : model.family.own_count].repeat(len(arms), axis=0)
+
+    def complete(values: Floats) -> Floats:
+        return model.family.response(model.predictors_at(model.points, values, arms)[:, 0], own)
+
+    parts = (over_gaps(part, model.covariates, model.gaps, complete) for part in in_slices(people))
+    return np.concatenate(list(parts), axis=2)
+
+
+def _log_likelihoods(model: Model, rows: Table, arm: int) -> Floats:
+    if isinstance(model, TableDraws):
+        return np.log(model.means(rows, [arm])[0, rows.outcome.astype(np.intp), range(len(rows))])
+    eta = model.predictors_at(model.points, rows.values, [arm])[0]
+    own = model.points[:, : model.family.own_count]
+    return model.family.log_likelihood(rows.outcome_columns, eta, own)[0]
+
+
+def _groups(model: Model, table: Table) -> Iterator[tuple[Model, int, Ints]]:
+    """Some rows of one arm, with a model whose remainder never saw them."""
+    folds = model.held_out(table) if isinstance(model, Draws) else [(model, slice(None))]
+    for held_out, fold in folds:
+        rows = np.arange(len(table))[fold]
+        for arm in np.flatnonzero(np.bincount(table.arm[rows])).tolist():
+            own = rows[table.arm[rows] == arm]
+            for first in range(0, len(own), _ROWS_AT_ONCE):
+                yield held_out, arm, own[first : first + _ROWS_AT_ONCE]
+
+
+def _completed(model: Model, table: Table, arm: int, needed: Ints) -> tuple[Ints, Table, Floats]:
+    """The places of the rows, once for each completion; those completions; and their shares."""
+    rows, shares = np.arange(len(table)), np.ones(len(table))
+    if not np.isnan(table.values[needed].sum()):
+        return rows, table, shares
+    found = model.gaps.complete(table, "observational", needed.tolist())
+    gappy, whole = found.rows.repeat(found.values.shape[2]), np.delete(rows, found.rows)
+    copies = replace(table.take(gappy), values=found.values.reshape(len(table.values), -1))
+    logs = found.log_weights + _log_likelihoods(model, copies, arm).reshape(len(found.rows), -1)
+    shares = np.append(shares[whole], softmax(logs))
+    return np.append(whole, gappy), table.take(whole).stack(copies), shares
+
+
+def residuals_of(
+    model: Model, family: Family, table: Table, needed: Ints
+) -> Iterator[tuple[Ints, Floats, Table, Floats]]:
+    """In parts: rows' places, shares, values and residuals (outputs, rows).
+
+    A row with gaps in the model's or the `needed` covariates stands once for each completion, by
+    its posterior share given the arm and outcome. So a covariate with gaps still adjusts.
+    """
+    needed = np.union1d(needed, model.covariates)
+    for held_out, arm, rows in _groups(model, table):
+        places, part, shares = _completed(held_out, table.take(rows), arm, needed)
+        residuals = family.observed(part.outcome_columns) - expected(held_out, part, [arm])[0]
+        yield rows[places], shares, part, residuals

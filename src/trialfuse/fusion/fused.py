@@ -1,0 +1,94 @@
+"""The fused estimate: the anchored one, with a source's help, for any measure or arm's mean."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from trialfuse.arrays import Floats
+from trialfuse.errors import InputError
+from trialfuse.fusion.bounded import Bounded
+from trialfuse.fusion.hypotheses import HYPOTHESES, bias_deviations
+from trialfuse.fusion.sides import Sides
+from trialfuse.fusion.steered import Steered
+from trialfuse.inference.arm_means import ArmMeans
+from trialfuse.inference.estimate import Estimate
+from trialfuse.inference.intervals import Interval
+from trialfuse.options import Options
+from trialfuse.outcomes.measures import Measure
+from trialfuse.outcomes.outcome import Outcome
+
+# Anchored errors in one person's deviation, as in a trial of 900. Were they more, the hypotheses
+# would leave no weight on a bias of a few errors, where the interval would be up to 1.4 as wide.
+_MOST_ERRORS = 15.0
+_LEARNING = np.array([not hypothesis.anchored for hypothesis in HYPOTHESES])
+
+
+def checked_bound(options: Options, outcome: Outcome) -> float | None:
+    bound, weights = options.max_bias, outcome.quantities[0][1]
+    if bound is not None and outcome.levels and bound >= np.ptp(weights):
+        raise InputError(
+            f"`max_bias` of {bound:g} is more than {outcome.name!r} can change. Give it in the"
+            " outcome's own units: five percentage points are 0.05."
+        )
+    return bound
+
+
+def _usable(interval: Interval, estimate: Estimate) -> bool:
+    """Whether it has an error to weigh by."""
+    return bool(
+        np.isfinite(estimate.value) and 0 < interval.standard_error * estimate.variance < np.inf
+    )
+
+
+@dataclass(frozen=True)
+class FusedMeans:
+    sides: Sides
+    priors: Floats  # of HYPOTHESES
+    max_bias: float | None = None  # of each difference from the `control`
+    control: int = 0
+
+    def steer(
+        self, anchored: Interval, arms: list[int], of: Callable[[ArmMeans], Estimate]
+    ) -> Interval:
+        """`anchored` is about these `arms`, and `of` gives its estimate from any means."""
+        sides = self.sides
+        if not ((shared := len({*arms} & {*sides.arms})) and self.priors[_LEARNING].any()):
+            return anchored
+        first, second = of(sides.anchored), of(sides.trusting)
+        if not (_usable(anchored, first) and np.isfinite(second.value + second.variance)):
+            return anchored
+        # A hypothesis's bias is in deviations of one person, and an error is √Σ(1/n) of those.
+        errors = min(np.sum(1 / sides.anchored.sizes[arms]) ** -0.5, _MOST_ERRORS)
+        biases = bias_deviations(of_effect=shared == 2) * errors
+        held = self.priors > 0
+        return Steered(anchored, Estimate.stack([first, second]), self.priors[held], biases[held])
+
+    def differences(
+        self, measure: Measure, arm: int, against: int
+    ) -> tuple[Interval, Interval, Estimate] | None:
+        """The anchored and the source's interval, and their estimates, if they can be averaged."""
+        both = self.sides.anchored, self.sides.trusting
+        first, second = (means.compare(measure, arm, against) for means in both)
+        pair = Estimate.stack([means.effect(measure, arm, against) for means in both])
+        known = np.isfinite([*first.limits(), *second.limits()]).all()
+        return (first, second, pair) if known and {arm, against} & {*self.sides.arms} else None
+
+    def compare(self, measure: Measure, arm: int, against: int) -> Interval:
+        anchored = self.sides.anchored
+        if self.max_bias is not None and self.control in (arm, against):
+            levels = dict(anchored.outcome.quantities)
+            vouched = measure.level in levels and (
+                measure.name == anchored.outcome.difference(measure.level).name
+            )
+            if vouched and (found := self.differences(measure, arm, against)):
+                return Bounded(*found, self.max_bias)
+        return self.steer(
+            anchored.compare(measure, arm, against),
+            [arm, against],
+            lambda means: means.effect(measure, arm, against),
+        )
+
+    def level(self, arm: int, weights: Floats) -> Interval:
+        anchored = self.sides.anchored.level(arm, weights)
+        return self.steer(anchored, [arm], lambda means: means.estimate[arm].dot(weights))
