@@ -61,7 +61,7 @@ def type_covariates(
 ) -> tuple[list[Column], list[Floats]]:
     """The covariates that could be read, and each table's (covariates, rows) values."""
     places = np.array([plain_places(table, names) for table in tables], dtype=int)
-    plain = (places >= 0).all(axis=0) & (not roles.tabulated)
+    plain = (places.min(axis=0) >= 0) & (not roles.tabulated)
     typed = (
         Column(name)
         if is_plain and name not in roles.factors

@@ -99,7 +99,7 @@ class Encoder:
         stored = np.array(plain_places(table, [column.name for column in columns]), dtype=int)
         plain = (stored >= 0) & np.array([not (c.levels or c.date_format) for c in columns], bool)
         if plain.all():
-            return plain_block(table, stored)
+            return plain_block(table, stored.tolist())
         values = np.full((len(columns), len(table)), np.nan)
         values[plain] = plain_block(table, stored[plain])
         refused = {name for f in findings or () if f.severity == "error" for name in f.columns}

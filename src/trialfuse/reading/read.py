@@ -108,12 +108,7 @@ def _from_frame(source: Any, title: str) -> RawTable:
 
 
 def _read_file(
-    path: Path,
-    options: FileOptions,
-    title: str,
-    expected: frozenset[str],
-    others: bool,
-    whole: bool,
+    path: Path, options: FileOptions, title: str, keys: frozenset[str], others: bool, whole: bool
 ) -> Iterator[RawTable]:
     ending = path.suffix.lower()
     if ending in _UNREAD:
@@ -122,19 +117,17 @@ def _read_file(
         if not path.exists():
             raise InputError(f"There is no file {path}. Check the path of {title}.")
         if is_parquet(path):
-            yield from _read_parquet(path, title, None if others else expected, whole)
+            yield from _read_parquet(path, title, None if others else keys, whole)
         elif ending in _WORKBOOKS:
             from trialfuse.reading.workbook import read_workbook
 
-            yield read_workbook(path, options.get("sheet"), title, expected)
+            yield read_workbook(path, options.get("sheet"), title, keys)
         elif ending in READERS:
             yield read_labelled(path, options, title)
         else:
             from trialfuse.reading.delimited import read_delimited
 
-            yield from read_delimited(
-                path, options, title, expected, None if whole else _PART_BYTES
-            )
+            yield from read_delimited(path, options, title, keys, None if whole else _PART_BYTES)
     except InputError:
         raise
     except (OSError, ValueError, zipfile.BadZipFile) as error:
