@@ -283,13 +283,14 @@ class Basis:
         if len(modified):
             shape = (len(self._modified), len(self.arm_codes), len(arm))
             np.multiply(main[self._modified, None], base[1:], out=modified.reshape(shape))
-        for place, (product, factors) in enumerate(zip(self.products, self._factors, strict=True)):
-            matrix[:-1][self.product_of == place] = product.of([matrix[at] for at in factors])
+        end = self.base_width + len(main) + len(curved) + len(modified)
+        for product, factors in zip(self.products, self._factors, strict=True):
+            columns = product.of([matrix[at[0] : at[-1] + 1] for at in factors])
+            matrix[end : (end := end + len(columns))] = columns
         variances = {code: np.full(len(arm), variance) for code, variance in self.misfit.items()}
         if self.remainder:
-            places = np.flatnonzero(self.kinds >= REMAINDER)
             found = self.remainder.values(self.features(values))
-            for place, (surface, value) in zip(places, found, strict=False):
+            for place, (surface, value) in enumerate(found, start=end):
                 matrix[place] = base[surface.code] * value / surface.spread
                 if variances:
                     variances[surface.code] += (LEFT_SHARE * value) ** 2

@@ -17,7 +17,7 @@ class Peak:
     """The best subset found, and the ways to reach rivals that single changes cannot."""
 
     state: Mask  # (terms,)
-    certain: Mask  # (terms,): main effects that nothing can replace
+    certain: Mask  # (terms,): main effects that nothing can replace, and settled products
     groups: Mask  # (groups, terms): main effects that can stand in for each other
     jumps: Mask  # (jumps, terms): terms to change together
 
@@ -68,6 +68,7 @@ def survey(screen: Screen, state: Mask) -> Peak:
     state, height = climb(screen, state)
     members = np.flatnonzero(state[: space.main_count])[:_MOST_CHALLENGED]
     certain, groups, jumps = np.zeros(len(state), dtype=bool), [], []
+    certain[space.main_count :] = space.log_odds > 2 * _RIVAL_WINDOW
     if len(members):
         without = state & (np.arange(len(state)) != members[:, None])
         without &= space.allowed(without)

@@ -54,13 +54,13 @@ class Space:
         return extended.take(terms, axis=1)
 
     def given(self, certain: Mask) -> "Space":
-        """The space of the other terms, when these main effects are in but hold no columns."""
+        """The space of the other terms, when these are in but hold no columns."""
         rest = np.flatnonzero(~certain)
         number = np.append(np.cumsum(~certain) - 1, [ALWAYS, NEVER])
         gone = np.append(certain, [False, False])
         columns = np.where(gone, NEVER, number)[self.term_of_column]
         parents = np.where(gone, ALWAYS, number)[self.parents[rest]]
-        sizes = self.log_size_prior[certain.sum() :]
+        sizes = self.log_size_prior[certain[: self.main_count].sum() :]
         return replace(
             self,
             term_of_column=columns,
@@ -68,6 +68,8 @@ class Space:
             kinds=self.kinds[rest],
             parents=parents,
             log_size_prior=sizes,
+            log_odds=self.log_odds[~certain[self.main_count :]],
+            products=tuple(itertools.compress(self.products, ~certain[self.kinds >= PRODUCT])),
         )
 
     def columns_added_by(self, terms: Mask) -> Ints:
