@@ -234,10 +234,12 @@ def test_the_evidence_matches_quadrature(family, normal_scale):
 
 @pytest.mark.parametrize("family", ["count", "amount"])
 def test_a_planned_trial_is_as_noisy_as_a_real_one(family):
-    _, trial, roles = simulated(family, trial_rows=4000, slope=0.3, effect=0, selection=0)
+    _, trial, roles = simulated(
+        family, covariates=1, trial_rows=4000, slope=0.3, effect=0, selection=0
+    )
     trial = trial[trial["treatment"] == 0].reset_index(drop=True)
     del roles["treatment"]
-    plan = tf.plan(trial, **roles, effect=-0.01, sizes=[1000], runs=10, workers=1)
+    plan = tf.plan(trial, **roles, effect=-0.01, sizes=[1000], runs=10, workers=1, splines=False)
     halves = trial.assign(treatment=trial.index % 2)
     real = tf.fit(None, halves, **roles, treatment="treatment").effects().iloc[-1]
     width = (real["upper"] - real["lower"]) * np.sqrt(len(halves) / 1000)

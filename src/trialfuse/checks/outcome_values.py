@@ -106,7 +106,7 @@ def _total_row(raw: RawTable, outcome: Floats) -> tuple[int, str] | None:
 
 def _vet_exposure_units(name: str, tables: Sequence[Table], findings: Findings) -> None:
     """Longer follow-up brings more events at the same rate. Smaller units bring a lower rate."""
-    exposures = [np.average(table.extras["exposure"], weights=table.weights) for table in tables]
+    exposures = [float(np.average(t.extras["exposure"], weights=t.weights)) for t in tables]
     events = [(table.outcome @ table.weights + 1) / table.weights.sum() for table in tables]
     longer = int(np.argmax(exposures))
     stretch = exposures[longer] / max(exposures[1 - longer], 1e-300)

@@ -268,7 +268,7 @@ def _are_zero_one(cells: Cells) -> bool:
 def _kind(
     name: str, levels: Sequence[Label], ordered: bool, roles: Roles, findings: Findings
 ) -> Kind:
-    family = None if roles.tabulated else roles.family
+    family = None if roles.family == "table" else roles.family
     if family == "binary" and len(levels) > 2:
         raise InputError(
             f"The outcome {name!r} has {len(levels)} levels, {listed(levels)}, but a binary one "

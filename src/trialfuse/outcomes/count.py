@@ -144,7 +144,7 @@ class Count(NonNegative):
 
     kind, likelihood = "count", NegativeBinomial
     roles, is_whole = ("exposure",), True
-    loss_name = "Poisson deviance"
+    average_name, loss_name = "rate", "Poisson deviance"
     model_name = "negative binomial regression"
     formula = "log rate = x·b, and variance = mean + overdispersion·mean²"
 
@@ -186,9 +186,6 @@ class Count(NonNegative):
     def description(self) -> str:
         exposure = self.further.get("exposure")
         return f"a count, over the exposure {exposure.name}" if exposure else "a count"
-
-    def quantity(self, level: object = None) -> str:
-        return f"the rate of {self.name}"
 
     @property
     def unit(self) -> str:

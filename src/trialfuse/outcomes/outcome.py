@@ -39,6 +39,7 @@ class Outcome(ABC):
     roles: ClassVar[tuple[str, ...]] = ()  # options that name further columns; the first implies it
     loss_name: ClassVar[str] = "squared error"
     model_name: ClassVar[str]
+    average_name: ClassVar[str] = "mean"
     formula: ClassVar[str] = ""  # how to read the coefficients, where conventions differ
     link_note: ClassVar[str] = ""  # why effects differ between people even without a modifier
     in_percent: ClassVar[bool] = False  # its `quantities` are chances
@@ -127,7 +128,7 @@ class Outcome(ABC):
 
     def quantity(self, level: object = None) -> str:
         """One of the `quantities`, in words."""
-        return f"the mean of {self.name}"
+        return f"the {self.average_name} of {self.name}"
 
     @property
     def ratio_subject(self) -> str:

@@ -103,7 +103,8 @@ def curve_panels(record: FitRecord, curves: Sequence[Curve], change: bool = Fals
     curves = sorted(curves, key=lambda curve: not curve.continuous)  # like beside like
     tables = [(c.effects if change else c.means)[arms] * scale(record) for c in curves]
     shared = np.concatenate([np.empty(0), *(table.ravel() for table in tables)])
-    unit = difference_unit(record) if change else "Percent" if in_percent(record) else "Mean"
+    average = record.description.schema.outcome.average_name.capitalize()
+    unit = difference_unit(record) if change else "Percent" if in_percent(record) else average
     subject = followed(record)
     subject = (
         f"Change in {subject} against {control_name(record)}"

@@ -18,7 +18,8 @@ ESTIMATOR_TITLES = {
 
 
 def difference_unit(record: FitRecord) -> str:
-    return "Percentage points" if in_percent(record) else "Difference in the mean"
+    average = record.description.schema.outcome.average_name
+    return "Percentage points" if in_percent(record) else f"Difference in the {average}"
 
 
 def followed(record: FitRecord) -> str:

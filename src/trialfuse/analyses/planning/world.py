@@ -93,15 +93,13 @@ class World:
             rows, levels = np.nonzero(counts)
             found = levels.astype(float), counts[rows, levels].astype(float)
             return replace(people.take(rows), outcome=found[0], weights=found[1])
-        if isinstance(outcome := self.dataset.schema.outcome, NonNegative):
-            rows = systematic_sample(
-                weights, min(round(weights.sum()), max(len(rows), _MOST_DRAWN))
-            )
-            people = people.take(rows)
-            values = means[0, rows] * rng.choice(self.noise, len(rows))
-            if outcome.is_whole:
+        if isinstance(kind := self.dataset.schema.outcome, NonNegative):
+            count = min(round(weights.sum()), max(len(rows), _MOST_DRAWN))
+            drawn = systematic_sample(weights, count)
+            people, values = people.take(drawn), means[0, drawn] * rng.choice(self.noise, count)
+            if kind.is_whole:
                 values = 1.0 * rng.poisson(values * people.extras.get("exposure", 1.0))
-            return replace(people, outcome=values, weights=np.ones(len(rows)))
+            return replace(people, outcome=values, weights=np.ones(count))
         # Two rows hold all that a normal model reads of a group: its mean and its spread.
         centres = means[0] + rng.choice(self.noise, len(rows)) / np.sqrt(weights)
         spreads, groups = self.noise.std() * np.sqrt(1 - 1 / weights), rows[weights > 1]
