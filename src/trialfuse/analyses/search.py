@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from trialfuse.arrays import Ints, Mask
+from trialfuse.errors import InputError
 from trialfuse.fusion.analysis import Analysis
 from trialfuse.fusion.regressions import RegressionBackend
 from trialfuse.fusion.tables import TableBackend, table_priors
-from trialfuse.inference.anchored import Anchoring
-from trialfuse.inference.clustering import design_effect
-from trialfuse.inference.working_model import MOST_SLOPES
+from trialfuse.inference.design_effects import for_likelihood, registry_design_effects
 from trialfuse.models.counts.cells import Subset, build_table_problem
 from trialfuse.models.counts.search import TableSearch, search_tables
 from trialfuse.models.flexible import flexible_problem
@@ -93,36 +92,23 @@ def _ranking(dataset: Dataset, record: BoundaryRecord) -> Ints:
 
 def analyse(dataset: Dataset, options: Options) -> tuple[Analysis, Found]:
     """Search the observational table. The rest of the analysis is computed as it is asked for."""
-    if dataset.alone and options.cluster:
-        return _analyse_clusters_alone(dataset, options)
-    return _analyse(dataset, options)
-
-
-def _analyse_clusters_alone(dataset: Dataset, options: Options) -> tuple[Analysis, Found]:
-    """The likelihood takes rows to be independent, so each counts for what it is worth."""
-    assert dataset.trial is not None
-    anchoring = Anchoring(dataset, None, np.arange(len(dataset.schema.covariates)))
-    weights = dataset.trial.weights / design_effect(anchoring.scores)
-    searched = replace(dataset.trial, weights=weights)
-    analysis, found = _analyse(replace(dataset, observational=searched), options)
-    if len(anchoring.known.covariates) < MOST_SLOPES:  # it left none out for want of a ranking
-        vars(analysis)["anchoring"] = anchoring
-    return analysis, found
-
-
-def _analyse(dataset: Dataset, options: Options) -> tuple[Analysis, Found]:
     if options.tabulated:
         return _analyse_tables(dataset, options)
-    record, searched = _among_regressions(dataset, options)
+    record, searched = _among_regressions(for_likelihood(dataset), options)
     backend = RegressionBackend(searched.problem, options, searched.search, searched.columns())
     return Analysis(dataset, options, backend, _ranking(dataset, record)), Found(record, searched)
 
 
 def _analyse_tables(dataset: Dataset, options: Options) -> tuple[Analysis, Found]:
     table_priors(options)
-    record, search, best = _among_tables(dataset, options)
-    if dataset.trial is not None and len(dataset.trial) > _LARGE_TRIAL:
+    if options.received and not dataset.alone:
+        raise InputError(
+            "A table of counts cannot borrow by the treatment taken for the arm assigned. Leave"
+            " out `family`, or the observational table."
+        )
+    record, search, best = _among_tables(for_likelihood(dataset), options)
+    trial = dataset.randomized
+    if len(trial) > _LARGE_TRIAL and not (trial.extras or dataset.dropouts):
         dataset = replace(dataset, trial=search.problem.dataset.trial)
-    assert dataset.trial is not None
-    backend = TableBackend(search, options, dataset.trial, best)
+    backend = TableBackend(search, options, best, float(registry_design_effects(dataset).max()))
     return Analysis(dataset, options, backend, _ranking(dataset, record)), Found(record)

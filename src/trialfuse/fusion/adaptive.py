@@ -12,6 +12,7 @@ from trialfuse.arrays import LOG_TWO_PI, Floats, Ints, Mask, sigmoid, softplus, 
 from trialfuse.engines.newton import Quadratic, maximize, plus_diagonal, solve, whitened
 from trialfuse.fusion.hypotheses import RELATED, UNRELATED, Hypothesis, bias_shapes
 from trialfuse.fusion.predictive import Components
+from trialfuse.inference.design_effects import registry_design_effects
 from trialfuse.models.model import Fits
 from trialfuse.models.problem import Problem
 from trialfuse.models.search.centring import centred_screen
@@ -60,6 +61,18 @@ def search_components(
     columns = search.space.columns(search.sample.states[chosen])
     regression = problem.trial if on_trial else problem.observational
     return Components.of(columns, search.fit(regression, columns), weights)
+
+
+def _with_clusters(problem: Problem, known: Fits) -> Fits:
+    """The observational posteriors, less sure of the arms' levels by their design effects."""
+    level, effect = registry_design_effects(problem.dataset) - 1
+    if not (level or effect):
+        return known
+    places = problem.model.coefficients_of(np.arange(problem.basis.base_width))
+    roots = np.sqrt(np.where(places < places[0] + problem.model.family.predictors, level, effect))
+    block, covariances = (slice(None), places[:, None], places), np.linalg.inv(known.precisions)
+    covariances[block] += np.linalg.inv(known.precisions[block]) * np.outer(roots, roots)
+    return replace(known, precisions=np.linalg.inv(covariances))
 
 
 def _update(
@@ -139,7 +152,7 @@ def related(problem: Problem, search: Search, hypotheses: list[Hypothesis]) -> C
     if moved:
         log_weights += known.log_evidence - search.sample.log_total
         log_weights -= sample.log_evidence[chosen] - sample.log_total
-    found = _update(problem, columns, known, hypotheses)
+    found = _update(problem, columns, _with_clusters(problem, known), hypotheses)
     return replace(found, log_weights=found.log_weights + np.repeat(log_weights, len(hypotheses)))
 
 

@@ -175,8 +175,9 @@ def _noise(seed: int, size: int) -> Floats:
     return noise.T
 
 
-def draw(problem: Problem, parts: Sequence[Components]) -> Draws:
-    """Draws from a mixture, each component getting its share to within a pair."""
+def draw(problem: Problem, parts: Sequence[Components], assigned: bool = True) -> Draws:
+    """Draws from a mixture, each component getting its share to within a pair. Its arms are
+    those `assigned` in the trial, or else the treatments taken."""
     model = problem.model
     picks = systematic_sample(np.concatenate([part.weights for part in parts]), DRAWS // 2)
     points, first = np.zeros((DRAWS // 2, 2, model.size)), 0
@@ -208,4 +209,5 @@ def draw(problem: Problem, parts: Sequence[Components]) -> Draws:
         noise = _noise(problem.options.seed + 1, len(errors) * model.family.predictors)
         columns = np.append(columns, errors)
         kept = np.hstack([kept, np.stack([noise, -noise], axis=1).reshape(DRAWS, -1)])
+    basis = problem.as_assigned(basis) if assigned else basis
     return Draws(basis, model.family, problem.gaps, columns, kept)

@@ -42,7 +42,7 @@ class RegressionBackend:
 
     @cached_property
     def observational(self) -> Draws:
-        return draw(self.problem, [self._searched])
+        return draw(self.problem, [self._searched], assigned=False)
 
     def prognosis(self, people: Table) -> Floats:
         return self.observational.mean_predictors(people)

@@ -7,6 +7,7 @@ from trialfuse.fusion.analysis import Analysis
 from trialfuse.fusion.backend import Backend
 from trialfuse.fusion.regressions import RegressionBackend
 from trialfuse.fusion.tables import TableBackend
+from trialfuse.inference.design_effects import for_likelihood
 from trialfuse.options import Borrowing
 from trialfuse.tables.table import Table
 
@@ -20,18 +21,19 @@ def _inheriting(new: Holder, old: Holder, *cached: str) -> Holder:
 
 def with_trial(analysis: Analysis, trial: Table) -> Analysis:
     """Nothing that was learned from the old trial's outcomes is kept."""
-    old, dataset = analysis.backend, replace(analysis.dataset, trial=trial)
+    old, dataset = analysis.backend, replace(analysis.dataset, trial=trial, dropouts=None)
+    weighted = for_likelihood(dataset)
     # Gaps in a covariate that only the trial has are modelled on the trial.
     same_gaps = all(column.in_observational for column in dataset.schema.covariates)
     kept = ("observational", "gaps") if same_gaps else ("observational",)
     new: Backend
     if isinstance(old, TableBackend):
-        counts = replace(old.problem, dataset=replace(old.problem.dataset, trial=trial))
+        counts = replace(old.problem, dataset=replace(old.problem.dataset, trial=weighted.trial))
         search = replace(old.search, problem=_inheriting(counts, old.problem, *kept))
-        new = replace(old, search=search, trial=trial)
+        new = replace(old, search=search)
     else:
         assert isinstance(old, RegressionBackend)
-        problem = replace(old.problem, dataset=dataset).with_trial_levels()
+        problem = replace(old.problem, dataset=weighted).with_trial_levels()
         new = replace(old, problem=_inheriting(problem, old.problem, *kept))
     backend = _inheriting(new, old, "observational") if same_gaps else new
     retried = replace(analysis, dataset=dataset, backend=backend)

@@ -59,8 +59,8 @@ def _leading(search: TableSearch) -> list[Subset]:
 class TableBackend:
     search: TableSearch
     options: Options
-    trial: Table  # as the analysis holds it
     boundary: Subset
+    design_effect: float  # of the observational table's clusters
     _counted: dict[Subset, tuple[Cells, float]] = field(default_factory=dict)
 
     @property
@@ -105,7 +105,8 @@ class TableBackend:
 
     def _borrowed(self, subset: Subset, hypothesis: Hypothesis) -> Cells:
         variance = hypothesis.level**2 + hypothesis.effect**2 / 2  # of one arm's level
-        cells, shares = self._known(subset)[0], 1 / (1 + variance * self._information)
+        cells = self._known(subset)[0]
+        shares = 1 / (self.design_effect + variance * self._information)
         return cells.times(shares[cells.keys % len(shares)])
 
     def _trial_evidence(self, subset: Subset, hypothesis: Hypothesis) -> float:

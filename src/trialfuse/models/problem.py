@@ -79,8 +79,19 @@ class Problem:
             replace(self, shifts=shifts, misfit=misfit), "gaps", "observational"
         )
 
+    def as_assigned(self, basis: Basis) -> Basis:
+        """The basis of the trial's arms. The observational table records the treatment taken, so
+        an arm's codes are the mean codes of what its people took."""
+        trial, arms = self.dataset.trial, basis.base_width
+        if trial is None or "received" not in trial.extras or self.dataset.alone:
+            return basis
+        cells = trial.extras["received"].astype(np.intp) * arms + trial.arm
+        taken = np.bincount(cells, trial.weights, arms * arms).reshape(arms, arms)
+        return replace(basis, arm_codes=basis.arm_codes @ taken / taken.sum(axis=0))
+
     def regression_on(self, table: Table, purpose: Purpose) -> Regression:
-        blocks = encode(table, self.basis, lambda: self.gaps, purpose, self.left_out(purpose))
+        basis = self.as_assigned(self.basis) if purpose == "trial" else self.basis
+        blocks = encode(table, basis, lambda: self.gaps, purpose, self.left_out(purpose))
         rows = MemoryRows(tuple(blocks))
         return Regression(
             self.model, rows, self.model.family.start(table.outcome_columns, table.weights)

@@ -1,0 +1,62 @@
+"""Predictions count a trial's information by its design."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import trialfuse as tf
+
+ROLES = {"treatment": "t", "outcome": "y", "covariates": ["x"]}
+PERSON = pd.DataFrame({"x": [0.0]})
+
+
+def table(rng, count, effect=1.0, **columns):
+    frame = pd.DataFrame({"x": rng.normal(size=count), "t": rng.integers(2, size=count)} | columns)
+    return frame.assign(
+        y=frame["x"] + effect * frame.get("took", frame["t"]) + rng.normal(size=count)
+    )
+
+
+def benefit(*tables, **options):
+    return tf.fit(*tables, **ROLES, **options).benefit(PERSON).iloc[0]
+
+
+def test_clusters_are_as_informative_as_their_means():
+    rng = np.random.default_rng(0)
+    site = np.repeat(range(40), 50)
+    trial = table(rng, 2000, site=site, t=site % 2)
+    trial["y"] += rng.normal(size=40)[site]
+    means = (trial["y"] - trial["x"]).groupby(site).mean()
+    error = np.sqrt(means.groupby(means.index % 2).var().sum() / 20)
+    found = benefit(table(rng, 2000), trial, cluster="site", borrowing="anchored")
+    assert found["upper"] - found["lower"] == pytest.approx(4 * error, rel=0.25)
+
+
+def test_a_stratum_that_is_no_covariate_does_not_confound_predictions():
+    rng = np.random.default_rng(1)
+    block = np.repeat([0, 1], 2000)
+    trial = table(rng, 4000, block=block, t=1 * (rng.random(4000) < 0.1 + 0.6 * block))
+    trial["y"] += 2 * block
+    found = benefit(table(rng, 1000), trial, strata="block", borrowing="anchored")
+    assert found["estimate"] == pytest.approx(1.0, abs=0.3)
+
+
+def test_benefit_is_of_assignment_and_borrows_by_take_up():
+    rng = np.random.default_rng(2)
+    arm = rng.integers(2, size=1000)
+    trial = table(rng, 1000, 2.0, t=arm, took=arm * (rng.random(1000) < 0.3))
+    found = benefit(table(rng, 20_000, 2.0), trial, received="took", borrowing="pooled")
+    assert found["estimate"] == pytest.approx(2 * trial.query("t == 1")["took"].mean(), abs=0.05)
+
+
+def test_a_registrys_clusters_count_too():
+    rng = np.random.default_rng(3)
+    site = np.repeat(range(20), 500)
+    registry = table(rng, 10_000, site=site, t=site % 2)
+    registry["y"] += 0.5 * rng.normal(size=20)[site]
+    trial = table(rng, 200, site=100 + np.arange(200))
+    with_sites, without = (
+        benefit(each, trial, cluster="site", borrowing="pooled")
+        for each in (registry, registry.drop(columns="site"))
+    )
+    assert with_sites["upper"] - with_sites["lower"] > 3 * (without["upper"] - without["lower"])
