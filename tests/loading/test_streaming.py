@@ -94,7 +94,7 @@ def as_text(column):
         (with_last("n", -1, people(ROWS).assign(n=1)), {"weights": "n"}),
         (with_last("n", None, people(ROWS).assign(n=np.arange(ROWS))), {"weights": "n"}),
         (people(ROWS).assign(died=0), {"covariates": ["age"], "family": "continuous"}),
-        (people(ROWS).assign(site=np.arange(ROWS) % 501), {"factors": ["site"]}),
+        (people(6000).assign(site=np.arange(6000) % 5001), {"factors": ["site"]}),
         (people(ROWS).assign(site=[[1]] * ROWS), {}),
         (people(ROWS), {"covariates": ["agee"]}),
         (people(ROWS), {"outcome": "dead"}),

@@ -273,7 +273,7 @@ def test_weights():
 
 
 def test_limits():
-    big = people(3000)
+    big = people(12_000)
     cases = [
         ("city", limits.MAX_FACTOR_LEVELS, {}),
         ("died", limits.MAX_OUTCOME_LEVELS, {"family": "categorical"}),
@@ -281,8 +281,8 @@ def test_limits():
     ]
     for name, most, options in cases:
         values = [f"level {i}" for i in range(most + 1)]
-        load(big.assign(**{name: cycled(values[:-1], 3000)}), **options)
-        with pytest.raises(InputError, match=f"'{name}'.*the limit is {most}"):
-            load(big.assign(**{name: cycled(values, 3000)}), **options)
+        load(big.assign(**{name: cycled(values[:-1], 12_000)}), **options)
+        with pytest.raises(InputError, match=f"'{name}'.*the limit is {most:,}"):
+            load(big.assign(**{name: cycled(values, 12_000)}), **options)
     with pytest.raises(InputError, match="the limit is 50,000"):
         load(pd.DataFrame(np.zeros((2, limits.MAX_COLUMNS + 1))))
