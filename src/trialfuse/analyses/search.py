@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from trialfuse.analyses.boundary import describe_boundary
 from trialfuse.arrays import Ints, Mask
 from trialfuse.errors import InputError
 from trialfuse.fusion.analysis import Analysis
@@ -16,7 +17,7 @@ from trialfuse.models.flexible import flexible_problem
 from trialfuse.models.problem import Problem, build_problem
 from trialfuse.models.search.posterior import Search, has_converged, search_subsets
 from trialfuse.options import Options, SearchOptions
-from trialfuse.results.boundary import BoundaryRecord, SearchDiagnostics, describe_boundary
+from trialfuse.results.boundary import BoundaryRecord, SearchDiagnostics
 from trialfuse.tables.table import Dataset
 
 _LARGE_TRIAL = 5000  # rows, from which it pays to analyse equal ones as one

@@ -9,6 +9,7 @@ import pandas as pd
 
 from trialfuse import progress
 from trialfuse.analyses.effects.tests import describe_tests
+from trialfuse.analyses.fitting import adjustment_frame, describe_findimb
 from trialfuse.analyses.sensitivity.assumed_bias import BiasRecord, describe_bias
 from trialfuse.analyses.sensitivity.dropout import describe_dropout
 from trialfuse.analyses.subgroups.benefit import (
@@ -26,7 +27,7 @@ from trialfuse.analyses.subgroups.curves import (
 from trialfuse.analyses.validation.record import ValidationRecord, describe_validation
 from trialfuse.errors import InputError
 from trialfuse.fusion.analysis import Analysis
-from trialfuse.results.fit import NEEDS_BOTH, FindImb, FitRecord, adjustment_frame, describe_findimb
+from trialfuse.results.fit import NEEDS_BOTH, FindImb, FitRecord
 
 _OF_BOTH_TABLES = ("adjustment_sets", "findimb", "sensitivity")
 

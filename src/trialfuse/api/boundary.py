@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from trialfuse import progress
+from trialfuse.analyses.boundary import distinct_rows
 from trialfuse.analyses.search import Searched, find_boundary
 from trialfuse.api.naming import known_covariates
 from trialfuse.api.plots import BoundaryViews
@@ -20,11 +21,7 @@ from trialfuse.loading.streaming import open_dataset
 from trialfuse.models.evidence import true_evidence
 from trialfuse.options import EngineName, SearchOptions, narrowed
 from trialfuse.report.text import boundary_text
-from trialfuse.results.boundary import (
-    BoundaryRecord,
-    SearchDiagnostics,
-    distinct_rows,
-)
+from trialfuse.results.boundary import BoundaryRecord, SearchDiagnostics
 from trialfuse.results.description import Description
 
 

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 import pandas as pd
 
+from trialfuse.analyses.fitting import adjustment_frame, describe_fit
+from trialfuse.analyses.rare_levels import without_rare_levels
 from trialfuse.analyses.search import analyse
 from trialfuse.analyses.summaries import Summaries
 from trialfuse.api.boundary import Boundary, boundary_contents
@@ -31,13 +33,7 @@ from trialfuse.reading.options import FileOptions
 from trialfuse.report.answer import answer
 from trialfuse.report.fit_text import boundary_test, fit_text
 from trialfuse.results.description import Description
-from trialfuse.results.fit import (
-    FindImb,
-    FitRecord,
-    adjustment_frame,
-    describe_fit,
-)
-from trialfuse.results.rare_levels import without_rare_levels
+from trialfuse.results.fit import FindImb, FitRecord
 from trialfuse.tables.table import Dataset, Table
 
 if TYPE_CHECKING:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from trialfuse import progress
+from trialfuse.analyses.fitting import describe_fit
 from trialfuse.analyses.model_checks.prior_draws import (
     BINS,
     Implied,
@@ -32,7 +33,6 @@ from trialfuse.report.check_text import chance_name, prior_text, sensitivity_tex
 from trialfuse.report.layout import page
 from trialfuse.report.text import data_section
 from trialfuse.results.description import Description
-from trialfuse.results.fit import describe_fit
 from trialfuse.tables.table import Dataset
 
 if TYPE_CHECKING:

@@ -3,13 +3,13 @@
 import math
 from typing import Any
 
+from trialfuse.analyses.cautions import NOT_PROPORTIONAL
 from trialfuse.fusion.hypotheses import HYPOTHESES, prior_weights
 from trialfuse.fusion.verdict import Comparison
 from trialfuse.report.borrowing_text import assumption, from_format_1, width_change
 from trialfuse.report.design_text import design_sentences, randomization
 from trialfuse.report.layout import number, rounded
 from trialfuse.report.text import boundary_sentence
-from trialfuse.results.cautions import NOT_PROPORTIONAL
 from trialfuse.results.fit import FitRecord
 from trialfuse.results.noninferiority import worst_acceptable
 

@@ -1,26 +1,17 @@
 """Everything that an analysis of two tables found. It holds no one's row."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
 from trialfuse import __version__
-from trialfuse.checks.populations import Populations, compare_populations
+from trialfuse.checks.populations import Populations
 from trialfuse.errors import InputError
-from trialfuse.fusion.analysis import Analysis
-from trialfuse.fusion.backend import IDENTIFIABLE, AdjustmentTest, HypothesisPosterior
-from trialfuse.fusion.effects import people_bought, width_ratio
-from trialfuse.fusion.modifiers import modifiers
 from trialfuse.fusion.prediction import Predictor
-from trialfuse.fusion.predictive import Draws, Predictive
 from trialfuse.fusion.verdict import Verdict
 from trialfuse.options import Options
-from trialfuse.results.boundary import BoundaryRecord, name_tuples
-from trialfuse.results.cautions import cautions
+from trialfuse.results.boundary import BoundaryRecord
 from trialfuse.results.description import Description
-from trialfuse.results.noninferiority import worst_acceptable
-from trialfuse.tables.table import Schema
 
 NEEDS_BOTH = "This compares a trial with an observational table. Fit again with one beside it."
 
@@ -57,89 +48,3 @@ class FitRecord:
         if self.judged is None:
             raise InputError(NEEDS_BOTH)
         return self.judged
-
-
-def hypotheses_frame(schema: Schema, over_hypotheses: HypothesisPosterior) -> pd.DataFrame:
-    totals: dict[tuple[tuple[str, ...], str], float] = {}
-    pairs = zip(
-        name_tuples(schema, over_hypotheses.covariates), over_hypotheses.hypotheses, strict=True
-    )
-    for pair, probability in zip(pairs, over_hypotheses.probabilities.tolist(), strict=True):
-        totals[pair] = totals.get(pair, 0.0) + probability
-    rows = sorted(((*pair, total) for pair, total in totals.items()), key=lambda row: -row[2])
-    return pd.DataFrame(rows, columns=["covariates", "hypothesis", "probability"])
-
-
-def adjustment_frame(schema: Schema, test: AdjustmentTest) -> pd.DataFrame:
-    order = np.argsort(-test.log_bayes_factors, kind="stable")
-    factors = test.log_bayes_factors[order]
-    subsets = name_tuples(schema, test.covariates[order])
-    frame = pd.DataFrame(
-        {"covariates": subsets, "log_bayes_factor": factors, "accepted": factors > 0}
-    )
-    if test.approximate is not None and test.approximate.any():
-        frame["approximate"] = test.approximate[order]
-    return frame
-
-
-def describe_findimb(schema: Schema, over_hypotheses: HypothesisPosterior) -> FindImb:
-    frame = hypotheses_frame(schema, over_hypotheses)
-    totals: dict[tuple[str, ...], float] = {}
-    for covariates, _, probability in frame.itertuples(index=False):
-        totals[covariates] = totals.get(covariates, 0.0) + probability
-    best = max(totals, key=lambda covariates: totals[covariates])
-    whole, _, identifiable = frame[frame["hypothesis"] == IDENTIFIABLE].iloc[0]
-    causal = float(identifiable) if best == whole else 0.0
-    return FindImb(best, totals[best], causal, float(identifiable), frame)
-
-
-def _with_trial_only(
-    boundary: BoundaryRecord, schema: Schema, found: HypothesisPosterior
-) -> BoundaryRecord:
-    """Only the fused posterior can speak for covariates that the observational table lacks."""
-    lone = np.array([not column.in_observational for column in schema.covariates], dtype=bool)
-    terms, chances = boundary.terms.copy(), np.minimum(found.probabilities @ found.covariates, 1.0)
-    terms["inclusion"] = np.where(lone, chances, terms["inclusion"])
-    return replace(boundary, terms=terms)
-
-
-def _with_modifiers(boundary: BoundaryRecord, fused: Predictive) -> BoundaryRecord:
-    """From both tables. Tables of counts single out none."""
-    if not isinstance(fused, Draws):
-        return boundary
-    chances, named = modifiers(fused)
-    terms = boundary.terms.assign(modifies_effect=chances)
-    # What only the trial shows to modify the effect matters too.
-    terms["inclusion"] = terms["inclusion"].where(~named, np.maximum(terms["inclusion"], chances))
-    return replace(boundary, terms=terms, modifiers=tuple(terms.index[named]))
-
-
-def describe_fit(
-    analysis: Analysis, description: Description, boundary: BoundaryRecord
-) -> FitRecord:
-    schema, over_hypotheses, estimators = (
-        description.schema,
-        analysis.fusion.over_hypotheses,
-        analysis.estimators,
-    )
-    worst_acceptable(analysis.options, schema.outcome)  # refuses a margin off its scale
-    populations = Populations() if description.alone else compare_populations(analysis.dataset)
-    findings = (*description.findings, *populations.findings, *cautions(analysis))
-    people = description.counts["trial"].people or analysis.dataset.randomized.weights.sum()
-    boundary = _with_trial_only(boundary, schema, over_hypotheses)
-    effects = estimators.effects(schema.outcome.measures(analysis.options.better))
-    ratio = width_ratio(effects, schema.outcome, analysis.options.max_bias is not None)
-    lenders = float(analysis.dataset.outcome_moments.totals[0])
-    return FitRecord(
-        description=replace(description, findings=findings),
-        populations=populations,
-        options=analysis.options,
-        boundary=_with_modifiers(boundary, analysis.fusion.fused),
-        effects=effects,
-        arm_means=estimators.arm_means(),
-        population=f"the {people:,.0f} people in the trial",
-        judged=None if description.alone else analysis.verdict,
-        hypotheses=hypotheses_frame(schema, over_hypotheses),
-        borrowed=min(people_bought(ratio, float(people)), lenders),
-        predictor=analysis.predictor,
-    )

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from trialfuse.analyses.fitting import adjustment_frame
 from trialfuse.analyses.search import analyse
 from trialfuse.api.boundary import markov_boundary
 from trialfuse.arrays import sigmoid
 from trialfuse.loading.load import load_dataset
 from trialfuse.options import Options, gather_options
-from trialfuse.results.fit import adjustment_frame
 from trialfuse.simulation.simulate import Simulation, simulate
 from trialfuse.studies.experiment import Experiment, Measures, Study, grid
 
