@@ -57,12 +57,13 @@ def registry(family: str, rng: np.random.Generator, people: int = 2000) -> pd.Da
 
 def _assigned(rng: np.random.Generator, strata: Any, shares: Floats) -> Floats:
     """Each stratum's share of its units, to within one, and at least two in each arm if it can."""
-    arm = np.zeros(len(strata))
-    for stratum, share in enumerate(shares):
-        units = rng.permutation(np.flatnonzero(strata == stratum))
-        least = min(2, len(units) // 2)
-        arm[units[: np.clip(round(share * len(units)), least, len(units) - least)]] = 1
-    return arm
+    sizes, order = (
+        np.bincount(strata, minlength=len(shares)),
+        np.lexsort((rng.random(len(strata)), strata)),
+    )
+    places = np.argsort(order) - (np.cumsum(sizes) - sizes)[strata]
+    least = np.minimum(2, sizes // 2)
+    return 1.0 * (places < np.clip(np.round(shares * sizes), least, sizes - least)[strata])
 
 
 def trial(
