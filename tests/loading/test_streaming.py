@@ -251,6 +251,7 @@ def test_a_regression_gives_the_answer_of_memory(path, outcome, held_as):
     frame = people(ROWS).assign(n=1 + np.arange(ROWS) % 3)
     frame.to_parquet(path)
     options = ROLES | {"outcome": outcome, "weights": "n", "draws": 100}
+    options["family"] = "continuous" if outcome == "dose" else None
     streamed = tf.regress(path if held_as == "file" else frame, **options, memory=TINY)
     held = tf.regress(path, **options)
     assert not hasattr(streamed.problem.observational.rows, "blocks")

@@ -191,6 +191,13 @@ def test_a_ratio_of_means_needs_positive_means():
         fit.effects(measure="mean_ratio")
 
 
+def test_a_saved_model_has_the_ratio_of_means(tmp_path):
+    registry, trial, roles = simulated("amount")
+    fit = tf.fit(registry, trial, **roles)
+    model = tf.load(fit.save(tmp_path / "model.tfz", validate=False))
+    pd.testing.assert_frame_equal(*(each.effects(measure="mean_ratio") for each in (fit, model)))
+
+
 @pytest.mark.parametrize("normal_scale", [None, 3.0])
 @pytest.mark.parametrize("family", ["count", "amount"])
 def test_the_evidence_matches_quadrature(family, normal_scale):

@@ -96,6 +96,11 @@ class Summaries:
         return describe_dropout(self.with_rows())
 
     @cached_property
+    def optional_effects(self) -> pd.DataFrame:
+        measures = self.record.description.schema.outcome.optional_measures()
+        return self.with_rows().estimators.effects(measures)
+
+    @cached_property
     def tests(self) -> pd.DataFrame:
         return describe_tests(self.with_rows())
 

@@ -65,6 +65,8 @@ def effects_of(
         )
     whole = by is None and isinstance(population, str) and population == "trial"
     if whole and (question.against, question.confidence) == (schema.control, CONFIDENCE):
+        if measure not in (None, *known["measure"]) and len(fit.optional_effects):
+            known = fit.optional_effects
         kept = known["measure"].isin([each.name for each in question.measures])
         if kept.any():
             return known[kept].reset_index(drop=True)

@@ -238,7 +238,9 @@ class Fit(Result, FitViews):
         schema = self.description.schema
         levels = schema.outcome.levels
         if level is not None and not levels:
-            raise InputError(f"{schema.outcome.name!r} is continuous; leave out `level`.")
+            raise InputError(
+                f"{schema.outcome.name!r} is {schema.outcome.description}; leave out `level`."
+            )
         if level is not None:
             return np.eye(len(levels))[match_level(schema.outcome.column, level)]
         if (scores := schema.outcome.scores) is None:
@@ -267,7 +269,9 @@ class Fit(Result, FitViews):
         """Each row's chance of each outcome level under the arm `do`."""
         outcome, arm = self.description.schema.outcome, self._arm(do, "do")
         if not outcome.levels:
-            raise InputError(f"{outcome.name!r} is continuous, so it has no levels; use `predict`.")
+            raise InputError(
+                f"{outcome.name!r} is {outcome.description}, so it has no levels; use `predict`."
+            )
         table, index = self._people(rows, reading)
         return pd.DataFrame(self.record.predictor.means(table, arm), index, list(outcome.levels))
 

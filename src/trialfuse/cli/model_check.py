@@ -33,7 +33,6 @@ def model_check(
         Write the figure of --check, or of the posterior check, to this .png, .svg or .pdf file.
     """
     import trialfuse as tf
-    from trialfuse.analyses.model_checks.proportional_odds import has_cuts
     from trialfuse.options import ModelOptions
 
     given = keywords(options)
@@ -48,7 +47,7 @@ def model_check(
     found = {}
     if check != "proportional-odds":
         found["posterior_check"] = model.posterior_check()
-    if check == "proportional-odds" or (check is None and has_cuts(model.description.schema)):
+    if check == "proportional-odds" or (check is None and model.description.schema.has_cuts):
         found["proportional_odds"] = model.check_proportional_odds()
     if json:
         from json import dumps

@@ -65,8 +65,7 @@ class Analysis:
 
     @cached_property
     def recalibration(self) -> Recalibrated | None:
-        ordinal = self.dataset.schema.kind == "ordinal" and self.options.family != "table"
-        if not (ordinal and self.fusion.guarded):
+        if not (self.dataset.schema.has_cuts and self.fusion.guarded):
             return None
         modelled = self._average(self.fusion.anchored.thinned(DRAWS // 2), self.scores.people)
         modelled = modelled.mean(axis=0)

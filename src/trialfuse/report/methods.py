@@ -146,7 +146,10 @@ def methods(record: FitRecord) -> tuple[str, list[str]]:
         f"Its 95% intervals for risks were score intervals {cite('score')} at the effective sample"
         " size" + ("." if all(of_risks) else "; the others were robust t intervals.")
         if any(of_risks)
-        else "Its 95% intervals were robust t intervals.",
+        else "Its 95% intervals were robust t intervals"
+        + ", for a ratio by Fieller's method on the means' square roots"
+        * schema.outcome.headline.is_ratio
+        + ".",
         *([] if description.alone else _comparison_sentences(record)),
     ]
     return " ".join(filter(None, sentences)), cited

@@ -14,6 +14,7 @@ from trialfuse.saving.privacy import anonymous, refuse_small_cells
 from trialfuse.saving.schema import SUMMARIES
 
 _NOT_VALIDATED = "The model was saved without cross-validation. Fit it again to get one."
+_NOT_IN_FORMAT_1 = ("dropout", "optional_effects", "tests")
 
 
 def write_fit(
@@ -51,7 +52,7 @@ def write_fit(
 
 def read_fit(path: str | os.PathLike[str]) -> tuple[Summaries, Description]:
     record, found = read_model(path)
-    found = {"dropout": pd.DataFrame(), "tests": pd.DataFrame()} | found  # format 1 has neither
+    found = dict.fromkeys(_NOT_IN_FORMAT_1, pd.DataFrame()) | found
     searched = replace(record.description, findings=found.pop("boundary_findings"))
     drawn = {curve.covariate: curve for curve in found.pop("curves")}
     if isinstance(found["validation"], str):  # the file holds the reason

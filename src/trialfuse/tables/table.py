@@ -3,12 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 import numpy as np
 
 from trialfuse.arrays import Floats, Ints, Mask
 from trialfuse.column import Column
+from trialfuse.outcomes.ordinal import ProportionalOdds
 from trialfuse.outcomes.outcome import Outcome
 from trialfuse.outcomes.registry import FURTHER_ROLES
 from trialfuse.tables.findings import Finding as Finding
@@ -43,8 +44,9 @@ class Schema:
     allocating: tuple[int, ...] = ()  # places of covariates on which the chance of an arm depended
 
     @property
-    def kind(self) -> Any:
-        return self.outcome.kind
+    def has_cuts(self) -> bool:
+        """Whether the model assumes proportional odds."""
+        return self.outcome.likelihood is ProportionalOdds and not self.roles.tabulated
 
     @property
     def arm_count(self) -> int:

@@ -213,16 +213,11 @@ def _holm(p_values: Floats) -> Floats:
     return np.minimum(adjusted, 1.0)[np.argsort(order)]
 
 
-def has_cuts(schema: Schema) -> bool:
-    """Whether the model assumes proportional odds."""
-    return schema.outcome.likelihood is ProportionalOdds and not schema.roles.tabulated
-
-
 def check_slopes(
     schema: Schema, tables: dict[str, Table], terms: Terms, seed: int
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The tests and the slopes by cut, for each named table."""
-    if not has_cuts(schema):
+    if not schema.has_cuts:
         family = schema.roles.family or schema.outcome.kind
         raise InputError(
             f"Only the ordinal family assumes proportional odds, and {schema.outcome.name!r} was"
