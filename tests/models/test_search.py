@@ -15,8 +15,10 @@ from reference.subsets import (
 )
 
 import trialfuse as tf
+from trialfuse.arrays import systematic_sample
 from trialfuse.models import model
 from trialfuse.models.search import enumeration
+from trialfuse.models.search.screen import screen_at, whole_point
 
 
 @pytest.fixture
@@ -181,7 +183,17 @@ def test_a_screen_scores_neighbours_as_it_scores_subsets():
 def test_a_crowded_table_gets_a_screen_that_allows_for_the_spread_of_its_posterior():
     data = correlated_table(300, 40, 1, correlation=0.0, slopes=(0.5, -0.5) * 10)
     found = tf.markov_boundary(data, **ROLES, **LINEAR, engine="laplace")
-    assert found.converged and found.diagnostics.screen_error < 0.4
+    search, regression = found.searched.search, found.searched.problem.observational
+    columns = search.space.columns(
+        search.sample.states[systematic_sample(search.sample.weights, 60)]
+    )
+    fits = regression.fit(columns)
+    centre = np.mean([whole_point(regression.model, fits, place) for place in range(60)], axis=0)
+    spread, point = (
+        np.std(screen.fit(columns).log_evidence - fits.log_evidence)
+        for screen in (search.screen, screen_at(regression, search.space, centre))
+    )
+    assert found.converged and spread < 0.8 * point
 
 
 def test_a_large_subset_skips_only_the_scales_that_hold_no_mass(monkeypatch):

@@ -129,8 +129,8 @@ def _joint_screen(problem: Problem, search: Search, state: Mask) -> Screen:
     return replace(search.screen, whole=search.screen.whole + trial)
 
 
-def related(problem: Problem, search: Search, hypotheses: list[Hypothesis]) -> Candidates:
-    """The hypotheses that learn from the observational table."""
+def _related_subsets(problem: Problem, search: Search) -> tuple[Ints, Fits, Floats]:
+    """The subsets that matter given both tables: columns, observational fits and log weights."""
     space, sample = search.space, search.sample
     best = sample.states[search.log_posterior.argmax()][None]
     joint = _joint_screen(problem, search, best[0])
@@ -152,7 +152,13 @@ def related(problem: Problem, search: Search, hypotheses: list[Hypothesis]) -> C
     if moved:
         log_weights += known.log_evidence - search.sample.log_total
         log_weights -= sample.log_evidence[chosen] - sample.log_total
-    found = _update(problem, columns, _with_clusters(problem, known), hypotheses)
+    return columns, _with_clusters(problem, known), log_weights
+
+
+def related(problem: Problem, search: Search, hypotheses: list[Hypothesis]) -> Candidates:
+    """The hypotheses that learn from the observational table."""
+    columns, known, log_weights = problem.once("related", lambda: _related_subsets(problem, search))
+    found = _update(problem, columns, known, hypotheses)
     return replace(found, log_weights=found.log_weights + np.repeat(log_weights, len(hypotheses)))
 
 
@@ -162,14 +168,17 @@ def unrelated(problem: Problem, worth: float) -> Candidates:
     covariates = problem.dataset.schema.covariates
     lacking = [index for index, column in enumerate(covariates) if not column.in_trial]
     space = problem.space(lacking, learned=False)
-    screen, state = centred_screen(problem.trial, space)
+    screen, state = problem.once("trial screen", lambda: centred_screen(problem.trial, space))
     odds = screen.log_odds(state[None])[space.allowed(state[None])]
     total = float(screen.log_posterior(state[None])[0] + softplus(-np.abs(odds)).sum())
     if total < worth:
         columns = space.columns(state[None])
         found = Components.of(columns, screen.fit(columns), np.ones(1))
     else:
-        search = laplace_search(problem.trial, (screen, state), problem.options.seed, _TOLERANCE)
+        seed = problem.options.seed
+        search = problem.once(
+            "trial search", lambda: laplace_search(problem.trial, (screen, state), seed, _TOLERANCE)
+        )
         found = search_components(search, problem, on_trial=True, count=2 * _SUBSETS)
         total = search.sample.log_total
     return on_trial_alone(found, total)

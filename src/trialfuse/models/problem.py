@@ -1,8 +1,9 @@
 """Everything that is fixed before any subset is scored: basis, prior, and the tables' rows."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -37,6 +38,8 @@ from trialfuse.tables.table import GIGABYTE, Dataset, Parts, Schema, Table
 _MOST_REFINING_COEFFICIENTS = 800
 _PILOT_CELLS = 2**23
 
+Found = TypeVar("Found")
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -46,6 +49,14 @@ class Problem:
     model: Model
     levels: Mapping[Purpose, LevelEffects] = field(default_factory=dict)  # by the table they fit
     refined: int | None = None  # the covariates with curves and interactions, if not all have them
+    _found: dict[str, Any] = field(default_factory=dict, init=False)  # `replace` starts afresh
+
+    def once(self, name: str, find: Callable[[], Found]) -> Found:
+        """A search that every kind of borrowing needs of these tables, made only the first time."""
+        if name not in self._found:
+            self._found[name] = find()
+        return cast(Found, self._found[name])
+
     misfit: dict[int, float] = field(default_factory=dict)  # that of the predictions' basis
     shifts: dict[int, float] = field(default_factory=dict)  # for `Space.shifted`
 
