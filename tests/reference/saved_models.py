@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 import trialfuse as tf
+from trialfuse.outcomes.registry import OUTCOMES
 from trialfuse.saving.schema import FORMAT
 
 FIXTURES = Path(__file__).parents[1] / "saving" / "fixtures"
@@ -26,18 +27,30 @@ CASES = {
     "continuous": ({"family": "continuous", "arms": 3, "missing": 0.1}, {"splines": False}),
     "table": ({"factors": 2}, {"family": "table"}),
 }
+# The copies that are kept: those, every other kind of outcome, and one with products and trees.
+KEPT = {kind: ({"family": kind}, {"family": kind}) for kind in OUTCOMES} | CASES
+KEPT["continuous-boosted"] = {"family": "continuous", "observational_rows": 2000}, {}
 
 
 @cache
 def simulated(family):
     usual = {"observational_rows": 600, "trial_rows": 120, "covariates": 2, "relevant": 2}
-    return tf.simulate(**usual | CASES[family][0])
+    return tf.simulate(**usual | KEPT[family][0])
 
 
 @cache
 def fitted(family):
     sim = simulated(family)
-    return tf.fit(sim.observational, sim.trial, **sim.roles | CASES[family][1])
+    tables = [sim.observational, sim.trial]
+    if family.endswith("boosted"):
+        tables = [_with_a_ridge(table, sim) for table in tables]
+    return tf.fit(*tables, **sim.roles | KEPT[family][1])
+
+
+def _with_a_ridge(table, sim):
+    first, second = table[sim.covariates].to_numpy().T
+    ridge = first * second + 3 * (np.abs(first - second) < 0.4)
+    return table.assign(**{sim.outcome: table[sim.outcome] + ridge})
 
 
 def new_rows(family, count=8):
@@ -71,7 +84,7 @@ def _write_json(entries, path):
 def write_fixtures():
     folder = FIXTURES / f"format-{FORMAT}"
     folder.mkdir(parents=True, exist_ok=True)
-    for family in CASES:
+    for family in KEPT:
         fit, rows = fitted(family), new_rows(family).to_dict("list")
         quietly_saved(fit, folder / f"{family}.tfz")
         expected = {
