@@ -28,7 +28,7 @@ from trialfuse.tables.table import Dataset, Table
 
 _MOST_COLUMNS = 48  # that are balanced; m adjusts for the less promising ones alone
 _FARTHEST = 5.0  # standard deviations, so that one wild value cannot take all the weight
-# A model of chances is fitted to a quarter of the rows, and at least these. Its error enters only
+# A model of chances is fitted to an eighth of the rows, and at least these. Its error enters only
 # times that of m.
 _FEWEST_FITTED_ROWS = 3000
 _ROWS_PER_PERSON = 5  # with more, the odds' error is nearly all due to the few people
@@ -177,7 +177,7 @@ class Source:
         self.entries = entries = self.read(table)
         self.arm, self.order = table.arm[entries.rows], _order(entries.columns)
         self.weights = _represented(table)[entries.rows] * entries.shares
-        self.most = int(np.clip(len(table) // 4, _FEWEST_FITTED_ROWS, MOST_FITTED_ROWS))
+        self.most = int(np.clip(len(table) // 8, _FEWEST_FITTED_ROWS, MOST_FITTED_ROWS))
         arms, ordered = np.flatnonzero(np.bincount(table.arm)), self.arm[self.order]
         by_arm = [(entries.columns, self.weights, self.order[ordered == arm]) for arm in arms]
         chances = _told_apart(by_arm, self.most // len(arms)) if len(arms) > 1 else None

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
 
 # Each is the `STUDY` in the folder of its name, imported only when it is run.
 BUILT_IN = {
+    "borrowing": "Whether the fused interval holds under any bias, and what it gains.",
     "calibration": "Whether each engine draws from the right posterior.",
     "consistency": "Whether the probability of no hidden confounding goes to 1 or 0 as it should.",
     "designs": "Whether the headline holds with clusters, strata, drop-out and other populations.",

@@ -25,20 +25,26 @@ class Tables:
 
 
 def draw_tables(
-    seed: int, design: str, family: str, confounding: float, rows: int, covariates: int = 12
+    seed: int,
+    design: str,
+    family: str,
+    confounding: float,
+    rows: int,
+    covariates: int = 12,
+    trial_rows: int = 300,
 ) -> Tables:
-    """With a trial of 300. The hidden variable always carries 36% of the noise's variance, and
+    """The hidden variable always carries 36% of the noise's variance, and
     `confounding` times it adds to the registry's log odds of treatment.
 
     Levels are cut from the continuous outcome, with noise at least as large as the signal.
     """
-    random, total = np.random.default_rng(seed), rows + 300 + _NEW_PEOPLE
+    random, total = np.random.default_rng(seed), rows + trial_rows + _NEW_PEOPLE
     registry, trial, new = slice(rows), slice(rows, -_NEW_PEOPLE), slice(-_NEW_PEOPLE, None)
     drawn = DESIGNS[design](random, total, covariates)
     means, deviation = np.stack([drawn.untreated, drawn.untreated + drawn.effect]), drawn.noise
     hidden, noise = random.normal(size=(2, total))
     treated = 1 * (drawn.log_odds + confounding * hidden > random.logistic(size=total))
-    treated[trial] = np.arange(300) % 2
+    treated[trial] = np.arange(trial_rows) % 2
     if family != "continuous":
         deviation = max(float(np.mean(deviation)), float(drawn.untreated.std()))
     outcome = means[treated, np.arange(total)]

@@ -1,0 +1,1 @@
+"""Whether the fused interval, the verdict and targeting hold up."""
