@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from scipy import stats
@@ -56,3 +57,33 @@ def test_an_untreated_registry_is_compared_with_the_control_arm():
     verdict = tf.fit(sim.observational, sim.trial, **sim.roles).verdict
     assert (verdict.label, verdict.leading.arm, verdict.leading.against) == ("conflict", 0, None)
     assert verdict.leading.lower < -0.5 < verdict.leading.upper
+
+
+def counted(*cells):
+    """Events and people, in the control and the treated arm."""
+    rows = [
+        (t, y, n)
+        for t, (events, size) in enumerate(cells)
+        for y, n in [(1, events), (0, size - events)]
+    ]
+    return pd.DataFrame(rows, columns=["t", "y", "n"])
+
+
+def verdict(registry, trial, **options):
+    roles = {"treatment": "t", "outcome": "y", "covariates": [], "weights": "n", "trusted": ["n"]}
+    return tf.fit(counted(*registry), counted(*trial), **roles, **options).verdict
+
+
+def test_the_default_margin_shrinks_with_the_risk():
+    """A spurious lift of a third, at a risk of 2%, which this trial is too small to detect."""
+    found = verdict([(2000, 100_000), (2667, 100_000)], [(60, 3000), (60, 3000)])
+    assert found.margin == pytest.approx(0.2 * 0.02 * 0.98) and found.label == "inconclusive"
+
+
+def test_only_a_chosen_margin_excuses_a_bias_that_was_detected():
+    tables = [(50_000, 100_000), (52_000, 100_000)], [(25_000, 50_000), (25_000, 50_000)]
+    assert verdict(*tables).margin == pytest.approx(0.05)
+    assert (verdict(*tables).label, verdict(*tables, margin=0.05).label) == (
+        "conflict",
+        "consistent",
+    )
