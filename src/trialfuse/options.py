@@ -19,7 +19,7 @@ from trialfuse.tables.roles import Roles
 
 EngineName = Literal["auto", "laplace", "importance", "smc", "nuts"]
 Borrowing = Literal["adaptive", "anchored", "pooled", "none", "findimb"]
-Direction = Literal["higher", "lower"]
+Direction = Literal["higher", "lower", "longer", "shorter"]
 
 
 def choices(hint: Any) -> tuple[Any, ...]:
@@ -98,9 +98,15 @@ class Judgement(Checked):
     """Judging the effect"""
 
     better: Direction | None = None
-    """The good direction of the outcome. It is never guessed."""
+    """The good direction of the outcome; of a time to an event, longer or shorter. It is never
+    guessed."""
     noninferiority: float | None = None
     """The largest loss that is acceptable, on the headline's scale; for a ratio, such as 1.25."""
+
+    @property
+    def direction(self) -> str | None:
+        """Whether higher or lower predictions are better. A longer time is a lower risk."""
+        return {"longer": "lower", "shorter": "higher"}.get(str(self.better), self.better)
 
     def validate(self) -> None:
         super().validate()
@@ -157,6 +163,20 @@ class SearchOptions(Candidates, ModelOptions):
 @dataclass(frozen=True, kw_only=True)
 class Options(Combination, Judgement, SearchOptions):
     """What a fit takes."""
+
+    def validate(self) -> None:
+        super().validate()
+        of_times = self.better in ("longer", "shorter")
+        if self.better and self.event is not None and not of_times:
+            raise InputError(
+                f"`better` is {self.better!r}, which could mean the time or the risk. Say whether"
+                " the time to the `event` is better 'longer' or 'shorter'."
+            )
+        if of_times and self.event is None:
+            raise InputError(
+                f"`better` is {self.better!r}, which is for a time to an event. Name the column"
+                " that says how it ended in `event`, or use 'higher' or 'lower'."
+            )
 
 
 AnyOptions = TypeVar("AnyOptions", bound=ModelOptions)

@@ -42,6 +42,14 @@ def amount(eta, rng):
     return {"y": spent * (rng.random(len(eta)) < ndtr(eta / 2))}, 100 * np.exp(eta) * ndtr(eta / 2)
 
 
+def survival(eta, rng):
+    """Gompertz hazards, with a competing cause. The risk is by the horizon of 1."""
+    clock = rng.exponential(size=(2, len(eta))) / [np.exp(eta), np.full(len(eta), 0.3)]
+    times, left = np.log1p(clock.min(0) * (np.e - 1)), rng.uniform(0, 4, len(eta))
+    columns = {"y": np.minimum(times, left), "event": (times < left) * (1 + clock.argmin(0))}
+    return columns, -np.expm1(-np.exp(eta) - 0.3) / (1 + 0.3 * np.exp(-eta))
+
+
 def people(kind, rows, selection, rng):
     """A table, and each of its rows' true effect."""
     x, noise = rng.standard_normal((2, rows))
@@ -58,6 +66,7 @@ def test_from_a_file_to_an_effect_a_report_a_model_and_a_check(kind, tmp_path):
     registry.to_csv(files[0], index=False)
     trial.to_csv(files[1], index=False)
     further = {role: role for role in OUTCOMES[kind].roles if role in trial}
+    further |= {"horizon": 1.0, "cause": 1} if "event" in further else {}
     fit = tf.fit(*files, outcome="y", treatment="arm", covariates="all", family=kind, **further)
 
     outcome = fit.description.schema.outcome

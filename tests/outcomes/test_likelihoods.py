@@ -12,6 +12,7 @@ from trialfuse.models.likelihood import expansions, log_likelihoods, value_and_g
 from trialfuse.models.rows import Block
 from trialfuse.outcomes.amount import TwoPart
 from trialfuse.outcomes.count import NegativeBinomial
+from trialfuse.outcomes.hazards import Hazards
 from trialfuse.outcomes.registry import OUTCOMES
 
 LEVELS = {"binary": 2, "ordinal": 5, "categorical": 4}
@@ -22,7 +23,9 @@ each_family = pytest.mark.parametrize(
         OUTCOMES[name].likelihood(LEVELS.get(name, 0), 3.0, 2.0, scale)
         for name in OUTCOMES
         for scale in (None, 10.0)
-    ],
+        if name != "survival"
+    ]
+    + [Hazards(horizon=2.0, knots=(1.0, 2.5), arms=2, causes=causes) for causes in (1, 2)],
     ids=lambda family: f"{type(family).__name__}-{family.normal_scale}",
 )
 
@@ -37,6 +40,11 @@ def case(family, seed, rows=40, copies=1):
         outcome = np.stack([rng.negative_binomial(2, 0.3, rows), rng.uniform(0.9, 1.1, rows)])
     if isinstance(family, TwoPart):
         outcome = rng.gamma(6.0, 0.3, rows) ** 2 * (rng.random(rows) < 0.7)
+    if isinstance(family, Hazards):
+        times = rng.uniform(0, 4, rows).round(1)
+        endings, arms = rng.integers(family.causes + 1, size=rows), rng.integers(2, size=rows)
+        outcome = np.stack([times, endings, times * rng.random(rows) * (arms > 0), arms])
+        matrix[2] = np.tile(arms, copies)
     shares = np.log(rng.dirichlet(np.ones(copies), rows).T) if copies > 1 else None
     padded = np.vstack([matrix, np.zeros(rows * copies)])
     return Block(padded, np.tile(outcome, copies), rng.integers(1, 4, rows) * 1.0, shares), point
@@ -72,6 +80,20 @@ def test_the_value_is_the_textbook_likelihood(family):
         scale = np.exp(log_mean) / law.mean()
         density = law.logpdf(np.where(y > 0, y, 1.0) / scale) - np.log(scale)
         expected = stats.bernoulli.logpmf(y > 0, special.expit(log_odds)) + (y > 0) * density
+    elif kind == "Hazards":
+        rates = family.baselines(own)[0][:, y[3].astype(int)] * np.exp(linear[0].T @ x)[..., None]
+        assert family.baselines(own)[..., :2].mean(axis=-1) == pytest.approx(1.0)
+
+        def hazards(time, row):
+            return rates[:, row, np.searchsorted(family.knots, time)] / family.horizon
+
+        expected = [
+            np.log([1.0, *hazards(time, row)])[int(ending)]
+            - integrate.quad(
+                lambda t, r: hazards(t, r).sum(), entry, time, (row,), points=(1, 2.5)
+            )[0]
+            for row, (time, ending, entry, _) in enumerate(y.T)
+        ]
     elif kind == "ProportionalOdds":
         a, b, *cuts = named.values()
         below = special.expit(np.array([-np.inf, *cuts, np.inf])[:, None] - a * x[1] - b * x[2])

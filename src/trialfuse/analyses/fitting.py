@@ -7,6 +7,7 @@ import pandas as pd
 
 from trialfuse.analyses.boundary import name_tuples
 from trialfuse.analyses.cautions import cautions
+from trialfuse.analyses.survival_curves import describe_medians
 from trialfuse.checks.populations import Populations, compare_populations
 from trialfuse.fusion.analysis import Analysis
 from trialfuse.fusion.backend import IDENTIFIABLE, AdjustmentTest, HypothesisPosterior
@@ -103,4 +104,5 @@ def describe_fit(
         hypotheses=hypotheses_frame(schema, over_hypotheses),
         borrowed=min(people_bought(ratio, float(people)), lenders),
         predictor=analysis.predictor,
+        medians=describe_medians(analysis),
     )

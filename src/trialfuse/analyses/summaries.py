@@ -24,6 +24,7 @@ from trialfuse.analyses.subgroups.curves import (
     influential_covariates,
     leading_modifiers,
 )
+from trialfuse.analyses.survival_curves import describe_follow_up
 from trialfuse.analyses.validation.record import ValidationRecord, describe_validation
 from trialfuse.errors import InputError
 from trialfuse.fusion.analysis import Analysis
@@ -99,6 +100,10 @@ class Summaries:
     def optional_effects(self) -> pd.DataFrame:
         measures = self.record.description.schema.outcome.optional_measures()
         return self.with_rows().estimators.effects(measures)
+
+    @cached_property
+    def follow_up(self) -> pd.DataFrame:
+        return describe_follow_up(self.with_rows())
 
     @cached_property
     def tests(self) -> pd.DataFrame:

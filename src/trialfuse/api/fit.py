@@ -19,16 +19,19 @@ from trialfuse.api.extrapolation import far_rows, warn_of_extrapolation
 from trialfuse.api.plots import FitViews
 from trialfuse.api.result import Result
 from trialfuse.arrays import Floats
+from trialfuse.checked import checked_number
 from trialfuse.errors import InputError
 from trialfuse.files import paths_among, protecting
 from trialfuse.fusion.analysis import Analysis
 from trialfuse.fusion.hypotheses import prior_weights
+from trialfuse.fusion.prediction import Predictor
 from trialfuse.fusion.verdict import Verdict
 from trialfuse.keywords import takes
 from trialfuse.loading.load import match_level
 from trialfuse.loading.new_rows import load_rows
 from trialfuse.loading.streaming import open_dataset
 from trialfuse.options import Combination, Options, narrowed
+from trialfuse.outcomes.survival import Survival
 from trialfuse.reading.options import FileOptions
 from trialfuse.report.answer import answer
 from trialfuse.report.fit_text import boundary_test, fit_text
@@ -93,6 +96,15 @@ class Fit(Result, FitViews):
     def arm_means(self) -> pd.DataFrame:
         """By estimator, each arm's share of each level, or its mean, with 95% limits."""
         return self.record.arm_means.copy()
+
+    @property
+    def medians(self) -> pd.DataFrame:
+        """Of a time to an event, by the trial's arms and without adjustment: arm, people, events,
+        the median time without any event (estimate, lower, upper; infinite if it is not reached),
+        restricted_mean and restricted_mean_error."""
+        if self.record.medians is None:
+            raise InputError("Medians are of a time to an event. Name its `event` column.")
+        return self.record.medians.copy()
 
     @property
     def adjustment_sets(self) -> pd.DataFrame:
@@ -250,18 +262,54 @@ class Fit(Result, FitViews):
             )
         return scores
 
+    def _asked(self, level: Any, time: float | None) -> tuple[Predictor, Floats]:
+        """The predictor, and the weights on its outputs."""
+        outcome, weights = self.description.schema.outcome, self._weights(level)
+        if isinstance(outcome, Survival):
+            time = checked_number(
+                "`time`", outcome.horizon if time is None else time, 0, outcome.reach
+            )
+            return self.record.predictor.by(time), np.ones(1)
+        if time is not None:
+            raise InputError(f"`time` is for a time to an event, and {outcome.name!r} is not one.")
+        return self.record.predictor, weights
+
     def predict(
-        self, rows: Any, do: Any = None, level: Any = None, **reading: Unpack[FileOptions]
+        self,
+        rows: Any,
+        do: Any = None,
+        level: Any = None,
+        time: float | None = None,
+        **reading: Unpack[FileOptions],
     ) -> pd.DataFrame:
         """Each row's chance of the event, or mean, under the arm `do`: estimate, lower, upper.
 
-        `level` asks for the chance of one level instead. `separator`, `decimal`, `encoding`,
-        `sheet`, `catalog` and `date_format` say how `rows` is written.
+        `level` asks for the chance of one level instead. Of a time to an event it is the risk by
+        `time`, by default the horizon. `separator`, `decimal`, `encoding`, `sheet`, `catalog` and
+        `date_format` say how `rows` is written.
         """
-        arms, weights = [self._arm(do, "do")], self._weights(level)
+        arms, (predictor, weights) = [self._arm(do, "do")], self._asked(level, time)
         table, index = self._people(rows, reading)
-        found = self.record.predictor.summaries(table, arms, weights)
+        found = predictor.summaries(table, arms, weights)
         return pd.DataFrame(found[:, :3], index, ["estimate", "lower", "upper"])
+
+    def risk_curves(
+        self,
+        rows: Any,
+        do: Any = None,
+        times: Sequence[float] | None = None,
+        **reading: Unpack[FileOptions],
+    ) -> pd.DataFrame:
+        """Each row's risk of the event under the arm `do`, with a column for each of the `times`:
+        by default, twenty steps up to the horizon. With no competing event, one less that is the
+        person's survival curve."""
+        if not isinstance(outcome := self.description.schema.outcome, Survival):
+            raise InputError("Risk curves are of a time to an event. Name its `event` column.")
+        steps = np.linspace(0, outcome.horizon, 21) if times is None else np.ravel(times)
+        arm, asked = self._arm(do, "do"), {t: self._asked(None, t)[0] for t in steps.tolist()}
+        table, index = self._people(rows, reading)
+        curves = {time: each.means(table, arm)[:, 0] for time, each in asked.items()}
+        return pd.DataFrame(curves, index).rename_axis(columns=outcome.name)
 
     def predict_proba(
         self, rows: Any, do: Any = None, **reading: Unpack[FileOptions]
@@ -276,18 +324,23 @@ class Fit(Result, FitViews):
         return pd.DataFrame(self.record.predictor.means(table, arm), index, list(outcome.levels))
 
     def benefit(
-        self, rows: Any, arm: Any = None, level: Any = None, **reading: Unpack[FileOptions]
+        self,
+        rows: Any,
+        arm: Any = None,
+        level: Any = None,
+        time: float | None = None,
+        **reading: Unpack[FileOptions],
     ) -> pd.DataFrame:
         """Each row's effect of `arm` against the control, on what `predict` gives: estimate,
         lower, upper, probability_higher and, given `better`, probability_better."""
-        schema, better = self.description.schema, self.record.options.better
+        schema, better = self.description.schema, self.record.options.direction
         two_arms = arm is None and schema.arm_count == 2
         treated = 1 - schema.control if two_arms else self._arm(arm, "arm")
         if treated == schema.control:
             raise InputError(f"{arm!r} is the control; name the arm to compare with it.")
-        weights = self._weights(level)
+        predictor, weights = self._asked(level, time)
         table, index = self._people(rows, reading)
-        found = self.record.predictor.summaries(table, [treated, schema.control], weights)
+        found = predictor.summaries(table, [treated, schema.control], weights)
         frame = pd.DataFrame(found, index, ["estimate", "lower", "upper", "probability_higher"])
         # More of a middle or unordered level is neither better nor worse.
         rising, falling = np.all(np.diff(weights) >= 0), np.all(np.diff(weights) <= 0)
@@ -308,6 +361,7 @@ class Fit(Result, FitViews):
             "population": record.population,
             "effects": record.effects,
             "arm_means": record.arm_means,
+            **({} if record.medians is None else {"medians": record.medians}),
             "tests": self.summaries.tests,
             "verdict": record.judged,
             "borrowed": record.borrowed,

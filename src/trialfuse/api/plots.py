@@ -208,6 +208,14 @@ class FitViews(Tabled):
         panels = subgroup_panels(self.record, self.summaries.subgroups)
         return figure_of(panels, f"no split gives two groups of {benefit.SMALLEST_GROUP} people")
 
+    def plot_survival(self) -> Figure:
+        """Kaplan-Meier or incidence curves of both tables, with numbers at risk, beside the
+        model's."""
+        from trialfuse.report.survival_plots import survival_panels
+
+        panels = survival_panels(self.record, self.summaries.follow_up)
+        return figure_of(panels, "it needs a time to an `event`, and five people in an arm")
+
     def plot_levels(self) -> Figure:
         """Each arm's share of each outcome level."""
         from trialfuse.report.effect_plots import level_panels

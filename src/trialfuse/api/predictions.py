@@ -23,6 +23,7 @@ class Request:
     level: Any = None
     probabilities: bool = False
     id: str | None = None
+    time: float | None = None
 
 
 def _id_cell(value: Any) -> Any:
@@ -57,10 +58,12 @@ def _parts(fit: Fit, people: Table, request: Request) -> Iterator[pd.DataFrame]:
     ]
     for middle, level in levels.items():
         for end, arm in arms.items():
-            yield fit.predict(people, arm, level).add_suffix(middle + end)
+            yield fit.predict(people, arm, level, request.time).add_suffix(middle + end)
         for end, arm in arms.items():
             if request.do is None and arm != every[schema.control]:
-                benefit = fit.benefit(people, arm, level).rename(columns=_BENEFIT_NAMES)
+                benefit = fit.benefit(people, arm, level, request.time).rename(
+                    columns=_BENEFIT_NAMES
+                )
                 yield benefit.add_suffix(middle + end)
     yield from chances
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from trialfuse.arrays import Floats
+from trialfuse.checks.follow_up import vet_time_units, vet_undeclared_censoring
 from trialfuse.checks.outliers import far_row
 from trialfuse.column import Label
 from trialfuse.columns.gap_codes import ask_about_gaps, gap_codes
@@ -35,6 +36,7 @@ def vet_outcome(
     name = schema.outcome.name
     if name in schema.roles.trusted:
         return
+    vet_undeclared_censoring(schema, tables, raws, findings)
     trust = f"pass trusted=[{name!r}]."
     for table, raw in zip(tables, raws, strict=True):
         numbers = _numbers(schema, table)
@@ -52,6 +54,8 @@ def vet_outcome(
             row = int(np.isclose(numbers, float(codes[-1]), atol=0, rtol=1e-6).argmax())
             message = f"{raw.cell(name, row)}, unlike its other values."
             findings.refuse("missing_code", f"{message} {ask_about_gaps(name, codes)}", name)
+        elif schema.outcome.is_censored:  # the horizon bounds what a far time can do
+            continue
         elif (far := _far_row(table, tables)) is not None:
             findings.refuse(
                 "outlier",
@@ -60,6 +64,8 @@ def vet_outcome(
                 name,
             )
     # A time to an event, or a count over an exposure, grows with the length of follow-up.
+    if len(tables) == 2 and schema.outcome.is_censored:
+        vet_time_units(name, tables, findings)
     if len(tables) == 2 and not schema.outcome.levels and tables[0].outcome_columns.ndim == 1:
         _vet_units(name, tables, findings)
     exposure = schema.roles.exposure

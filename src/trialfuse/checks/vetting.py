@@ -158,12 +158,15 @@ def vet_roles(
     for table, first in judges:
         for place in find_ids(columns, table, size if first else len(table)):
             report(place, "id.number")
-        has_levels = bool(schema.outcome.levels)
-        for place, by, exact in find_giveaways(columns, table.values, table.outcome, has_levels):
-            if first or not columns[place].in_observational:
-                # A baseline measure may happen to separate the outcomes, but not in these ways.
-                fatal = with_trial and exact and by in ("copy", "gaps", "one_value")
-                report(place, f"copy_of_outcome.{by}", schema.outcome.name, fatal)
+        goals = [(schema.outcome.column, table.outcome)]
+        if event := schema.outcome.further.get("event"):
+            goals.append((event, table.extras["event"]))
+        for goal, values in goals:
+            for place, by, exact in find_giveaways(columns, table.values, values, goal.is_factor):
+                if first or not columns[place].in_observational:
+                    # A baseline measure may happen to separate the outcomes, but not in these ways.
+                    fatal = with_trial and exact and by in ("copy", "gaps", "one_value")
+                    report(place, f"copy_of_outcome.{by}", goal.name, fatal)
     if not schema.outcome.levels:
         _vet_parts(schema, tables[0], aside, paired, findings)
     if schema.treatment:

@@ -10,7 +10,7 @@ from trialfuse.options import Options
 OPTIONS = {
     *Options.__dataclass_fields__,
     *("arm", "between", "biases", "do", "draws", "effect", "folds", "given", "level", "nodes"),
-    *("priors", "runs", "sizes", "small_cells", "treated_share"),
+    *("priors", "runs", "sizes", "small_cells", "time", "treated_share"),
 }
 
 _TEXT = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""

@@ -33,6 +33,7 @@ def predict(
     ] = None,
     do: Level = None,
     level: Level = None,
+    time: float | None = None,
     probabilities: Annotated[bool, Parameter(negative=())] = False,
     id: str | None = None,
     separator: Written = None,
@@ -57,6 +58,8 @@ def predict(
         Predict under this arm only.
     level
         Predict the chance of this outcome level, not that of the event or the mean.
+    time
+        Predict the risk of an event by this time. Default: the horizon.
     probabilities
         Add the chance of every outcome level.
     id
@@ -83,7 +86,10 @@ def predict(
     written = {"separator": separator, "decimal": decimal, "encoding": encoding, "sheet": sheet}
     reading = checked(written | {"catalog": catalog, "date_format": date_format})
     workbook = output is not None and output.suffix.lower() == ".xlsx"
-    request, most_rows = Request(do, level, probabilities, id), _SHEET_ROWS if workbook else None
+    request, most_rows = (
+        Request(do, level, probabilities, id, time),
+        _SHEET_ROWS if workbook else None,
+    )
     parts = prediction_tables(load(model), rows, request, reading, most_rows)
     if output is None:
         _print(parts)

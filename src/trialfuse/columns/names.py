@@ -10,6 +10,7 @@ from typing import Any, get_args
 
 import pandas as pd
 
+from trialfuse.checked import checked_number
 from trialfuse.errors import InputError
 from trialfuse.outcomes.registry import FURTHER_ROLES
 from trialfuse.reading.options import FILE_OPTIONS, plain_option
@@ -64,6 +65,8 @@ def plain_roles(roles: Roles) -> Roles:
         if pd.api.types.is_list_like(value := getattr(roles, option)):
             raise InputError(f"`{option}` takes one name, not a {type(value).__name__}.")
         changes[option] = None if value is None else str(value).strip()
+    if roles.horizon is not None:
+        changes["horizon"] = checked_number("`horizon`", roles.horizon, 1e-100, 1e100)
     if roles.covariates is not None:
         everything = isinstance(roles.covariates, str) and roles.covariates == "all"
         changes["covariates"] = "all" if everything else _names(roles.covariates)
@@ -71,6 +74,8 @@ def plain_roles(roles: Roles) -> Roles:
         roles,
         **changes,
         levels=None if roles.levels is None else tuple(map(_plain, _items(roles.levels))),
+        censored=None if roles.censored is None else tuple(map(_plain, _items(roles.censored))),
+        cause=None if roles.cause is None else tuple(map(_plain, _items(roles.cause))),
         control=_plain(roles.control),
         memory=float(roles.memory),
         trial_value=_plain(roles.trial_value),

@@ -133,8 +133,8 @@ def _type_outcome(
             raise InputError(f"The outcome {name!r} is blank in every row of {cells.table.title}.")
     if roles.levels is None and look_like_dates(parts[0].values[:200]):
         raise InputError(
-            f"The outcome {name!r} holds dates or times. Times to an event are not handled; "
-            "use whether the event happened by a fixed time."
+            f"The outcome {name!r} holds dates or times. Give the time from the start of follow-up "
+            "as a number, such as days, and how it ended in `event`."
         )
     if of_numbers:
         return kind, _finite(tables, type_numbers(parts, roles, findings))

@@ -8,6 +8,7 @@ from trialfuse.arrays import Floats
 from trialfuse.columns.cells import read_cells
 from trialfuse.columns.covariates import Typed, type_numbers
 from trialfuse.columns.design import refuse_cells
+from trialfuse.columns.events import type_entry, type_event
 from trialfuse.columns.names import require
 from trialfuse.columns.numeric import refuse_infinite
 from trialfuse.errors import InputError
@@ -29,6 +30,14 @@ def stated_outcome(roles: Roles) -> type[Outcome] | None:
     named = _named(roles)
     implied = (each for each in OUTCOMES.values() if named.keys() & each.roles[:1])
     stated = OUTCOMES.get(roles.family) if roles.family else next(implied, None)
+    for option in ("censored", "cause", "horizon", "entry"):
+        if getattr(roles, option) is not None and roles.event is None:
+            raise InputError(f"`{option}` needs `event`: the column that says how follow-up ended.")
+    if stated and stated.is_censored and roles.event is None:
+        raise InputError(
+            f"Name in `event` the column that says how each {roles.outcome!r} ended. If nobody is"
+            " censored, add a column of ones."
+        )
     for role in named:
         if stated is None or role not in stated.roles:
             owner = next(each for each in OUTCOMES.values() if role in each.roles)
@@ -38,13 +47,18 @@ def stated_outcome(roles: Roles) -> type[Outcome] | None:
     return stated
 
 
+def _type_numbers(tables: Sequence[RawTable], name: str, roles: Roles, findings: Findings) -> Typed:
+    for table in tables:
+        require(table, name)
+    return type_numbers([read_cells(table, name) for table in tables], roles, findings)
+
+
 def type_further(tables: Sequence[RawTable], roles: Roles, findings: Findings) -> dict[str, Typed]:
     """By role."""
     found = {}
     for role, name in _named(roles).items():
-        for table in tables:
-            require(table, name)
-        found[role] = type_numbers([read_cells(table, name) for table in tables], roles, findings)
+        reader = {"event": type_event, "entry": type_entry}.get(role, _type_numbers)
+        found[role] = reader(tables, name, roles, findings)
         for table, values in zip(tables, found[role][1], strict=True):
             refuse_infinite(table, name, values)
             if np.isnan(values).any():

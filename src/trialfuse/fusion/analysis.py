@@ -73,7 +73,7 @@ class Analysis:
 
     @cached_property
     def predictor(self) -> Predictor:
-        fusion, outputs = self.fusion, max(len(self.dataset.schema.outcome.levels), 1)
+        fusion, outputs = self.fusion, self.dataset.schema.outcome.outputs
         if self.recalibration:
             return Predictor(self.recalibration, None, outputs)
         guarded = fusion.guarded and fusion.fused is not fusion.anchored

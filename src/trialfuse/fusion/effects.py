@@ -129,10 +129,10 @@ class Estimators:
         )
 
     def arm_means(self) -> pd.DataFrame:
-        """Each arm's share of each level, or its mean."""
+        """Each arm's share of each level, or its mean or risk."""
         assert self.schema.treatment is not None
         outcome = self.schema.outcome
-        outputs = list(zip(outcome.levels or (None,), np.eye(outcome.outputs), strict=True))
+        outputs = list(zip(outcome.levels or (None,), np.eye(outcome.outputs), strict=False))
         found = (
             (name, label, level, means.level(arm, weights))
             for name, means in self.means.items()

@@ -29,10 +29,11 @@ def expected(model: Model, people: Table, arms: Sequence[int]) -> Floats:
     """(arms, outputs, rows): m(a, x), averaged over gaps."""
     if isinstance(model, TableDraws):
         return model.means(people, arms)
-    own = model.points[:, : model.family.own_count].repeat(len(arms), axis=0)
+    own = model.points[:, : model.family.own_count]
 
     def complete(values: Floats) -> Floats:
-        return model.family.response(model.predictors_at(model.points, values, arms)[:, 0], own)
+        eta = model.predictors_at(model.points, values, arms)
+        return model.family.responses(eta, own, arms)[:, 0]
 
     parts = (over_gaps(part, model.covariates, model.gaps, complete) for part in in_slices(people))
     return np.concatenate(list(parts), axis=2)

@@ -1,7 +1,7 @@
 """Each person's prediction and benefit, with intervals that allow for hidden confounding."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,7 @@ from trialfuse import progress
 from trialfuse.arrays import Floats, Ints
 from trialfuse.fusion.predictive import Draws, Predictive
 from trialfuse.fusion.single_index import SingleIndex
+from trialfuse.outcomes.hazards import Hazards
 from trialfuse.tables.table import Table
 
 # People at once, so that the work stays in the processor's cache.
@@ -41,6 +42,16 @@ class Predictor:
         single = [p for p in self._posteriors if isinstance(p, Draws) and p.family.predictors == 1]
         serves = self.by_moments and len(single) == len(self._posteriors)
         return list(map(SingleIndex, single)) if serves else []
+
+    def by(self, time: float) -> "Predictor":
+        """Of a time to an event: the one whose only output is the risk by that `time`."""
+
+        def moved(posterior: Predictive) -> Draws:
+            assert isinstance(posterior, Draws) and isinstance(posterior.family, Hazards)
+            return replace(posterior, family=replace(posterior.family, time=time))
+
+        guard = self.guard and moved(self.guard)
+        return replace(self, fused=moved(self.fused), guard=guard, outputs=1)
 
     def _parts(self, table: Table) -> Iterator[tuple[Ints, Table, bool]]:
         """Some rows' places, those rows, and whether moments serve them. Averaging over a gap

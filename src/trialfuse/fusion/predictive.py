@@ -120,12 +120,10 @@ class Draws:
         return eta
 
     def responses(self, table: Table, arms: Sequence[int]) -> Floats:
-        own = np.tile(self.points[:, : self.family.own_count], (len(arms), 1))
+        own = self.points[:, : self.family.own_count]
 
         def complete(values: Floats) -> Floats:
-            eta = self.linear(values, arms)
-            response = self.family.response(eta.reshape(len(own), *eta.shape[2:]), own)
-            return response.reshape(*eta.shape[:2], *response.shape[1:])
+            return self.family.responses(self.linear(values, arms), own, arms)
 
         return over_gaps(table, self.covariates, self.gaps, complete)
 

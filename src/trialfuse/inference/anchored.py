@@ -9,6 +9,7 @@ from trialfuse.arrays import Floats, Ints
 from trialfuse.column import Column
 from trialfuse.inference.adjustable import adjustable
 from trialfuse.inference.allocation import with_allocation
+from trialfuse.inference.censored_scores import CensoredScores, TrialFollowUp
 from trialfuse.inference.chances import fitted_chances
 from trialfuse.inference.design import Design
 from trialfuse.inference.folds import dealt
@@ -19,7 +20,9 @@ from trialfuse.models.problem import outcome_family
 from trialfuse.outcomes.binary import Binary
 from trialfuse.outcomes.categorical import Categorical
 from trialfuse.outcomes.family import Family
+from trialfuse.outcomes.hazards import Hazards
 from trialfuse.outcomes.outcome import Outcome
+from trialfuse.outcomes.product_limit import FollowUp
 from trialfuse.tables.table import Dataset, Table
 
 # Strata get a column each if they are few and large. Centring takes care of the others, and a
@@ -63,7 +66,7 @@ class Anchoring:
         return Regressors(covariates, prognosis - centres[..., None])
 
     @cached_property
-    def _dealt(self) -> tuple[Design, Regressors, Ints]:
+    def _dealt(self) -> tuple[Design, Regressors, Ints, Ints]:
         trial, arms = self.dataset.randomized, self.dataset.schema.arm_count
         known = self.regressors(trial, self.prognosis)
         if known.prognosis.shape[1]:
@@ -71,7 +74,7 @@ class Anchoring:
         else:  # any order will do that the covariates alone decide
             key = np.sqrt(np.arange(len(known.covariates)) + 2) @ known.covariates
         table, rows, folds = dealt(trial, arms, key)
-        return Design(table, arms), known.take(rows), folds
+        return Design(table, arms), known.take(rows), folds, rows
 
     @cached_property
     def _design(self) -> Design:
@@ -100,14 +103,20 @@ class Anchoring:
         self, outcome: Outcome, family: Family, values: Floats, known: Regressors
     ) -> tuple[Scores, WorkingModel]:
         """`values` are those of the dealt rows, and NaN where they are not seen."""
-        design, _, folds = self._dealt
+        design, _, folds, _ = self._dealt
         trial, seen = design.table, ~np.isnan(np.atleast_2d(values)[0])
         values = np.where(seen, values, values[..., seen.argmax(), None])
-        model, predicted = cross_fit(
+        model, linear = cross_fit(
             family, known, values, trial.arm, trial.weights * seen, folds, design.cluster
         )
-        observed, inverse = family.observed(values) * seen, self._seen(1.0 * seen)
-        return Scores(outcome, self._design, observed, inverse, predicted, design), model
+        rest = self._seen(1.0 * seen), model.responses(linear), design
+        if not isinstance(family, Hazards):
+            return Scores(outcome, self._design, family.observed(values) * seen, *rest), model
+        rows, columns = replace(FollowUp.of(values), arms=trial.arm), predictive_columns(self.known)
+        follow_up = TrialFollowUp(family, rows, trial.weights * seen, columns)
+        eta = np.take_along_axis(linear, trial.arm[None, None], 0)[0]
+        observed = follow_up.by_horizon.completed(family, rows, columns, eta, model.own) * seen
+        return CensoredScores(outcome, self._design, observed, *rest, follow_up=follow_up), model
 
     def fitted_on(self, known: Regressors) -> tuple[Scores, WorkingModel]:
         values, family = self._dealt[0].table.outcome_columns, outcome_family(self.dataset)
@@ -116,6 +125,11 @@ class Anchoring:
     @cached_property
     def scores(self) -> Scores:
         return self.fitted_on(self.known)[0]
+
+    @property
+    def observed(self) -> Floats:
+        """(outputs, rows): y, in the order of all who were randomized."""
+        return self.scores.observed[:, np.unique(self._dealt[3], return_index=True)[1]]
 
     @cached_property
     def taken(self) -> Scores:

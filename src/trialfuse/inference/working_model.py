@@ -68,13 +68,24 @@ class WorkingModel:
     columns: _Columns
     ridge: Ridge
 
-    def predict(self, known: Regressors, point: Floats | None = None) -> Floats:
-        """(arms, outputs, rows)."""
+    @property
+    def own(self) -> Floats:
+        return self.ridge.mode[:, : self.ridge.family.own_count]
+
+    def responses(self, linear: Floats) -> Floats:
+        """(arms, outputs, rows), from each arm's linear predictors."""
+        return self.ridge.family.responses(linear[:, None], self.own, range(len(linear)))[:, 0]
+
+    def predict(self, known: Regressors) -> Floats:
+        return self.responses(self.linear(known))
+
+    def linear(self, known: Regressors, point: Floats | None = None) -> Floats:
+        """(arms, predictors, rows)."""
         family, at = self.ridge.family, self.ridge.mode if point is None else point
 
         def under(arm: int, part: Regressors) -> Floats:
             matrix = self.columns.matrix(part, np.full(len(part), arm))[:-1]
-            return family.response(*predictors(family, at, matrix))[0]
+            return predictors(family, at, matrix)[0][0]
 
         firsts, arms = range(0, len(known), _ROWS_AT_ONCE), range(len(self.columns.arm_codes))
         parts = (known.take(slice(first, first + _ROWS_AT_ONCE)) for first in firsts)
@@ -103,8 +114,8 @@ def cross_fit(
     folds: Ints,
     cluster: Ints | None = None,
 ) -> tuple[WorkingModel, Floats]:
-    """The model, and (arms, outputs, rows): each row's prediction by it without that row's fold.
-    Rows of weight zero are only predicted."""
+    """The model, and (arms, predictors, rows): each row's linear predictors without that row's
+    fold. Rows of weight zero are only predicted."""
     arms, width = len(known.prognosis), family.predictors
     fitted = np.flatnonzero(weights > 0)
     if len(fitted) > MOST_FITTED_ROWS:
@@ -130,7 +141,7 @@ def cross_fit(
         ],
     )
     model, levels = WorkingModel(columns, ridge), family.own_count + arms * width
-    predicted = np.empty((arms, model.predict(known.take(slice(1))).shape[1], len(known)))
+    predicted = np.empty((arms, width, len(known)))
     for fold in np.flatnonzero(np.bincount(folds)):
         held, point = slice(*np.searchsorted(folds[fitted], [fold, fold + 1])), ridge.mode.copy()
         if held.stop > held.start:
@@ -140,5 +151,5 @@ def cross_fit(
                 :, levels:
             ]
         rows = np.flatnonzero(folds == fold)
-        predicted[..., rows] = model.predict(known.take(rows), point)
+        predicted[..., rows] = model.linear(known.take(rows), point)
     return model, predicted

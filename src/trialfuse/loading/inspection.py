@@ -29,6 +29,7 @@ from trialfuse.columns.outcome import never_varies, read_outcome, settled
 from trialfuse.columns.row_counts import KeyRows, report_repeats, report_rows
 from trialfuse.errors import InputError
 from trialfuse.loading import people
+from trialfuse.loading.horizon import with_horizon
 from trialfuse.outcomes.outcome import Outcome
 from trialfuse.reading.notes import without_notes
 from trialfuse.reading.options import options_for, refuse_unknown_tables
@@ -187,6 +188,8 @@ def inspect_tables(
     dataset = None
     with findings.catching("unreadable_column"):
         dataset = finish(TypedTables(schema, everyone, whole, rows, counted), findings)
+    with findings.catching("horizon", schema.outcome.name):
+        dataset = dataset if dataset is None or findings.errors else with_horizon(dataset, findings)
     if dataset is None:
         return replace(seen, aside=aside)
     for raw, count in zip(raws, dataset.counts.values(), strict=True):

@@ -115,6 +115,19 @@ class Family(ABC):
     def response(self, eta: Floats, own: Floats) -> Floats:
         """(batch, outputs, rows): each level's probability, or the mean as the only output."""
 
+    def under(self, arm: int) -> Self:
+        """Whose responses are that arm's, where arms differ in more than their predictors."""
+        return self
+
+    def offset(self, point: Floats, arm: int, against: int) -> float:
+        """What that is worth in the first predictor of `arm`, at one point (1, coordinates)."""
+        return 0.0
+
+    def responses(self, eta: Floats, own: Floats, arms: Sequence[int]) -> Floats:
+        """(arms, batch, outputs, rows), from each arm's `eta`."""
+        found = [self.under(arm).response(each, own) for arm, each in zip(arms, eta, strict=True)]
+        return found[0][None] if len(found) == 1 else np.stack(found)
+
     @abstractmethod
     def start(self, outcome: Floats, weights: Floats) -> Floats:
         """Own parameters and intercepts that fit the outcome without any covariate."""

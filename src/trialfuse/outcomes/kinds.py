@@ -12,4 +12,5 @@ Kind = Literal[
     "continuous",
     "count",
     "amount",
+    "survival",
 ]

@@ -1,6 +1,7 @@
 """What every kind of outcome can be asked. Other code asks, and never tests its `kind`.
 
-An outcome's *response* has one or more *outputs*: each level's probability, or the mean.
+An outcome's *response* has one or more *outputs*: each level's probability, the mean, or a risk
+and what goes with it.
 """
 
 from abc import ABC, abstractmethod
@@ -44,6 +45,7 @@ class Outcome(ABC):
     link_note: ClassVar[str] = ""  # why effects differ between people even without a modifier
     in_percent: ClassVar[bool] = False  # its `quantities` are chances
     shown_by_level: ClassVar[bool] = False  # no one number sums an arm up
+    is_censored: ClassVar[bool] = False  # a row may show only that its outcome is still to come
 
     column: Column
     further: Mapping[str, Column] = field(default_factory=dict)  # by role, those that were named

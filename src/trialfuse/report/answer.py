@@ -115,7 +115,7 @@ def _effect_phrase(record: FitRecord, row: Any) -> str:
 
 
 def _judgement(record: FitRecord, row: Any) -> str:
-    outcome, better = record.description.schema.outcome, record.options.better
+    outcome, better = record.description.schema.outcome, record.options.direction
     nothing = float(outcome.headline.is_ratio)
     if not (row.lower > nothing or row.upper < nothing):
         return " The data are also compatible with no effect."

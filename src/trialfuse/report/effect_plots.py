@@ -62,7 +62,9 @@ def _leading_estimators(record: FitRecord) -> list[str]:
 def _good_side(record: FitRecord) -> str:
     if record.options.better is None or not record.description.schema.outcome.is_ordered:
         return ""
-    return f" {'Left' if record.options.better == 'lower' else 'Right'} of the line is a benefit."
+    return (
+        f" {'Left' if record.options.direction == 'lower' else 'Right'} of the line is a benefit."
+    )
 
 
 def _forest(
@@ -210,7 +212,7 @@ def benefit_sentence(record: FitRecord, benefit: Benefit) -> str:
     )
     words = ["a rise", "a fall"]
     if _good_side(record):
-        words = ["a benefit", "a harm"][:: 1 if record.options.better == "higher" else -1]
+        words = ["a benefit", "a harm"][:: 1 if record.options.direction == "higher" else -1]
     shares = zip(words, (benefit.surely_higher, benefit.surely_lower), strict=True)
     sure = [f"{word} for {percent(share)}" for word, share in shares if share > 0]
     certainty = (

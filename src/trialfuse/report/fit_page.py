@@ -22,6 +22,7 @@ from trialfuse.report.fit_text import (
 )
 from trialfuse.report.html import Beside, Block, Grid, Items, Page, Section, Text
 from trialfuse.report.methods import methods, settings
+from trialfuse.report.survival_plots import survival_blocks
 from trialfuse.report.text import boundary_sentence, data_sentences, search_sentence
 from trialfuse.report.validation_text import borrowing_gain, validation_paragraphs
 from trialfuse.report.wording import ESTIMATOR_TITLES
@@ -197,6 +198,7 @@ def fit_page(found: Summaries) -> Page:
     sections = [
         Section("answer", "The answer", answer_blocks(record, checked)),
         Section("effects", "The effect in numbers", page_tables.effect_blocks(record)),
+        Section("follow-up", "Events over time", survival_blocks(record, found.follow_up)),
         Section("covariates", "Which covariates matter", _covariates(found)),
         Section("agreement", "The observational table against the trial", _agreement(found)),
         Section("benefit", who, _benefit(found)),

@@ -7,6 +7,7 @@ from trialfuse.fusion.hypotheses import HYPOTHESES
 from trialfuse.report.answer import context_paragraphs, effect_paragraphs, estimators_in, scale_note
 from trialfuse.report.borrowing_text import fused_meaning
 from trialfuse.report.layout import cell, listing, page, paragraph, table
+from trialfuse.report.survival_text import medians_table
 from trialfuse.report.text import data_section, inclusion_table, search_sentence
 from trialfuse.results.fit import FindImb, FitRecord
 
@@ -116,6 +117,7 @@ def fit_text(record: FitRecord, test: pd.Series | None, findimb: FindImb | None)
             *map(paragraph, warning_sentences(record)),
             *map(paragraph, context_paragraphs(record)),
             _effects_table(record),
+            "" if record.medians is None else table(*medians_table(record)),
             inclusion_table(record.boundary),
             *agreement,
             paragraph(findimb_sentence(findimb)) if findimb else "",

@@ -40,8 +40,9 @@ def _measure_row(record: FitRecord, rows: pd.DataFrame) -> list[Cell]:
     if level is not None:
         title += f" for {record.description.schema.outcome.name} = {level}"
     points = measure == "risk_difference" or measure in _MEASURE_TITLES
+    plain = measure.endswith("ratio") or measure == "restricted_mean_difference"
     cells = [
-        _two_lines(with_interval(record, values, measure.endswith("ratio"), points))
+        _two_lines(with_interval(record, values, plain, points))
         for values in rows[["estimate", "lower", "upper"]].to_numpy()
     ]
     return [(title, "(percentage points)") if points else title, *cells]

@@ -41,6 +41,7 @@ class FitRecord:
     borrowed: float
     predictor: Predictor
     version: str = __version__  # of the release that made it
+    medians: pd.DataFrame | None = None  # of a time to an event
 
     @property
     def verdict(self) -> Verdict:

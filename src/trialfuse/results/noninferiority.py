@@ -24,4 +24,4 @@ def worst_acceptable(options: Options, outcome: Outcome) -> float | None:
             f"`noninferiority` of {loss:g} is more than {outcome.name!r} can change. Give it in"
             " the outcome's own units: five percentage points are 0.05."
         )
-    return -loss if options.better == "higher" else loss
+    return -loss if options.direction == "higher" else loss

@@ -14,7 +14,7 @@ from trialfuse.saving.privacy import anonymous, refuse_small_cells
 from trialfuse.saving.schema import SUMMARIES
 
 _NOT_VALIDATED = "The model was saved without cross-validation. Fit it again to get one."
-_NOT_IN_FORMAT_1 = ("dropout", "optional_effects", "tests")
+_NOT_IN_FORMAT_1 = ("dropout", "follow_up", "optional_effects", "tests")
 
 
 def write_fit(

@@ -23,7 +23,7 @@ _STRONGEST_CONFOUNDING = 5.0
 _FAMILIES_OF = {
     "baseline_risk": ("binary",),
     "levels": ("ordinal", "categorical"),
-    "nonproportional": ("ordinal",),
+    "nonproportional": ("ordinal", "survival"),
     "heteroskedastic": ("continuous",),
     "noise": ("continuous", "count", "amount"),
 }

@@ -29,6 +29,7 @@ class Law(ABC):
     higher outcome."""
 
     further: ClassVar[tuple[str, ...]] = ()  # columns beside the outcome, named as their options
+    options: ClassVar[tuple[tuple[str, float], ...]] = ()  # what else an analysis must be told
 
     kind: Kind
     levels: tuple[Label, ...] = ()
@@ -154,6 +155,30 @@ class Spent(Law):
         return any_at_all * np.exp(location) * _factors(self.noise, len(location), rng)
 
 
+class Timed(Law):
+    """Weibull times of shape 1.5, whose hazard is e^location times a baseline that gives half of
+    people the event by the horizon. The shape is the log of a factor on the Weibull's, so hazards
+    cross. What is expected is the risk by the horizon."""
+
+    further = ("event",)
+    options = (("horizon", 3.0),)
+
+    def expected(self, location: Floats, shape: Floats | float = 0.0) -> Floats:
+        return (1 - 0.5 ** np.exp(location))[..., None]
+
+    def draw(self, location: Floats, shape: Floats | float, rng: np.random.Generator) -> Floats:
+        hazards = rng.standard_exponential(len(location)) / (np.log(2) * np.exp(location))
+        return dict(self.options)["horizon"] * hazards ** (1 / (1.5 * np.exp(shape)))
+
+    def followed_up(
+        self, location: Floats, shape: Floats | float, arms: Floats, rng: np.random.Generator
+    ) -> list[Floats]:
+        """The study closes after 3.5 to 6 units of time, and the treated leave it more often."""
+        times, rows = self.draw(location, shape, rng), len(location)
+        left = np.minimum(rng.uniform(3.5, 6.0, rows), rng.exponential(np.where(arms > 0, 8, 15)))
+        return [np.minimum(times, left), 1.0 * (times <= left)]
+
+
 def standard_laws(levels: int = 3, noise: Noise = "normal") -> dict[str, Law]:
     """By family, the law whose levels are equally likely at location zero."""
     steps = np.arange(1, levels)
@@ -164,5 +189,6 @@ def standard_laws(levels: int = 3, noise: Noise = "normal") -> dict[str, Law]:
         Noisy("continuous", noise=noise),
         Counted("count", noise=noise),
         Spent("amount", noise=noise),
+        Timed("survival"),
     ]
     return {law.kind: law for law in laws}

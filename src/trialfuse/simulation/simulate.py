@@ -50,7 +50,12 @@ class Simulation:
         ordered = {"levels": list(self.levels)} if self.levels else {}
         further = {role: role for role in self.truth.model.law.further}
         names = ("treatment", "outcome", "covariates", "family")
-        return {name: getattr(self, name) for name in names} | ordered | further
+        return (
+            {name: getattr(self, name) for name in names}
+            | ordered
+            | further
+            | dict(self.truth.model.law.options)
+        )
 
     def test_rows(self, rows: int = 1_000) -> pd.DataFrame:
         """Fresh, complete rows from the trial's setting, to score predictions on."""

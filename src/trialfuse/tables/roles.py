@@ -22,6 +22,16 @@ class OutcomeRoles:
     """The outcome's levels from low to high; for a binary outcome the event is last."""
     exposure: str | None = None
     """The column with the time or size over which a count accrued. It makes the outcome a count."""
+    event: str | None = None
+    """The column that says how follow-up ended. It makes the outcome a time to an event."""
+    censored: Sequence[Any] | str | int | None = None
+    """The values of the event column that mean censoring. Default: 0, false or no."""
+    cause: Sequence[Any] | str | int | None = None
+    """The event of interest, where others compete with it. Several values count as one event."""
+    horizon: float | None = None
+    """The time by which risks are compared. Default: the median follow-up, or sooner."""
+    entry: str | None = None
+    """The column with the time at which a person came under observation."""
 
     @property
     def tabulated(self) -> bool:

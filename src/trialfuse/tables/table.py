@@ -72,6 +72,7 @@ class Table:
     def outcome_columns(self) -> Floats:
         """What a likelihood reads: the outcome or, if it has further columns, (columns, rows)."""
         further = [self.extras[role] for role in FURTHER_ROLES if role in self.extras]
+        further += [self.arm] * ("event" in self.extras)  # each arm has its own baseline hazard
         return np.vstack([self.outcome, *further]) if further else self.outcome
 
     @property

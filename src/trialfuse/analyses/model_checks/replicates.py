@@ -16,6 +16,7 @@ from trialfuse.disclosure import shared_quantiles
 from trialfuse.fusion.predictive import Draws
 from trialfuse.fusion.table_draws import TableDraws
 from trialfuse.missing.model import Purpose
+from trialfuse.outcomes.hazards import Hazards
 from trialfuse.tables.table import Schema, Table
 
 Posterior = Draws | TableDraws
@@ -43,8 +44,18 @@ class _Quantities:
         inner = [f"over {low}, up to {high}" for low, high in pairwise(texts)]
         return [f"up to {texts[0]}", *inner, f"over {texts[-1]}"]
 
-    def observed(self, outcome: Floats) -> Floats:
+    @property
+    def titles(self) -> list[str]:
+        name = self.schema.outcome.name
+        return [*(f"{name} {label}" for label in self.levels), f"mean {name}"]
+
+    def risks(self, rows: Table, arm: int) -> Floats:
+        """(quantities, rows), which must not know the outcome, so gaps are completed without it."""
+        return self.moments(rows, arm, "prediction")[0].mean(axis=0)
+
+    def observed(self, rows: Table) -> Floats:
         """(quantities, rows)."""
+        outcome = rows.outcome
         if not self.schema.outcome.levels:
             bands = np.searchsorted(self.edges, outcome) == np.arange(len(self.edges) + 1)[:, None]
             return np.vstack([bands, outcome])
@@ -84,6 +95,43 @@ class _Quantities:
         return found
 
 
+class _Events(_Quantities):
+    """Events of interest in each band of time, and in all. Each is compared with the hazard that
+    its people went through, which is also its variance."""
+
+    @property
+    def titles(self) -> list[str]:
+        return [*(f"events at {title}" for title in super().titles[:-1]), "events"]
+
+    def risks(self, rows: Table, arm: int) -> Floats:
+        found = self.posterior.responses(rows, [arm])[0, :, 0].mean(axis=0)
+        return np.tile(found, (len(self.titles), 1))
+
+    def observed(self, rows: Table) -> Floats:
+        bands = super().observed(rows)[:-1] * (rows.extras["event"] == 1)
+        return np.vstack([bands, bands.sum(axis=0)])
+
+    def _of_complete(self, rows: Table, arm: int) -> Floats:
+        posterior = self.posterior
+        assert isinstance(posterior, Draws) and isinstance(posterior.family, Hazards)
+        family = posterior.family
+        given = (
+            rows.arm,
+            posterior.linear(rows.values, [arm])[0],
+            posterior.points[:, : family.own_count],
+        )
+        ends = np.clip(
+            np.array([0.0, *self.edges, np.inf])[:, None],
+            rows.extras.get("entry", 0.0),
+            rows.outcome,
+        )
+        bands = np.diff(
+            np.stack([family.cumulative(end, *given)[:, 0] for end in ends], axis=1), axis=1
+        )
+        means = np.concatenate([bands, bands.sum(axis=1, keepdims=True)], axis=1)
+        return np.stack([means, means + means**2])
+
+
 def _parts(count: int) -> list[slice]:
     return [slice(first, first + _ROWS_AT_ONCE) for first in range(0, count, _ROWS_AT_ONCE)]
 
@@ -119,16 +167,14 @@ def _arm_rows(
 ) -> list[tuple[object, ...]]:
     """Each level over the whole arm, then the mean (or each unordered level) by risk group."""
     schema, labels = quantities.schema, quantities.levels
-    name, observed = schema.outcome.name, quantities.observed(table.outcome) * table.weights
-    titles = [*(f"{name} {label}" for label in labels), f"mean {name}"]
+    titles, observed = quantities.titles, quantities.observed(table) * table.weights
     # Of two levels, the event says all.
-    first = int(schema.outcome.in_percent and schema.outcome.is_ordered)
-    tracked = range(first, len(labels)) if schema.outcome.in_percent else [len(labels)]
+    first = int(bool(schema.outcome.levels) and schema.outcome.is_ordered)
+    tracked = range(first, len(labels)) if schema.outcome.levels else [len(labels)]
 
     few = replace(quantities, posterior=quantities.posterior.thinned(64))
     parts = _parts(len(table))
-    # Groups must not know the outcome, so here gaps are completed without it.
-    risks = np.hstack([few.moments(table.take(p), arm, "prediction")[0].mean(0) for p in parts])
+    risks = np.hstack([few.risks(table.take(part), arm) for part in parts])
     checks = [(q, "all", np.ones(len(table), bool)) for q in range(first, len(labels))]
     for quantity in tracked:
         groups = _risk_groups(risks[quantity], table.weights)
@@ -148,7 +194,8 @@ def _arm_rows(
     rows: list[tuple[object, ...]] = []
     for place, (quantity, group, inside) in enumerate(checks):
         people, had = table.weights[inside].sum(), observed[quantity, inside].sum()
-        found = _compared(had, totals[:, :, place], people, quantity < len(labels), rng)
+        is_count = quantity < len(labels) and not schema.outcome.is_censored
+        found = _compared(had, totals[:, :, place], people, is_count, rng)
         rows.append((titles[quantity], group, round(people), *found))
     return rows
 
@@ -159,9 +206,12 @@ def predictive_checks(
     """For each named table under its posterior: by arm, each level and each risk group."""
     rng, rows = np.random.default_rng(seed), []
     for title, (table, posterior) in tables.items():
-        edges = shared_quantiles(table.outcome, _BANDS, table.weights)
+        kind, banded = _Quantities, table
+        if schema.outcome.is_censored:
+            kind, banded = _Events, table.take(table.extras["event"] == 1)
+        edges = shared_quantiles(banded.outcome, _BANDS, banded.weights)
         draws = _FEWER_DRAWS if len(table) > _MANY_ROWS else _DRAWS
-        quantities = _Quantities(schema, posterior.thinned(draws), np.unique(edges))
+        quantities = kind(schema, posterior.thinned(draws), np.unique(edges))
         purpose: Purpose = "trial" if title == "trial" else "observational"
         for arm in np.unique(table.arm).tolist():
             label = schema.treatment.levels[arm] if schema.treatment else None

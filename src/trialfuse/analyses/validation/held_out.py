@@ -14,7 +14,6 @@ from trialfuse.fusion.analysis import Analysis
 from trialfuse.fusion.prediction import Predictor
 from trialfuse.fusion.predictive import Predictive
 from trialfuse.fusion.retrial import with_borrowing, with_trial
-from trialfuse.models.problem import outcome_family
 from trialfuse.options import Borrowing
 from trialfuse.tables.table import Table
 
@@ -91,7 +90,7 @@ def hold_out(analysis: Analysis, folds: int) -> HeldOut:
         raise InputError(f"`folds` must be a whole number from 2 to {MOST_FOLDS}, not {folds!r}.")
     trial, schema = analysis.dataset.trial, analysis.dataset.schema
     assert trial is not None
-    dealt, outputs = deal(trial, folds, analysis.options.seed), len(schema.outcome.levels) or 1
+    dealt, outputs = deal(trial, folds, analysis.options.seed), schema.outcome.outputs
     held = [part_of(trial, weights) for weights in dealt]
     parts: dict[str, list[Floats]] = {}
     for fold, people in enumerate(held):
@@ -103,6 +102,6 @@ def hold_out(analysis: Analysis, folds: int) -> HeldOut:
                 parts.setdefault(name, []).append(np.stack(by_arm))
         progress.advance("Cross-validating", fold + 1, len(held))
     people, (places, rows) = reduce(Table.stack, held), np.nonzero(dealt)
-    observed = outcome_family(analysis.dataset).observed(people.outcome_columns)
+    observed = analysis.anchoring.observed[:, rows]
     predicted = {name: np.concatenate(found, axis=2) for name, found in parts.items()}
     return HeldOut(people, rows, places, observed, predicted)

@@ -59,9 +59,9 @@ def _mean(
 
 
 def _expected_variance(held: HeldOut, by_level: Floats) -> Floats:
-    """(rows,): of a quantity that is `by_level` (levels, rows); zero for a continuous outcome."""
+    """(rows,): of a quantity that is `by_level` (levels, rows); zero without levels."""
     chances = held.under_own_arm("fused")
-    if len(chances) == 1:
+    if len(chances) == 1 or "event" in held.people.extras:
         return np.zeros(chances.shape[1])
     return (chances * (by_level - (chances * by_level).sum(axis=0)) ** 2).sum(axis=0)
 
@@ -188,7 +188,7 @@ def score_held_out(
     if "exposure" in people.extras:  # a residual counts in proportion to its exposure
         held = replace(held, observed=fused + people.exposure_shares * (held.observed - fused))
     pairs = scores @ held.observed, scores @ fused, people.weights
-    shares = schema.outcome.in_percent
+    shares = schema.outcome.in_percent and bool(schema.outcome.levels)
     by_arm = _calibration(*pairs, people.arm, shares)
     by_arm.insert(0, "arm", pd.Series([labels[a] for a in np.unique(people.arm)], dtype=object))
     policies = None
@@ -209,5 +209,5 @@ def score_held_out(
 def describe_validation(
     record: FitRecord, analysis: Analysis, folds: int = FOLDS
 ) -> ValidationRecord:
-    schema, better = record.description.schema, record.options.better
+    schema, better = record.description.schema, record.options.direction
     return score_held_out(hold_out(analysis, folds), schema, followed_weights(record), better)

@@ -1,0 +1,103 @@
+"""The horizon of a time to an event, and its baseline's knots. Neither looks at the effect, and
+each is a round number or the mean of several people's times."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from trialfuse.arrays import Floats
+from trialfuse.disclosure import shared_quantiles
+from trialfuse.errors import InputError
+from trialfuse.outcomes.product_limit import FollowUp
+from trialfuse.outcomes.survival import Survival
+from trialfuse.tables.findings import Findings, catalogue
+from trialfuse.tables.table import Dataset, Table
+
+_PIECES_BEFORE, _PIECES_AFTER, _EVENTS_PER_PIECE = 5, 2, 10
+_MOST_ENDED = 0.9  # of the people, by the default horizon
+
+catalogue(
+    {
+        "horizon": (
+            "Risks are by {column!r} {horizon:,.10g}: the median follow-up of all arms together "
+            "or, if sooner, when few are left. To choose another time, give `horizon`."
+        ),
+        "short_follow_up": (
+            "The observational table follows nobody in arm {arm!r} up to the horizon, so its risks "
+            "there rest on the model. Consider an earlier `horizon`."
+        ),
+    }
+)
+
+
+def _rounded(value: float, digits: int, way: str = "floor") -> float:
+    if value <= 0:
+        return 0.0
+    step = 10.0 ** (math.floor(math.log10(value)) + 1 - digits)
+    return float(f"{getattr(math, way)(round(value / step, 9)) * step:.12g}")
+
+
+def _followed(table: Table) -> dict[int, float]:
+    """By arm, how long its risk is known: for ever, if its last people all had an event."""
+    found = {}
+    for arm in np.unique(table.arm).tolist():
+        times, endings = (v[table.arm == arm] for v in (table.outcome, table.extras["event"]))
+        found[arm] = np.inf if endings[times == times.max()].all() else float(times.max())
+    return found
+
+
+def _default_horizon(table: Table) -> float:
+    """The median follow-up is that of the reverse Kaplan-Meier curve (Schemper and Smith 1996)."""
+    curve = FollowUp.of(table.outcome_columns).product_limit(table.weights)
+    halved = curve.times[np.cumsum(curve.censoring_steps) >= math.log(2)]
+    late = shared_quantiles(table.outcome, [_MOST_ENDED], table.weights)[0]
+    limits = (late, *halved[:1], *_followed(table).values())
+    return _rounded(min((limit for limit in limits if limit > 0), default=1.0), 2)
+
+
+def _knots(times: Floats, weights: Floats, horizon: float) -> tuple[float, ...]:
+    """From the events' times: pieces with equally many, up to the horizon and after it."""
+    knots: list[float] = []
+    for side, most in ((times <= horizon, _PIECES_BEFORE), (times > horizon, _PIECES_AFTER)):
+        pieces = min(int(weights[side].sum() // _EVENTS_PER_PIECE), most)
+        if pieces:
+            shares = np.arange(1, pieces) / pieces
+            knots += shared_quantiles(times[side], shares, weights[side]).tolist()
+            knots += [horizon] * bool(times[side][0] > horizon)
+    return tuple(
+        sorted({float(f"{knot:.3g}") if knot != horizon else knot for knot in knots} - {0})
+    )
+
+
+def with_horizon(dataset: Dataset, findings: Findings) -> Dataset:
+    schema, trial = dataset.schema, dataset.trial
+    if not isinstance(outcome := schema.outcome, Survival):
+        return dataset
+    judged = dataset.sample if trial is None else trial
+    labels = schema.treatment.levels if schema.treatment else ()
+    if (horizon := schema.roles.horizon) is None:
+        horizon = _default_horizon(judged)
+        findings.note("horizon", outcome.name, horizon=horizon)
+    for arm, last in _followed(judged).items():
+        if horizon > last:
+            raise InputError(
+                f"`horizon` is {horizon:,.10g}, but {outcome.name!r} ends at {last:,.10g}"
+                + (f" in arm {labels[arm]!r}" if labels else "")
+                + ", so the risk by then is unknown. Give an earlier one, in that column's units."
+            )
+    both = judged
+    if trial is not None and not dataset.alone:
+        both = dataset.sample.stack(trial)
+        for arm, last in _followed(dataset.sample).items():
+            if horizon > last:
+                findings.warn("short_follow_up", arm=labels[arm])
+    events = both.extras["event"] > 0
+    outcome = replace(
+        outcome,
+        horizon=horizon,
+        knots=_knots(both.outcome[events], both.weights[events], horizon),
+        arms=schema.arm_count,
+        reach=max(_rounded(both.outcome.max(), 1, "ceil"), horizon),
+    )
+    return replace(dataset, schema=replace(schema, outcome=outcome))

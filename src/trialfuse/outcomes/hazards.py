@@ -1,0 +1,233 @@
+"""Piecewise-exponential regression: a hazard for each cause, with a baseline for each arm.
+
+In piece k, cause c has the hazard exp(eta_c) · λ(c, arm, k). Each baseline adds up to one by the
+horizon, so eta_c is the log of the cumulative hazard there, and the own parameters are only the
+baselines' shapes. A row that enters at s and ends at t has the log likelihood
+
+    Σ over causes of [c ends it] · log hazard_c(t) - ∫ from s to t of hazard_c.
+
+The outputs are the risk by the horizon, the share of the horizon that is spent without any event
+and, if others compete, their risk.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from trialfuse.arrays import Floats, Ints, contrasts
+from trialfuse.outcomes.family import Derivatives, Family, normal_prior
+from trialfuse.outcomes.product_limit import FollowUp
+
+# Prior deviations of the first cosine of a log baseline, and of two arms' difference in it. The
+# j-th has 1/j of that, as in a random walk. Death after a stroke needs 1.3, and hazards that cross
+# as Weibull's of shapes 0.7 and 1.5 do need 0.8.
+_COMMON_SCALE, _ARM_SCALE = 1.5, 0.7
+_MOST_ARM_SHAPES = 14  # with many arms, each has only the smoothest cosines to itself
+
+
+def _exp(values: Floats) -> Floats:
+    """The cap keeps the square of a wild draw finite."""
+    return np.exp(np.minimum(values, 200.0))
+
+
+@dataclass(frozen=True)
+class Hazards(Family):
+    own_are_nuisance = True
+
+    horizon: float = 1.0
+    knots: tuple[float, ...] = ()  # where pieces meet
+    arms: int = 1
+    causes: int = 1  # the first is of interest
+    arm: int = 0  # whose baseline responses use
+    time: float | None = None  # if given, the only output is the risk by then
+
+    @property
+    def predictors(self) -> int:
+        return self.causes
+
+    @property
+    def own_count(self) -> int:
+        return self.causes * len(self._shapes[1])
+
+    @property
+    def outputs(self) -> int:
+        return 2 + (self.causes > 1)
+
+    def under(self, arm: int) -> Self:
+        return replace(self, arm=arm)
+
+    def offset(self, point: Floats, arm: int, against: int) -> float:
+        spent = self._spent(np.array([self.time or self.horizon]))[:, 0]
+        totals = self.baselines(point[:, : self.own_count])[0, 0] @ spent
+        return float(np.log(totals[arm] / totals[against]))
+
+    @cached_property
+    def _starts(self) -> Floats:
+        return np.array([0.0, *self.knots])
+
+    def _spent(self, times: Floats) -> Floats:
+        """(pieces, times): how much of each piece has passed, in horizons."""
+        spent = np.maximum(times - self._starts[:, None], 0.0)
+        np.minimum(spent[:-1], np.diff(self._starts)[:, None], out=spent[:-1])
+        return np.multiply(spent, 1 / self.horizon, out=spent)
+
+    @cached_property
+    def _shapes(self) -> tuple[Floats, Floats]:
+        """(arms, pieces, shapes): what one cause's own parameters add to its log baselines. Then
+        their prior deviations."""
+        pieces = len(self.knots) + 1
+        orders = np.arange(1, pieces)
+        cosines = np.sqrt(2) * np.cos(np.outer(np.arange(pieces) + 0.5, orders) * np.pi / pieces)
+        few = _MOST_ARM_SHAPES // max(self.arms - 1, 1)
+        by_arm = np.kron(contrasts(self.arms) / np.sqrt(2), cosines[:, :few])
+        shapes = np.hstack([np.tile(cosines, (self.arms, 1)), by_arm])
+        scales = np.append(
+            _COMMON_SCALE / orders, np.tile(_ARM_SCALE / orders[:few], self.arms - 1)
+        )
+        return shapes.reshape(self.arms, pieces, len(scales)), scales
+
+    @cached_property
+    def _widths(self) -> Floats:
+        return self._spent(np.array([self.horizon]))[:, 0]
+
+    def baselines(self, own: Floats) -> Floats:
+        """(batch, causes, arms, pieces): λ, for each horizon of time."""
+        shapes = self._shapes[0]
+        by_cause = own.reshape(len(own), self.causes, 1, shapes.shape[2], 1)
+        rates = np.exp(np.clip((shapes @ by_cause)[..., 0], -50.0, 50.0))
+        return rates / (rates @ self._widths)[..., None]
+
+    def _laid_out(self, outcome: Floats) -> tuple[Floats, Ints, Floats]:
+        """With a cell for each arm and piece: (cells, rows) times at risk, the cell in which each
+        row ends, and (causes, rows) whether each cause ends it."""
+        rows = FollowUp.of(outcome)
+        spent = self._spent(rows.times)
+        cells = np.count_nonzero(spent[1:], axis=0) + rows.arms * len(spent)
+        if rows.entries is not None:
+            spent -= self._spent(rows.entries)
+        members = 1.0 * (rows.arms == np.arange(self.arms)[:, None, None])
+        events = 1.0 * (rows.endings == np.arange(1, self.causes + 1)[:, None])
+        return (members * spent).reshape(-1, len(cells)), cells, events
+
+    def _log_hazards(self, rates: Floats, cells: Ints, eta: Floats) -> Floats:
+        return eta + np.log(rates / self.horizon).take(cells, axis=2)
+
+    def log_likelihood(self, outcome: Floats, eta: Floats, own: Floats) -> Floats:
+        spent, cells, events = self._laid_out(outcome)
+        rates = self.baselines(own).reshape(len(own), self.causes, -1)
+        expected = _exp(eta) * (rates.reshape(-1, len(spent)) @ spent).reshape(eta.shape)
+        return (events * self._log_hazards(rates, cells, eta) - expected).sum(axis=1)
+
+    def derivatives(self, outcome: Floats, eta: Floats, own: Floats) -> Derivatives:
+        """The bend of the baselines' normalizer multiplies each arm's score, and is left out."""
+        (spent, cells, events), (batch, causes, rows) = self._laid_out(outcome), eta.shape
+        by_arm, shapes = self.baselines(own), self._shapes[0]
+        rates, relative = by_arm.reshape(batch, causes, -1), _exp(eta)
+        expected = relative * (rates @ spent)
+        value = (events * self._log_hazards(rates, cells, eta) - expected).sum(axis=1)
+        apart = np.eye(causes)
+        found = Derivatives(value, events - expected, expected[:, :, None] * apart[..., None])
+        if not self.own_count:
+            return found
+        # (batch, causes, shapes, cells): the slopes of log λ in the own parameters.
+        slopes = shapes - (by_arm * self._widths)[..., None, :] @ shapes
+        slopes = np.ascontiguousarray(slopes.reshape(batch, causes, len(spent), -1).mT)
+        cross = (slopes * rates[:, :, None]) @ spent
+        cross *= relative[:, :, None]
+        # A censored row reads a cell of zeros.
+        own_score = np.empty(cross.shape)
+        for cause, ended in enumerate(np.where(events, cells + 1, 0)):
+            padded = np.concatenate([0 * slopes[:, cause, :, :1], slopes[:, cause]], axis=2)
+            np.subtract(padded.take(ended, axis=2), cross[:, cause], out=own_score[:, cause])
+
+        def own_curvature(weights: Floats) -> Floats:
+            by_cell = rates * ((relative * weights[..., None, :]) @ spent.T)
+            blocks = (slopes * by_cell[:, :, None]) @ slopes.mT
+            return (blocks[:, :, :, None] * apart[:, None, :, None]).reshape(*own.shape, -1)
+
+        crossed = cross[:, :, :, None] * apart[:, None, :, None] if causes > 1 else cross
+        return replace(
+            found,
+            own_score=own_score.reshape(batch, -1, rows),
+            cross_curvature=crossed.reshape(batch, -1, causes, rows),
+            own_curvature=own_curvature,
+        )
+
+    def step_back(self, later: Floats, hazards: Floats, width: Floats | float) -> Floats:
+        """What is still to come of each output (outputs, ...) for someone without an event, a
+        `width` before it is `later`, under constant `hazards` (causes, ...)."""
+        total = np.maximum(hazards.sum(axis=0), 1e-300)
+        change = np.expm1(total * -width)
+        spent = -change / total
+        found = later * (1 + change)
+        found[0] += hazards[0] * spent
+        found[1] += spent
+        found[2:] += (total - hazards[0]) * spent
+        return found
+
+    def outlook(self, eta: Floats, own: Floats, time: float) -> Floats:
+        """(batch, outputs, rows), up to any `time`."""
+        rates, relative = self.baselines(own)[:, :, self.arm].T, _exp(eta).swapaxes(0, 1)
+        widths = self._spent(np.array([time]))[:, 0]
+        found = np.zeros((self.outputs, *relative.shape[1:]))
+        for piece in np.flatnonzero(widths)[::-1]:
+            found = self.step_back(found, relative * rates[piece, :, :, None], widths[piece])
+        return found.swapaxes(0, 1)
+
+    def response(self, eta: Floats, own: Floats) -> Floats:
+        if self.time is None:
+            return self.outlook(eta, own, self.horizon)
+        if self.causes > 1:
+            return self.outlook(eta, own, self.time)[:, :1]
+        return -np.expm1(_exp(eta) * -(self.baselines(own)[:, :, self.arm] @ self._spent_by_time))
+
+    @property
+    def _spent_by_time(self) -> Floats:
+        return self._spent(np.array([self.time]))
+
+    def observed(self, outcome: Floats) -> Floats:
+        """Each row's pseudo-values among these rows. They take censoring to be at random."""
+        found = FollowUp.of(outcome).pseudo_values(np.ones(outcome.shape[1]), self.horizon)
+        return found[: self.outputs]
+
+    def cumulative(self, times: Floats, arms: Ints, eta: Floats, own: Floats) -> Floats:
+        """(batch, causes, rows): each row's cumulative hazards by its own time."""
+        rates = self.baselines(own)[:, :, arms]
+        return _exp(eta) * np.einsum("bcrk,kr->bcr", rates, self._spent(times))
+
+    def chances_below(self, edges: Floats, outcome: Floats, eta: Floats, own: Floats) -> Floats:
+        """Of any event by each edge, were nobody censored."""
+        arms = FollowUp.of(outcome).arms
+        totals = [self.cumulative(np.full(len(arms), edge), arms, eta, own) for edge in edges]
+        return -np.expm1(-np.stack(totals, axis=1).sum(axis=2))
+
+    def start(self, outcome: Floats, weights: Floats) -> Floats:
+        """Each piece's events over its time at risk, with half an event added at the mean rate."""
+        spent, cells, events = self._laid_out(outcome)
+        pieces = len(self._starts)
+        times = (spent @ weights).reshape(-1, pieces).sum(axis=0)
+        counts = np.array([np.bincount(cells % pieces, each * weights, pieces) for each in events])
+        means = (counts.sum(axis=1, keepdims=True) + 0.5) / (times.sum() or 1.0)
+        rates, own = (counts + 0.5) / (times + 0.5 / means), np.zeros(self.own_count)
+        common = np.log(rates) @ self._shapes[0][0, :, : pieces - 1] / pieces
+        own.reshape(self.causes, len(self._shapes[1]))[:, : pieces - 1] = common
+        return np.append(own, np.log(rates @ self._widths))
+
+    def own_prior(self, own: Floats, jacobian: bool = True) -> tuple[Floats, Floats, Floats]:
+        return normal_prior(own, [0.0], np.tile(self._shapes[1], self.causes).tolist())
+
+    def coefficients(
+        self, terms: Sequence[str], levels: Sequence[str], linear: Floats, own: Floats
+    ) -> dict[str, Floats]:
+        ends = ["", *(f": competing {cause}" for cause in range(1, self.causes))]
+        count, common = len(self._shapes[1]), len(self.knots)
+        shapes = [f"baseline shape {order + 1}" for order in range(common)]
+        shapes += [f"baseline shape by arm {order + 1}" for order in range(count - common)]
+        named = {}
+        for cause, end in enumerate(ends):
+            named |= {term + end: linear[:, at, cause] for at, term in enumerate(terms)}
+            named |= {name + end: own[:, cause * count + at] for at, name in enumerate(shapes)}
+        return named
