@@ -160,7 +160,7 @@ def test_verify_agrees_with_the_search():
 @pytest.mark.usefixtures("by_chains")
 @pytest.mark.parametrize("seed", [0, 1, 2])
 def test_chains_match_every_subset_where_rows_are_few(seed):
-    data = correlated_table(70, 10, seed, slopes=(2.5, -2.0, 2.0, -1.5, 1.5))
+    data = correlated_table(110, 10, seed, slopes=(1.8, -1.5, 1.5, -1.0, 1.0))  # not separated
     options = ROLES | LINEAR | {"engine": "laplace"}
     found, exact = tf.markov_boundary(data, **options), every_subset(data, **options)
     assert found.converged
