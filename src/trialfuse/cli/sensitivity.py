@@ -17,7 +17,7 @@ def sensitivity(
     plot: PlotPath = None,
     json: Json = False,
 ) -> None:
-    """See the fused effect under each assumed bias, and the bias that changes the conclusion.
+    """See the fused effect under each assumed bias or bound, and where the conclusion changes.
 
     Parameters
     ----------

@@ -62,7 +62,8 @@ _NUMBERS = ["estimate", "lower", "upper", "standard_error"]
 def effect_row(measure: Measure, interval: Interval, confidence: float) -> tuple[float, ...]:
     """The estimate, its limits, its standard error (of the log, for a ratio) and its p-value."""
     shown = measure.shown(np.array([interval.estimate, *interval.limits(confidence)]))
-    return *shown.tolist(), interval.standard_error, interval.p_value()
+    p_value = np.nan if np.isnan(shown).all() else interval.p_value()
+    return *shown.tolist(), interval.standard_error, p_value
 
 
 def effects_frame(rows: list[tuple[object, ...]]) -> pd.DataFrame:
