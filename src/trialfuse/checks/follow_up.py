@@ -46,11 +46,6 @@ def _words(name: str) -> str:
     return " ".join(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
-def is_worth_a_look(name: str) -> bool:
-    """Whether a column outside the model could show that the outcome is censored."""
-    return bool(_TIME.search(_words(name)) or _EVENT.search(_words(name)))
-
-
 def _unclaimed(schema: Schema, raw: RawTable, like: re.Pattern[str]) -> Iterator[str]:
     """Columns with such a name, but for those that the user said came before treatment."""
     roles = schema.roles

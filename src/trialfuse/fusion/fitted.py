@@ -1,6 +1,6 @@
 """What an observational model expects of people, and what it leaves of its own table's rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,11 +8,15 @@ import numpy as np
 from trialfuse.arrays import Floats, Ints, softmax
 from trialfuse.fusion.predictive import Draws, Predictive, over_gaps
 from trialfuse.fusion.table_draws import TableDraws
+from trialfuse.inference.censoring import Censoring
 from trialfuse.models.rows import in_slices
 from trialfuse.outcomes.family import Family
+from trialfuse.outcomes.hazards import Hazards
+from trialfuse.outcomes.product_limit import FollowUp
 from trialfuse.tables.table import Table
 
 Model = Draws | TableDraws
+Observed = Callable[[Model, Table], Floats]  # (outputs, rows): y
 _ROWS_AT_ONCE = 4096
 _TABLES = 64  # draws that pick the tables of counts whose means are averaged
 
@@ -71,8 +75,23 @@ def _completed(model: Model, table: Table, arm: int, needed: Ints) -> tuple[Ints
     return np.append(whole, gappy), table.take(whole).stack(copies), shares
 
 
+def uncensored(family: Family, model: Model, rows: Table) -> Floats:
+    return family.observed(rows.outcome_columns)
+
+
+def transformed(
+    censoring: Censoring, columns: Callable[[Table], Floats], model: Model, rows: Table
+) -> Floats:
+    """What stands in for the censored outcomes of some rows of one arm."""
+    assert isinstance(model, Draws) and isinstance(model.family, Hazards)
+    family = model.family
+    eta = model.predictors_at(model.points, np.nan_to_num(rows.values), [rows.arm[0]])[0, 0]
+    follow_up, own = FollowUp.of(rows.outcome_columns), model.points[:, : family.own_count]
+    return censoring.completed(family, follow_up, columns(rows), eta, own)
+
+
 def residuals_of(
-    model: Model, family: Family, table: Table, needed: Ints
+    model: Model, observed: Observed, table: Table, needed: Ints
 ) -> Iterator[tuple[Ints, Floats, Table, Floats]]:
     """In parts: rows' places, shares, values and residuals (outputs, rows).
 
@@ -82,5 +101,5 @@ def residuals_of(
     needed = np.union1d(needed, model.covariates)
     for held_out, arm, rows in _groups(model, table):
         places, part, shares = _completed(held_out, table.take(rows), arm, needed)
-        residuals = family.observed(part.outcome_columns) - expected(held_out, part, [arm])[0]
+        residuals = observed(held_out, part) - expected(held_out, part, [arm])[0]
         yield rows[places], shares, part, residuals

@@ -14,7 +14,8 @@ from functools import cached_property, partial
 import numpy as np
 
 from trialfuse.arrays import Floats, Ints, Mask, systematic_sample
-from trialfuse.fusion.fitted import Model, residuals_of
+from trialfuse.fusion.fitted import Model, Observed, residuals_of, transformed, uncensored
+from trialfuse.inference.censoring import Censoring
 from trialfuse.inference.chances import ChanceModel
 from trialfuse.inference.design import Design, sums_by
 from trialfuse.inference.estimate import Estimate, Influence, Units
@@ -23,6 +24,8 @@ from trialfuse.models.basis import Basis, build_basis
 from trialfuse.models.problem import outcome_family
 from trialfuse.models.rows import SlicedTable, in_slices
 from trialfuse.outcomes.family import Family
+from trialfuse.outcomes.hazards import Hazards
+from trialfuse.outcomes.product_limit import FollowUp
 from trialfuse.tables.margins import marked_rows, sample_marks
 from trialfuse.tables.table import Dataset, Table
 
@@ -86,10 +89,18 @@ class _Entries:
     residuals: Floats  # (outputs, entries)
 
 
-def _entries(model: Model, family: Family, columns: _Columns, table: Table) -> _Entries:
+def _observed(family: Family, columns: _Columns, table: Table) -> Observed:
+    if not isinstance(family, Hazards):
+        return partial(uncensored, family)
+    rows, window = FollowUp.of(table.outcome_columns), (0.0, family.horizon)
+    censoring = Censoring.fit(rows, table.weights, columns(table), family.arms, window)
+    return partial(transformed, censoring, columns)
+
+
+def _entries(model: Model, observed: Observed, columns: _Columns, table: Table) -> _Entries:
     parts = [
         (rows, shares, columns(part), residuals)
-        for rows, shares, part, residuals in residuals_of(model, family, table, columns.owners)
+        for rows, shares, part, residuals in residuals_of(model, observed, table, columns.owners)
     ]
     return _Entries(*map(np.hstack, zip(*parts, strict=True)))
 
@@ -171,8 +182,9 @@ class Source:
         order = np.argsort(np.argsort(ranking)[owners], kind="stable")
         idle = np.isin(owners[order], [*basis.trial_only, *basis.level_errors])
         self.columns = _Columns(basis, order[~idle][:_MOST_COLUMNS])
-        self.read = partial(_entries, model, outcome_family(dataset), self.columns)
         self.table = table = _held(dataset, len(self.columns.kept))
+        observed = _observed(outcome_family(dataset), self.columns, table)
+        self.read = partial(_entries, model, observed, self.columns)
 
         self.entries = entries = self.read(table)
         self.arm, self.order = table.arm[entries.rows], _order(entries.columns)

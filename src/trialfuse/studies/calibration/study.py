@@ -15,9 +15,10 @@ from trialfuse.analyses.regression import describe_posterior
 from trialfuse.arrays import Floats, logsumexp, sigmoid, softmax
 from trialfuse.loading.load import load_dataset
 from trialfuse.models.evidence import true_evidence
-from trialfuse.models.priors import SLOPE_SCALES
+from trialfuse.models.priors import SLOPE_SCALES, scale_mixture
 from trialfuse.models.problem import build_problem
 from trialfuse.options import EngineName, ModelOptions
+from trialfuse.outcomes.hazards import Hazards
 from trialfuse.outcomes.registry import OUTCOMES
 from trialfuse.prior_choice import AdaptivePrior, NormalPrior
 from trialfuse.studies.experiment import Experiment, Study, grid
@@ -31,6 +32,7 @@ _DRAWS = 1000
 _EXPOSURES = np.linspace(0.5, 2.0, _ROWS)
 _SIZES = 1e-9, 1e6  # of the counts and amounts of a table that is kept
 _NORMAL_SCALE = 2.0
+_KNOT = 0.5  # of a baseline hazard, halfway to its horizon
 _EXPECTED = {"in_middle_50": 0.5, "in_middle_90": 0.9, "slope_rank": 0.5, "likelihood_rank": 0.5}
 
 
@@ -52,6 +54,8 @@ def _from_prior(family: str, prior: str, rng: np.random.Generator) -> Floats:
     if family == "amount":
         power = 0.01 + 0.99 * special.expit(rng.normal(0, 2))
         return np.append(rng.normal(0, scales, (2, 3)), [rng.lognormal(0, 1.5), power])
+    if family == "survival":
+        return rng.normal(0, [*scales, 1.5])
     own = rng.lognormal(-0.5, 1.5, int(family == "continuous"))
     return np.append(rng.normal(0, scales), own)
 
@@ -73,6 +77,15 @@ def _positive_amounts(points: Floats, x: Floats) -> tuple[Floats, Floats, Floats
     return power, shape, power * (points[:, :3] @ x - log_mean)
 
 
+def _hazards(points: Floats, x: Floats) -> tuple[Floats, Floats]:
+    """Before the knot and after it."""
+    shape, level = (
+        points[:, 3:],
+        np.exp(np.minimum(points[:, :3] @ x, 300)) / np.cosh(points[:, 3:]),
+    )
+    return level * np.exp(shape), level * np.exp(-shape)
+
+
 def _outcomes(family: str, truth: Floats, x: Floats, rng: np.random.Generator) -> Floats:
     if family == "count":
         factors = rng.gamma(1 / truth[3], truth[3], _ROWS)
@@ -82,6 +95,12 @@ def _outcomes(family: str, truth: Floats, x: Floats, rng: np.random.Generator) -
         power, shape, log_scale = (each[0] for each in _positive_amounts(truth[None], x))
         logs = (stats.loggamma.rvs(shape, size=_ROWS, random_state=rng) + log_scale) / power
         return np.exp(np.clip(logs, -300, 300)) * (rng.logistic(size=_ROWS) < truth[3:6] @ x)
+    if family == "survival":  # censored at the exposures
+        (early, late), clock = _hazards(truth[None], x), rng.standard_exponential(_ROWS)
+        later = _KNOT + (clock - early * _KNOT) / (late + 1e-300)
+        return np.where(clock < early * _KNOT, clock / (early + 1e-300), later)[0].clip(
+            0, _EXPOSURES
+        )
     if family == "continuous":
         return rng.normal(truth[:3] @ x, truth[3])
     return rng.multinomial(1, _probabilities(family, truth[None], x)[0].T).argmax(axis=1)
@@ -97,6 +116,10 @@ def _log_likelihood(family: str, points: Floats, x: Floats, y: Floats) -> Floats
         return sizes.sum(1) + special.log_expit(np.where(y > 0, 1, -1) * (points[:, 3:6] @ x)).sum(
             1
         )
+    if family == "survival":
+        early, late = _hazards(points, x)
+        struck = np.log(np.where(y <= _KNOT, early, late) + 1e-300) @ (y < _EXPOSURES)
+        return struck - early @ np.minimum(y, _KNOT) - late @ np.maximum(y - _KNOT, 0)
     if family == "continuous":
         squares = ((y - points[:, :3] @ x) ** 2).sum(axis=1)
         return -0.5 * squares / points[:, 3] ** 2 - len(y) * np.log(points[:, 3])
@@ -106,6 +129,8 @@ def _log_likelihood(family: str, points: Floats, x: Floats, y: Floats) -> Floats
 
 def _is_kept(family: str, y: Floats) -> bool:
     """Choosing tables by their rows alone leaves the ranks uniform."""
+    if family == "survival":
+        return bool((y < _EXPOSURES).any() and y.min() > _SIZES[0])
     if family not in ("count", "amount"):
         return bool(np.ptp(y))
     fair = np.all((y == 0) | ((_SIZES[0] < y) & (y < _SIZES[1])))
@@ -127,6 +152,7 @@ def ranks(seed: int, family: FamilyName, prior: str, engine: EngineName) -> dict
         trusted=(*_COVARIATES, "y"),
         family=family,
         exposure="exposure" if family == "count" else None,
+        event="event" if family == "survival" else None,
         levels=list(range(_LEVELS[family])) if family in _LEVELS else None,
         prior=NormalPrior(_NORMAL_SCALE) if prior == "normal" else AdaptivePrior(),
         engine=engine,
@@ -135,10 +161,14 @@ def ranks(seed: int, family: FamilyName, prior: str, engine: EngineName) -> dict
     table = pd.DataFrame(
         dict(zip(_COVARIATES, x[1:], strict=True)) | {"y": y, "exposure": _EXPOSURES}
     )
+    table["event"] = y < _EXPOSURES
     problem = build_problem(load_dataset(table, None, options), options)
     # The prior of a number follows its mean and spread, which must not depend on the truth.
     fixed = replace(problem.model.family, centre=0.0, spread=1.0)
-    problem = replace(problem, model=replace(problem.model, family=fixed))
+    if family == "survival":  # and its knots follow its times
+        fixed = Hazards(normal_scale=fixed.normal_scale, knots=(_KNOT,))
+    mixture = scale_mixture(options.prior, fixed, problem.basis.kind_names)
+    problem = replace(problem, model=replace(problem.model, family=fixed, prior=mixture))
     columns = np.arange(problem.basis.width)
     fits = problem.observational.fit(columns[None])
     evidence = true_evidence(problem.observational, columns, (fits, 0), options, 0.05, _DRAWS)

@@ -1,5 +1,5 @@
-"""Whether the headline covers for overdispersed counts and long-tailed amounts, beside a
-confounded registry. No outcome is drawn from the family that is fitted."""
+"""Whether the headline covers for overdispersed counts, long-tailed amounts and censored times,
+beside a confounded registry. No outcome is drawn from the family that is fitted."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -12,6 +12,7 @@ from trialfuse.loading.load import load_dataset
 from trialfuse.options import Options, gather_options
 from trialfuse.simulation.simulate import simulate
 from trialfuse.studies.experiment import Experiment, Measures, Study, grid
+from trialfuse.studies.outcomes import survival
 
 _REGISTRY_ROWS, _TRIAL_ROWS = 2000, 200
 _NOISES = ["normal", "heavy-tailed", "skewed"]
@@ -64,9 +65,11 @@ STUDY = Study(
             runs=100,
             title="the same with few controls, who may lack the long tail",
         ),
+        *survival.EXPERIMENTS,
     ],
     notes=[
-        f"Each run has {_TRIALS} trials. Their registry has {_REGISTRY_ROWS:,} rows, and a hidden"
+        f"A run of counts or amounts has {_TRIALS} trials. Their registry has"
+        f" {_REGISTRY_ROWS:,} rows, and a hidden"
         f" cause adds {_CONFOUNDING} of a deviation to its log odds of treatment and to the"
         " outcome's log mean. Each person's mean is multiplied by a log-normal factor"
         ' ("normal"), a Pareto one of index 2.5 ("heavy-tailed"), or one that is tenfold for a'
