@@ -115,8 +115,9 @@ class _Pilot:
 
     def sums(self, place: int, table: Table) -> Floats:
         def of(part: Table) -> Floats:
-            codes, terms = (each[place] for each in self.terms(part))
-            return _by_level(codes, terms * part.weights, len(self.factors[place].counted))
+            codes, terms = self.terms(part)
+            size = len(self.factors[place].counted)
+            return _by_level(codes[place], terms[place] * part.weights, size)
 
         return reduce(operator.add, map(of, in_slices(table)))
 
@@ -218,7 +219,7 @@ class LevelEffects:
 def _people(covariate: int, levels: int, arms: int, table: Table) -> Floats:
     """(levels + 1, arms)."""
     cells = _codes(table.values[covariate], levels) * arms + table.arm
-    return np.bincount(cells, table.weights, (levels + 1) * arms).reshape(-1, arms)
+    return np.bincount(cells, table.weights, (levels + 1) * arms).reshape(-1, arms).astype(float)
 
 
 def _new_factor(covariate: int, people: Floats, width: int) -> _Factor:

@@ -210,7 +210,7 @@ def build_problem(dataset: Dataset, options: ModelOptions) -> Problem:
     if not isinstance(options, SearchOptions) or not (options.splines or options.interactions):
         return _problem(dataset, options, (), ())
     costs, levels = _refining_coefficients(dataset.schema, options), None
-    refined = np.arange(len(costs))
+    refined: Ints = np.arange(len(costs))
     if costs.sum() > _MOST_REFINING_COEFFICIENTS:
         linear = _problem(dataset, options, (), ())
         ranked, levels = _most_promising(linear), linear.levels

@@ -29,6 +29,7 @@ from trialfuse.report.wording import ESTIMATOR_TITLES
 from trialfuse.results.fit import FitRecord
 
 _MOST_ARMS = 6  # with plots of their own for people, subgroups and sensitivity
+_MOST_FORESTS = 12  # each takes a tenth of a second to draw
 
 
 def _illustrated(panels: Sequence[Panel], words: Sequence[Text]) -> list[Block]:
@@ -45,6 +46,9 @@ def answer_blocks(record: FitRecord, checked: ValidationRecord | None = None) ->
     if checked and (gain := borrowing_gain(checked)):
         words.append(Text(f"Predictions were cross-validated on the trial. {gain}"))
     forests = effect_plots.effect_panels(record)
+    if len(forests) > _MOST_FORESTS:
+        note = f"The first {_MOST_FORESTS} arms are plotted. The next section lists them all."
+        forests, words = forests[:_MOST_FORESTS], [Text(note, "note"), *words]
     meanings = estimator_key(record).items()
     key = Items([f"{ESTIMATOR_TITLES[name]}: {text}." for name, text in meanings], "note")
     if len(forests) == 1:
