@@ -105,8 +105,8 @@ def _even_slices(count: int, most: int) -> Iterator[slice]:
     return (slice(count * part // parts, count * (part + 1) // parts) for part in range(parts))
 
 
-def in_slices(table: Table) -> Iterator[Table]:
-    return map(table.take, _even_slices(len(table), _BLOCK_ROWS))
+def in_slices(table: Table, most: int = _BLOCK_ROWS) -> Iterator[Table]:
+    return map(table.take, _even_slices(len(table), most))
 
 
 def encode(
@@ -144,7 +144,8 @@ def _blocks(
         table = table.take(np.delete(np.arange(len(table)), filled.rows))
     if len(basis.trial_only):
         table = replace(table, values=np.nan_to_num(table.values))
-    for rows in in_slices(table):
+    # A baseline hazard doubles the arrays of a pass, which would then outgrow the cache.
+    for rows in in_slices(table, _BLOCK_ROWS // (1 + ("event" in table.extras))):
         yield Block(
             basis.matrix(rows.values, rows.arm, observational), rows.outcome_columns, rows.weights
         )

@@ -70,9 +70,9 @@ class Hazards(Family):
 
     def _spent(self, times: Floats) -> Floats:
         """(pieces, times): how much of each piece has passed, in horizons."""
-        spent = np.maximum(times - self._starts[:, None], 0.0)
-        np.minimum(spent[:-1], np.diff(self._starts)[:, None], out=spent[:-1])
-        return np.multiply(spent, 1 / self.horizon, out=spent)
+        starts = self._starts[:, None] / self.horizon
+        spent = times / self.horizon - starts
+        return spent.clip(0.0, np.diff(starts, axis=0, append=np.inf), out=spent)
 
     @cached_property
     def _shapes(self) -> tuple[Floats, Floats]:
@@ -105,7 +105,7 @@ class Hazards(Family):
         row ends, and (causes, rows) whether each cause ends it."""
         rows = FollowUp.of(outcome)
         spent = self._spent(rows.times)
-        cells = np.count_nonzero(spent[1:], axis=0) + rows.arms * len(spent)
+        cells = (spent[1:] > 0).sum(axis=0, dtype=np.uint8) + rows.arms * len(spent)
         if rows.entries is not None:
             spent -= self._spent(rows.entries)
         members = 1.0 * (rows.arms == np.arange(self.arms)[:, None, None])
@@ -135,13 +135,12 @@ class Hazards(Family):
         # (batch, causes, shapes, cells): the slopes of log λ in the own parameters.
         slopes = shapes - (by_arm * self._widths)[..., None, :] @ shapes
         slopes = np.ascontiguousarray(slopes.reshape(batch, causes, len(spent), -1).mT)
-        cross = (slopes * rates[:, :, None]) @ spent
+        cross, own_score = np.empty((2, *slopes.shape[:3], rows))
+        np.matmul(slopes * rates[:, :, None], spent, out=cross)
         cross *= relative[:, :, None]
-        # A censored row reads a cell of zeros.
-        own_score = np.empty(cross.shape)
-        for cause, ended in enumerate(np.where(events, cells + 1, 0)):
-            padded = np.concatenate([0 * slopes[:, cause, :, :1], slopes[:, cause]], axis=2)
-            np.subtract(padded.take(ended, axis=2), cross[:, cause], out=own_score[:, cause])
+        slopes.take(cells, axis=3, mode="clip", out=own_score)
+        own_score *= events[:, None]
+        own_score -= cross
 
         def own_curvature(weights: Floats) -> Floats:
             by_cell = rates * ((relative * weights[..., None, :]) @ spent.T)
