@@ -1,15 +1,20 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import trialfuse as tf
+from trialfuse.analyses.folds import Folds, deal, part_of
 from trialfuse.analyses.search import analyse
-from trialfuse.analyses.validation.held_out import deal, hold_out, part_of
+from trialfuse.analyses.validation.held_out import hold_out
 from trialfuse.fusion.effects import mean_responses
 from trialfuse.fusion.retrial import with_borrowing, with_trial
+from trialfuse.loading.load import load_dataset
+from trialfuse.options import Options, gather_options
+from trialfuse.studies.designs.trials import Layout, trial
 from trialfuse.tables.table import Table
 
 
@@ -30,6 +35,22 @@ def test_everyone_is_dealt_once_and_arms_evenly(counts, folds, whole):
     for one in (0, 1):
         by_fold = people[:, arm == one].sum(axis=1)
         assert by_fold.min() >= 1 and np.ptp(by_fold) <= 1
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [Layout(clusters=23), Layout(strata=True), Layout(pairs=True), Layout(clusters=20, pairs=True)],
+)
+def test_folds_keep_clusters_and_pairs_whole_and_balance_strata(layout):
+    frame, design = trial("binary", layout, np.random.default_rng(0))
+    roles = {"treatment": "t", "outcome": "y", "covariates": ["x0"]}
+    people = load_dataset(None, frame, gather_options(Options, **roles, **design)).trial
+    frame["fold"] = deal(people, 5, 0).argmax(axis=0)
+    for whole in ["site"] * bool(layout.clusters) + ["block"] * layout.pairs:
+        assert frame.groupby(whole)["fold"].nunique().max() == 1
+    units = frame.drop_duplicates("site") if layout.clusters else frame
+    cells = [units["t"], *[units.get("block")] * layout.strata]
+    assert np.ptp(pd.crosstab(cells, units["fold"]).to_numpy(), axis=1).max() <= 1
 
 
 def test_counted_rows_are_dealt_as_their_people_would_be():
@@ -58,14 +79,14 @@ def test_no_outcome_reaches_its_own_prediction(shape, trial_only):
         values = dataset.observational.values * np.array([[1], [np.nan]])
         registry = replace(dataset.observational, values=values)
         dataset = replace(dataset, schema=schema, observational=registry)
-    before = hold_out(analyse(dataset, analysis.options)[0], 2)
-    changed, own = dataset.trial.outcome.copy(), before.folds == 0
-    changed[before.rows[own]] = 1 - changed[before.rows[own]]
+    folds = Folds.of(analyse(dataset, analysis.options)[0], 2)
+    before, own, changed = hold_out(folds), folds.fold == 0, dataset.trial.outcome
+    changed = np.where(folds.dealt[0] > 0, 1 - changed, changed)
     dataset = replace(dataset, trial=replace(dataset.trial, outcome=changed))
-    after = hold_out(analyse(dataset, analysis.options)[0], 2)
-    for method, predicted in before.predicted.items():
-        np.testing.assert_allclose(after.predicted[method][..., own], predicted[..., own], 1e-9)
-    assert np.abs(after.predicted["trial"] - before.predicted["trial"])[..., ~own].max() > 0.01
+    after = hold_out(Folds.of(analyse(dataset, analysis.options)[0], 2))
+    for method, predicted in before.items():
+        np.testing.assert_allclose(after[method][:, own], predicted[:, own], 1e-9)
+    assert np.abs(after["trial"] - before["trial"])[:, ~own].max() > 0.01
 
 
 @pytest.mark.parametrize("table", [False, True])

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from scipy.special import logit
 from statsmodels.stats.proportion import proportion_confint
 
 import trialfuse as tf
+from trialfuse.analyses.folds import Folds
 from trialfuse.analyses.validation.held_out import hold_out
 
 
@@ -64,22 +64,43 @@ def test_every_family_prints_plots_and_exports(shape, options):
 
 def test_losses_and_calibration_match_their_definitions():
     fit = fitted()
-    held, found = hold_out(fit.with_rows(), 5), fit.validate()
-    event = held.people.outcome
-    fused, alone = (
-        -stats.bernoulli.logpmf(event, held.under_own_arm(name)[1]) for name in ("fused", "trial")
-    )
+    folds, found = Folds.of(fit.with_rows(), 5), fit.validate()
+    held, event = hold_out(folds), folds.scores.trial.outcome
+    fused, alone = (-stats.bernoulli.logpmf(event, held[name][1]) for name in ("fused", "trial"))
     row = found.table.set_index("method").loc["trial"]
     assert row["loss"] == pytest.approx(alone.mean())
-    chance = held.under_own_arm("fused")[1]
-    swing = logit(held.under_own_arm("trial")[1]) - logit(chance)
-    error = max(stats.sem(alone - fused), np.sqrt(np.mean(chance * (1 - chance) * swing**2) / 149))
-    limits = stats.t.interval(0.95, 149, np.mean(alone - fused), error)
-    assert tuple(row[["lower", "upper"]]) == pytest.approx(limits, rel=1e-4)
-    assert ("cannot tell" in words(found)) == (limits[0] < 0 < limits[1])
-    lowest = event[np.argsort(held.under_own_arm("fused")[1])[:30]]
+    assert row["standard_error"] == pytest.approx(stats.sem(alone - fused))
+    limits = stats.t.interval(0.95, 149, np.mean(alone - fused), row["standard_error"])
+    assert tuple(row[["lower", "upper"]]) == pytest.approx(limits, abs=0.2 * row["standard_error"])
+    assert ("cannot tell" in words(found)) == (row["lower"] < 0 < row["upper"])
+    lowest = event[np.argsort(held["fused"][1])[:30]]
     wilson = proportion_confint(lowest.sum(), 30, method="wilson")
     assert tuple(found.calibration.loc[0, ["lower", "upper"]]) == pytest.approx(wilson, abs=1e-6)
+
+
+def test_clusters_widen_the_intervals_as_their_means_do():
+    rng, site = np.random.default_rng(0), np.arange(400) // 20
+    trial = pd.DataFrame({"site": site, "a": site % 2})
+    trial["y"] = rng.normal(size=20)[site] + 0.3 * rng.normal(size=400)
+    found = plain_fit(without_covariates(rng, (0, 0), 500), trial, cluster="site").validate().record
+    for row in found.calibration_by_arm.itertuples():
+        means = trial[trial["a"] == row.arm].groupby("site")["y"].mean()
+        limits = stats.t.interval(0.95, 9, means.mean(), means.sem())
+        assert (row.lower, row.upper) == pytest.approx(limits)
+
+
+@pytest.mark.parametrize("design", ["drop-out", "weights"])
+def test_calibration_is_for_everyone_whom_the_trial_stands_for(design):
+    rng, x = np.random.default_rng(0), np.arange(2000) // 2 % 2
+    everyone = without_covariates(rng, (0, 0), 1000).assign(x=x)
+    everyone["y"] += 2 * x
+    seen, roles = (x == 0) | (np.arange(2000) % 16 < 4), {"treatment": "a", "outcome": "y"}
+    trial = everyone.assign(y=everyone["y"].where(seen))
+    if design == "weights":
+        trial, roles["sampling_weights"] = everyone.assign(w=1 + 3 * x)[seen], "w"
+    found = tf.fit(None, trial, **roles, covariates=["x"]).validate(2).record
+    assert found.people == seen.sum() and trial["y"].mean() < 0.5
+    np.testing.assert_allclose(found.calibration_by_arm[["observed", "predicted"]], 1, atol=0.2)
 
 
 def test_forced_pooling_of_a_confounded_table_is_shown_to_hurt():

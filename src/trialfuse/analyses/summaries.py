@@ -10,6 +10,9 @@ import pandas as pd
 from trialfuse import progress
 from trialfuse.analyses.effects.tests import describe_tests
 from trialfuse.analyses.fitting import adjustment_frame, describe_findimb
+from trialfuse.analyses.folds import FOLDS, MOST_FOLDS, Folds
+from trialfuse.analyses.policy.record import PolicyMaker, PolicyRecord
+from trialfuse.analyses.policy.terms import Terms, usual_terms
 from trialfuse.analyses.sensitivity.assumed_bias import BiasRecord, describe_bias
 from trialfuse.analyses.sensitivity.dropout import describe_dropout
 from trialfuse.analyses.subgroups.benefit import (
@@ -26,11 +29,13 @@ from trialfuse.analyses.subgroups.curves import (
 )
 from trialfuse.analyses.survival_curves import describe_follow_up
 from trialfuse.analyses.validation.record import ValidationRecord, describe_validation
+from trialfuse.checked import checked_count
 from trialfuse.errors import InputError
 from trialfuse.fusion.analysis import Analysis
 from trialfuse.results.fit import NEEDS_BOTH, FindImb, FitRecord
 
 _OF_BOTH_TABLES = ("adjustment_sets", "findimb", "sensitivity")
+_MOST_POLICIES = 3  # in a report
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,8 @@ class Summaries:
     record: FitRecord
     analysis: Analysis | None = None
     drawn: dict[str, Curve] = field(default_factory=dict)  # the curves so far, by covariate
+    policies: dict[Terms, PolicyRecord] = field(default_factory=dict)  # those so far
+    _makers: dict[int, PolicyMaker] = field(default_factory=dict)  # by their folds
 
     def with_rows(self) -> Analysis:
         if self.analysis is None:
@@ -112,7 +119,7 @@ class Summaries:
     @cached_property
     def validation(self) -> ValidationRecord | Unavailable:
         try:
-            return describe_validation(self.record, self.with_rows())
+            return describe_validation(self.maker())
         except InputError as refusal:
             return Unavailable(str(refusal))
 
@@ -122,6 +129,23 @@ class Summaries:
             found = describe_curves(self.record, self.with_rows().dataset, new)
             self.drawn.update({curve.covariate: curve for curve in found})
         return tuple(self.drawn[name] for name in names)
+
+    def maker(self, folds: int = FOLDS) -> PolicyMaker:
+        if (count := checked_count("`folds`", folds, 2, MOST_FOLDS)) not in self._makers:
+            self._makers[count] = PolicyMaker(self.record, Folds.of(self.with_rows(), count))
+        return self._makers[count]
+
+    def policy(self, terms: Terms) -> PolicyRecord:
+        if terms not in self.policies:
+            self.policies[terms] = self.maker().describe(terms)
+        return self.policies[terms]
+
+    @property
+    def shown_policies(self) -> list[PolicyRecord]:
+        """The last few that the user asked for, or else the usual ones."""
+        usual = usual_terms(self.record.description.schema, self.record.options)
+        asked = [terms for terms in self.policies if terms not in usual][-_MOST_POLICIES:]
+        return [self.policies[terms] for terms in asked or usual if terms in self.policies]
 
     def is_known(self, name: str) -> bool:
         return name in vars(self)
@@ -143,4 +167,8 @@ class Summaries:
         for done, name in enumerate(names, start=1):
             getattr(self, name)
             progress.advance("Summarizing the fit", done, len(names))
-        return self.given(**known)
+        found = self.given(**known)
+        if found.analysis and not isinstance(found.validation, Unavailable):
+            for terms in usual_terms(self.record.description.schema, self.record.options):
+                found.policy(terms)
+        return found

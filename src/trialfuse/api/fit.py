@@ -1,7 +1,7 @@
 """The main job: an observational table and a trial, analysed together."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from trialfuse.api.comparison import Comparison
     from trialfuse.api.model_checks import PosteriorCheck, ProportionalOddsCheck
     from trialfuse.api.plots import Names
+    from trialfuse.api.policy import Policy
     from trialfuse.api.priors import Priors, PriorSensitivity
     from trialfuse.api.validation import BiasSensitivity, Validation
     from trialfuse.graph.graph import Graph
@@ -175,6 +176,35 @@ class Fit(Result, FitViews):
         from trialfuse.api.validation import validate
 
         return validate(self.summaries, folds)
+
+    def policy(
+        self,
+        cost: float | Mapping[Any, float] = 0,
+        budget: float | None = None,
+        depth: int | None = None,
+    ) -> "Policy":
+        """Whom to give which arm, and what the trial says that this is worth. It needs `better`.
+
+        Parameters
+        ----------
+        cost
+            Of giving one person another arm than the control, in the units of `predict`; or a
+            dictionary by arm, in which an arm that is left out is free.
+        budget
+            The largest share of people who can get another arm than the control.
+        depth
+            From 1 to 3: a tree of that depth, which prints as sentences, in place of a ranking.
+
+        Examples
+        --------
+        >>> import trialfuse as tf
+        >>> sim = tf.simulate("sepsis", observational_rows=2000, trial_rows=300)
+        >>> fit = tf.fit(sim.observational, sim.trial, **sim.roles, better="lower")
+        >>> arms = fit.policy(budget=0.3, depth=2).assign(sim.trial)
+        """
+        from trialfuse.api.policy import policy
+
+        return policy(self.summaries, self._needed(), cost, budget, depth)
 
     def sensitivity(self, biases: Any = None) -> "BiasSensitivity":
         """The fused effect under each assumed bias of the observational table, in the outcome's

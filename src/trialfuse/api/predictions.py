@@ -10,7 +10,7 @@ import pandas as pd
 from trialfuse.api.extrapolation import far_rows, warn_of_extrapolation
 from trialfuse.api.fit import Fit
 from trialfuse.errors import InputError
-from trialfuse.loading.new_rows import read_new_rows
+from trialfuse.loading.new_rows import kept_ids, read_new_rows
 from trialfuse.reading.options import FileOptions
 from trialfuse.tables.table import Table
 
@@ -24,22 +24,6 @@ class Request:
     probabilities: bool = False
     id: str | None = None
     time: float | None = None
-
-
-def _id_cell(value: Any) -> Any:
-    """Workbooks and labelled files store whole numbers as fractions."""
-    if pd.isna(value) is True:
-        return None
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
-
-
-def _kept_ids(ids: "pd.Series[Any]") -> "pd.Series[Any]":
-    """Text, unless the table itself types them as whole numbers that a spreadsheet can hold."""
-    if ids.dtype.kind in "iu" and not (ids.isna().any() or (ids.abs() >= 10**15).any()):
-        return ids
-    if ids.dtype.kind == "U" or isinstance(ids.dtype, pd.StringDtype):
-        return ids.astype("string")
-    return pd.Series(list(map(_id_cell, ids.tolist())), dtype="string")
 
 
 def _parts(fit: Fit, people: Table, request: Request) -> Iterator[pd.DataFrame]:
@@ -80,7 +64,7 @@ def prediction_tables(
         if part.ids is None:
             ids = pd.Series(range(first, done + 1), name="row")
         else:
-            ids = _kept_ids(part.ids.reset_index(drop=True)).rename(request.id)
+            ids = kept_ids(part.ids.reset_index(drop=True)).rename(request.id)
         far += far_rows(fit.record, part.people)
         table = pd.concat([ids, *_parts(fit, part.people, request)], axis=1)
         if len(twice := table.columns[table.columns.duplicated()]):

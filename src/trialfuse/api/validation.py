@@ -160,7 +160,7 @@ class BiasSensitivity(OfFit):
 
 def validate(fit: Summaries, folds: int | None) -> Validation:
     if folds is not None:
-        return Validation(fit.record, describe_validation(fit.record, fit.with_rows(), folds))
+        return Validation(fit.record, describe_validation(fit.maker(folds)))
     if isinstance(fit.validation, Unavailable):
         raise InputError(fit.validation.reason)
     return Validation(fit.record, fit.validation)

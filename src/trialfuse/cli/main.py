@@ -24,6 +24,7 @@ _COMMANDS = {
     "check": "See how the data are read, and what is wrong with them.",
     "fit": "Combine an observational table with a trial.",
     "predict": "Predict outcomes and benefits for new people from a saved model.",
+    "policy": "Decide whom to give which arm, under a cost or a budget.",
     "boundary": "Find the covariates that matter for the outcome.",
     "regress": "Fit one Bayesian regression, with its evidence.",
     "validate": "Cross-validate on the trial: did borrowing help?",

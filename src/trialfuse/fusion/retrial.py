@@ -20,8 +20,8 @@ def _inheriting(new: Holder, old: Holder, *cached: str) -> Holder:
 
 
 def with_trial(analysis: Analysis, trial: Table) -> Analysis:
-    """Nothing that was learned from the old trial's outcomes is kept."""
-    old, dataset = analysis.backend, replace(analysis.dataset, trial=trial, dropouts=None)
+    """Of all who were randomized. Nothing learned from the old trial's outcomes is kept."""
+    old, dataset = analysis.backend, analysis.dataset.with_randomized(trial)
     weighted = for_likelihood(dataset)
     # Gaps in a covariate that only the trial has are modelled on the trial.
     same_gaps = all(column.in_observational for column in dataset.schema.covariates)

@@ -127,9 +127,9 @@ class Anchoring:
         return self.fitted_on(self.known)[0]
 
     @property
-    def observed(self) -> Floats:
-        """(outputs, rows): y, in the order of all who were randomized."""
-        return self.scores.observed[:, np.unique(self._dealt[3], return_index=True)[1]]
+    def places(self) -> Ints:
+        """Of all who were randomized, among the rows of `scores`."""
+        return np.unique(self._dealt[3], return_index=True)[1]
 
     @cached_property
     def taken(self) -> Scores:

@@ -82,6 +82,22 @@ def load_rows(
     return found.people, found.raw.frame.index if indexed else pd.RangeIndex(len(found.people))
 
 
+def _id_cell(value: Any) -> Any:
+    """Workbooks and labelled files store whole numbers as fractions."""
+    if pd.isna(value) is True:
+        return None
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def kept_ids(ids: "pd.Series[Any]") -> "pd.Series[Any]":
+    """Text, unless the table itself types them as whole numbers that a spreadsheet can hold."""
+    if ids.dtype.kind in "iu" and not (ids.isna().any() or (ids.abs() >= 10**15).any()):
+        return ids
+    if ids.dtype.kind == "U" or isinstance(ids.dtype, pd.StringDtype):
+        return ids.astype("string")
+    return pd.Series(list(map(_id_cell, ids.tolist())), dtype="string")
+
+
 def _known_levels(raw: RawTable, columns: Sequence[Column]) -> Known:
     return {
         raw.places[column.name]: {

@@ -22,6 +22,7 @@ from trialfuse.report.fit_text import (
 )
 from trialfuse.report.html import Beside, Block, Grid, Items, Page, Section, Text
 from trialfuse.report.methods import methods, settings
+from trialfuse.report.policy_plots import policy_blocks
 from trialfuse.report.survival_plots import survival_blocks
 from trialfuse.report.text import boundary_sentence, data_sentences, search_sentence
 from trialfuse.report.validation_text import borrowing_gain, validation_paragraphs
@@ -160,7 +161,7 @@ def _validation(found: Summaries) -> list[Block]:
     if isinstance(checked, Unavailable):
         blocks.append(Text(f"This report has no cross-validation. {checked.reason}"))
     else:
-        paragraphs = validation_paragraphs(record, checked)
+        paragraphs = validation_paragraphs(record, checked)[: 2 if found.policies else None]
         plotted = paragraphs[1:] if record.description.alone else paragraphs  # no rival, no plot
         panels = zip(validation_plots.validation_panels(record, checked), plotted, strict=False)
         plots = [replace(panel, description=text) for panel, text in panels]
@@ -206,6 +207,7 @@ def fit_page(found: Summaries) -> Page:
         Section("covariates", "Which covariates matter", _covariates(found)),
         Section("agreement", "The observational table against the trial", _agreement(found)),
         Section("benefit", who, _benefit(found)),
+        Section("policy", "Whom to treat", policy_blocks(record, found.shown_policies)),
         Section(
             "levels",
             "Outcome levels by arm",

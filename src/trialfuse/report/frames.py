@@ -64,6 +64,8 @@ def fit_tables(found: Summaries) -> dict[str, pd.DataFrame]:
         "dropout": found.dropout.copy(),
         **({} if isinstance(checked, Unavailable) else _validation_tables(checked)),
     }
+    for policy in found.shown_policies[:1]:
+        frames |= {"policy": policy.value.copy(), "qini": policy.targeting.curve.copy()}
     if record.medians is not None:
         frames |= {"medians": record.medians.copy(), "follow_up": found.follow_up.copy()}
     if record.description.alone:

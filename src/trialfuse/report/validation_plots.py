@@ -11,6 +11,7 @@ from trialfuse.report.answer import arm_name, compared, in_percent, quantity, sc
 from trialfuse.report.bias_text import bound_sentences, leading_lines, line_sentences
 from trialfuse.report.check_plots import forest_panel
 from trialfuse.report.drawing import BLUE, FAINT, GREEN, GREY, PALE, Panel, Series
+from trialfuse.report.policy_plots import gain_panel
 from trialfuse.report.validation_text import METHOD_TITLES, calibration_sentences
 from trialfuse.report.wording import difference_unit, followed
 from trialfuse.results.fit import FitRecord
@@ -55,13 +56,9 @@ def validation_panels(record: FitRecord, found: ValidationRecord) -> list[Panel]
     panels = [] if record.description.alone else [_loss_panel(found)]
     panels.append(_calibration_panel(record, found))
     if found.policies is not None:
-        gains = found.policies[["gain", "gain_lower", "gain_upper"]].to_numpy() * scale(record)
-        rows = [
-            charts.Row(arm_name(record, arm), [(_MARK, gain.tolist())])
-            for arm, gain in zip(found.policies["arm"][1:], gains[1:], strict=True)
-        ]
-        subtitle = f"Over giving everyone one arm. {difference_unit(record)}, with 95% intervals."
-        panels.append(forest_panel("The gain from treating by benefit", subtitle, rows, (), 0.0))
+        rows = found.policies.iloc[1:].to_dict("records")
+        rivals = ((f"Everyone {arm_name(record, row['arm'])}", row) for row in rows)
+        panels.append(gain_panel(record, "One arm for all, against treating by benefit", rivals))
     return panels
 
 

@@ -5,9 +5,11 @@ from typing import Any
 
 import pandas as pd
 
+from trialfuse.analyses.policy.terms import why_no_policy
 from trialfuse.analyses.validation.record import ValidationRecord
 from trialfuse.report.answer import amount, arm_name, in_percent, scale
 from trialfuse.report.layout import listing, number, page, paragraph, table
+from trialfuse.report.policy_text import gain_sentence
 from trialfuse.report.wording import followed, percent
 from trialfuse.results.fit import FitRecord
 
@@ -83,26 +85,18 @@ def calibration_sentences(record: FitRecord, found: ValidationRecord) -> str:
     )
 
 
-def _policy_sentence(record: FitRecord, row: dict[str, Any]) -> str:
-    lower, upper = (amount(record, row[end], True, False) for end in ("gain_lower", "gain_upper"))
-    noise = ", which is within noise" * (row["gain_lower"] <= 0 <= row["gain_upper"])
-    return (
-        f"Against giving everyone {arm_name(record, row['arm'])}, it"
-        f" {'gains' if row['gain'] >= 0 else 'loses'} {amount(record, abs(row['gain']))}"
-        f" (95% interval of the gain: {lower} to {upper}){noise}."
-    )
-
-
 def policy_sentences(record: FitRecord, found: ValidationRecord) -> str:
-    if not record.description.schema.outcome.is_ordered:
-        return "Treating by benefit is not valued, since no level of an unordered outcome is best."
     if found.policies is None:
-        return "To value treating by benefit, fit with `better` set to 'higher' or 'lower'."
+        return why_no_policy(record.description.schema, record.options)
     arms: list[Any] = found.policies.iloc[1:].to_dict("records")
     given = listing(
         [f"{arm_name(record, r['arm'])} to {percent(r['share'])}" for r in arms if r["share"]]
     )
-    compared = [_policy_sentence(record, row) for row in arms if row["share"] < 1]
+    compared = [
+        gain_sentence(record, _policy_name(record, row["arm"]), row)
+        for row in arms
+        if row["share"] < 1 - 1e-9
+    ]
     return " ".join([f"Treating by predicted benefit gives {given} of these people.", *compared])
 
 

@@ -38,6 +38,7 @@ def write_fit(
     summaries = summaries.completed()
     found = vars(summaries) | {
         "curves": tuple(summaries.drawn.values()),
+        "policies": tuple(summaries.policies.values()),
         "boundary_findings": searched.anonymous().findings,
     }
     if isinstance(summaries.validation, Unavailable):
@@ -55,6 +56,7 @@ def read_fit(path: str | os.PathLike[str]) -> tuple[Summaries, Description]:
     found = dict.fromkeys(_NOT_IN_FORMAT_1, pd.DataFrame()) | found
     searched = replace(record.description, findings=found.pop("boundary_findings"))
     drawn = {curve.covariate: curve for curve in found.pop("curves")}
+    policies = {each.terms: each for each in found.pop("policies", ())}
     if isinstance(found["validation"], str):  # the file holds the reason
         found["validation"] = Unavailable(found["validation"])
-    return Summaries(record, None, drawn).given(**found), searched
+    return Summaries(record, None, drawn, policies).given(**found), searched

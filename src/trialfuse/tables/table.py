@@ -176,6 +176,12 @@ class Dataset:
         assert self.trial is not None
         return self.trial if self.dropouts is None else self.trial.stack(self.dropouts)
 
+    def with_randomized(self, people: Table) -> "Dataset":
+        """With another trial, whose drop-outs have an outcome of NaN."""
+        if not (lost := np.isnan(people.outcome)).any():
+            return replace(self, trial=people, dropouts=None)
+        return replace(self, trial=people.take(~lost), dropouts=people.take(lost))
+
     @cached_property
     def margins(self) -> Margins:
         """Of all observational rows."""

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from trialfuse import progress
+from trialfuse.analyses.folds import FOLDS, deal, part_of
 from trialfuse.analyses.search import analyse
-from trialfuse.analyses.validation.held_out import FOLDS, deal, part_of
 from trialfuse.arrays import Floats, Ints, systematic_sample
 from trialfuse.errors import InputError
 from trialfuse.fusion.analysis import Analysis

@@ -1,26 +1,23 @@
 """How held-out predictions fared in the trial: their loss, calibration and value."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
+from trialfuse.analyses.policy.record import GAINS, PolicyMaker
+from trialfuse.analyses.policy.terms import checked_terms, why_no_policy
 from trialfuse.analyses.subgroups.curves import followed_weights
-from trialfuse.analyses.validation.held_out import FOLDS, HeldOut, hold_out
-from trialfuse.arrays import Floats, Ints
-from trialfuse.column import Label
-from trialfuse.fusion.analysis import Analysis
+from trialfuse.analyses.validation.held_out import hold_out
+from trialfuse.arrays import Floats, Ints, Mask
+from trialfuse.inference.arm_means import ArmMeans
+from trialfuse.inference.estimate import Estimate, Influence, Units
 from trialfuse.inference.intervals import Student
-from trialfuse.outcomes.outcome import Outcome
-from trialfuse.results.fit import FitRecord
-from trialfuse.tables.table import Schema
+from trialfuse.inference.scores import Scores
 
 _MOST_GROUPS, _SMALLEST_GROUP = 5, 20
-_LEAST_CHANCE = 1e-12
-# A fold's outcomes shape the other folds' rules, which can double a gain's variance. See the
-# coverage in docs/your-own-data.md.
-_LEARNED_RULE_WIDENING = 1.2
-_LIMITS = ["estimate", "lower", "upper"]
+_FLAT = 1e-4  # of the outcome's variance; predictions that vary less have no slope
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,55 +38,78 @@ class ValidationRecord:
     upper), and what treating by benefit gains on it (gain, gain_lower, gain_upper)."""
 
 
-def _limits(estimate: float, error: float, people: float) -> tuple[float, float, float]:
-    return estimate, *Student(estimate, error if people > 1 else np.inf, people - 1).limits()
+@dataclass(frozen=True)
+class _Judge:
+    """Means over the people with an outcome, weighted so that each arm stands for everyone."""
 
+    scores: Scores
+    followed: Floats  # turns a response into the one number that calibration is about
 
-def _mean_and_error(values: Floats, weights: Floats, least: Floats | float) -> tuple[float, float]:
-    """`least` is each value's variance as the model has it: few events understate the spread."""
-    mean = float(np.average(values, weights=weights))
-    variance = max(np.sum(weights * (values - mean) ** 2), np.sum(weights * least)) / weights.sum()
-    return mean, float(np.sqrt(variance / max(weights.sum() - 1, 1e-9)))
+    @cached_property
+    def people(self) -> Floats:
+        """(rows,): those with an outcome."""
+        return self.scores.trial.weights * (self.scores.seen > 0)
 
+    @cached_property
+    def weights(self) -> Floats:
+        """(rows,): for each of a row's people, adding up to one. A rate counts by its exposure."""
+        trial, design = self.scores.trial, self.scores.design
+        exposures = self.scores.people.weights / (trial.weights * design.weights)
+        weights = (
+            self.scores.shares() * exposures * np.bincount(trial.arm, trial.weights)[trial.arm]
+        )
+        return weights / (weights @ trial.weights)
 
-def _mean(
-    values: Floats, weights: Floats, least: Floats | float = 0.0
-) -> tuple[float, float, float]:
-    return _limits(*_mean_and_error(values, weights, least), weights.sum())
+    def mean(self, values: Floats, among: Mask | float = 1.0) -> Estimate:
+        return self.scores.design.mean(values, among * self.weights / self.scores.design.weights)
 
+    def _of_unseen_levels(self, predicted: Floats, rival: Floats, mean: float) -> Estimate:
+        """Zero, with the error of one person at each level that nobody in an arm had. Without it
+        a trial with no events would be sure which of two risks is right."""
+        outcome, trial, misses = self.scores.outcome, self.scores.trial, [0.0]
+        for arm in range(self.scores.design.arms * bool(outcome.levels)):
+            weights = (trial.arm == arm) * self.people * self.weights
+            for level in np.eye(outcome.outputs)[self.scores.observed @ weights == 0, :, None]:
+                change = outcome.losses(level, rival) - outcome.losses(level, predicted) - mean
+                misses.append(np.average((self.weights * change) ** 2, weights=weights) ** 0.5)
+        units = Units(np.ones(len(misses)), np.zeros(len(misses), np.intp), are_people=False)
+        return Estimate(np.zeros(()), (Influence(units, np.array(misses), np.array([np.inf])),))
 
-def _expected_variance(held: HeldOut, by_level: Floats) -> Floats:
-    """(rows,): of a quantity that is `by_level` (levels, rows); zero without levels."""
-    chances = held.under_own_arm("fused")
-    if len(chances) == 1 or "event" in held.people.extras:
-        return np.zeros(chances.shape[1])
-    return (chances * (by_level - (chances * by_level).sum(axis=0)) ** 2).sum(axis=0)
+    def losses(self, predicted: dict[str, Floats]) -> pd.DataFrame:
+        outcome, observed, fused = self.scores.outcome, self.scores.observed, predicted["fused"]
+        rows, ours = [], outcome.losses(observed, fused)
+        for method, rival in predicted.items():
+            theirs = outcome.losses(observed, rival)
+            change = self.mean(theirs - ours)
+            excess = Student.of(change + self._of_unseen_levels(fused, rival, float(change.value)))
+            loss = theirs @ (self.weights * self.people)
+            rows.append((method, loss, excess.estimate, excess.standard_error, *excess.limits()))
+        names = ["method", "loss", "excess", "standard_error", "lower", "upper"]
+        return pd.DataFrame(rows, columns=names)
 
+    def calibration(self, predicted: Floats, groups: Ints) -> pd.DataFrame:
+        outcome, design, rows = self.scores.outcome, self.scores.design, []
+        for inside in (groups == group for group in np.unique(groups[self.people > 0])):
+            shares = self.weights * inside / (self.weights * inside @ self.people)
+            mean = self.mean(self.scores.observed, inside)[None]
+            mean = replace(mean, value=np.clip(mean.value, *outcome.range))
+            sizes = 1 / np.array([design.by_unit(shares) ** 2 @ design.copies])
+            found = ArmMeans(outcome, mean, sizes).level(0, self.followed)
+            expected = predicted @ (shares * self.people)
+            rows.append((self.people @ inside, expected, found.estimate, *found.limits()))
+        return pd.DataFrame(rows, columns=["people", "predicted", "observed", "lower", "upper"])
 
-def _losses(held: HeldOut, outcome: Outcome) -> pd.DataFrame:
-    def by_level(method: str) -> Floats:
-        predicted = held.under_own_arm(method)
-        if not outcome.levels:
-            return outcome.losses(held.observed, predicted)[None] * held.people.exposure_shares
-        return -np.log(np.maximum(predicted, _LEAST_CHANCE))
-
-    rows, weights, occurred = [], held.people.weights, held.observed if outcome.levels else 1.0
-    for method in held.predicted:
-        loss, change = by_level(method), by_level(method) - by_level("fused")
-        least = _expected_variance(held, change)
-        excess, error = _mean_and_error((change * occurred).sum(axis=0), weights, least)
-        mean = np.average((loss * occurred).sum(axis=0), weights=weights)
-        rows.append((method, mean, excess, error, *_limits(excess, error, weights.sum())[1:]))
-    return pd.DataFrame(
-        rows, columns=["method", "loss", "excess", "standard_error", "lower", "upper"]
-    )
-
-
-def _share(values: Floats, weights: Floats) -> tuple[float, float, float]:
-    """Wilson's interval, which holds with few events."""
-    share, pull = float(np.average(values, weights=weights)), 1.959964**2 / weights.sum()
-    centre, half = share + pull / 2, np.sqrt(pull * (share * (1 - share) + pull / 4))
-    return share, (centre - half) / (1 + pull), (centre + half) / (1 + pull)
+    def slope(self, predicted: Floats, cells: Ints) -> tuple[float, float, float]:
+        """Within folds, since across them a fold's predictions fall as its own outcomes rise."""
+        weights, observed = self.weights * self.people, self.followed @ self.scores.observed
+        sizes = np.maximum(np.bincount(cells, weights), 1e-300)
+        x, y = (v - (np.bincount(cells, weights * v) / sizes)[cells] for v in (predicted, observed))
+        freedom = self.people.sum() - len(np.unique(cells)) - 1
+        if weights @ x**2 <= _FLAT * (weights @ y**2) or not weights @ y**2 or freedom < 1:
+            return np.nan, np.nan, np.nan
+        moments = self.mean(np.array([x * y, x * x]))
+        found = Student.of(moments.through(lambda both: both[..., 0] / both[..., 1]))
+        return found.estimate, *found.limits()
 
 
 def _groups(predicted: Floats, weights: Floats) -> Ints:
@@ -107,107 +127,34 @@ def _groups(predicted: Floats, weights: Floats) -> Ints:
     return groups
 
 
-def _calibration(
-    observed: Floats, predicted: Floats, weights: Floats, groups: Ints, shares: bool
-) -> pd.DataFrame:
-    rows = [
-        (
-            weights[these].sum(),
-            np.average(predicted[these], weights=weights[these]),
-            *(_share if shares else _mean)(observed[these], weights[these]),
-        )
-        for these in (groups == group for group in np.unique(groups))
-    ]
-    return pd.DataFrame(rows, columns=["people", "predicted", "observed", "lower", "upper"])
-
-
-def _slope(
-    observed: Floats, predicted: Floats, weights: Floats, strata: Ints
-) -> tuple[float, float, float]:
-    """Within folds, since across them a fold's predictions fall as its own outcomes rise."""
-    sizes = np.maximum(np.bincount(strata, weights), 1e-300)
-    x, y = (v - (np.bincount(strata, weights * v) / sizes)[strata] for v in (predicted, observed))
-    spread, freedom = weights @ x**2, weights.sum() - len(np.unique(strata)) - 1
-    if spread <= 1e-4 * (weights @ y**2) or not y.any() or freedom < 1:
-        return np.nan, np.nan, np.nan
-    slope = float(weights @ (x * y) / spread)
-    variance = weights @ (x * (y - slope * x)) ** 2 / spread**2 * weights.sum() / freedom
-    return _limits(slope, float(np.sqrt(variance)), freedom + 1)
-
-
-def _policies(
-    held: HeldOut, scores: Floats, labels: tuple[Label, ...], sign: float
-) -> pd.DataFrame:
-    """Doubly robust values. The arms' shares are the trial's own, so they hold if the model is
-    wrong."""
-    people, predicted = held.people, scores @ held.predicted["fused"]
-    weights, everyone = people.weights, np.arange(len(people))
-    sizes = np.bincount(people.arm, weights, len(labels))
-    arms, inverse = np.flatnonzero(sizes), weights.sum() / sizes[people.arm]
-    outcomes = predicted.copy()
-    outcomes[people.arm, everyone] += inverse * (
-        scores @ held.observed - predicted[people.arm, everyone]
+def _policies(maker: PolicyMaker) -> pd.DataFrame | None:
+    """The policy without a cost or a budget, beside each single arm."""
+    schema, options = maker.record.description.schema, maker.record.options
+    if why_no_policy(schema, options):
+        return None
+    value, shares = maker.value(checked_terms(schema, options))
+    named = value.iloc[:-1].assign(
+        policy=["by benefit", *["everyone"] * len(shares)], share=[np.nan, *shares]
     )
-    noise = inverse**2 * _expected_variance(held, scores[:, None])
-    chosen = arms[np.argmax(sign * predicted[arms], axis=0)]
-    ruled, followed = outcomes[chosen, everyone], people.arm == chosen
-
-    def gain(arm: int) -> tuple[float, float, float]:
-        least = noise * (followed != (people.arm == arm))
-        mean, error = _mean_and_error(sign * (ruled - outcomes[arm]), weights, least)
-        return _limits(
-            mean, error * (_LEARNED_RULE_WIDENING if np.ptp(chosen) else 1), weights.sum()
-        )
-
-    rows: list[tuple[object, ...]] = [
-        ("by benefit", None, np.nan, *_mean(ruled, weights, noise * followed), *[np.nan] * 3)
-    ]
-    rows += [
-        (
-            "everyone",
-            labels[arm],
-            np.average(chosen == arm, weights=weights),
-            *_mean(outcomes[arm], weights, noise * (people.arm == arm)),
-            *gain(arm),
-        )
-        for arm in arms.tolist()
-    ]
-    names = ["policy", "arm", "share", *_LIMITS, "gain", "gain_lower", "gain_upper"]
-    frame = pd.DataFrame(rows, columns=names)
-    frame["arm"] = pd.Series([row[1] for row in rows], dtype=object)
-    return frame
+    return named[["policy", "arm", "share", "estimate", "lower", "upper", *GAINS]]
 
 
-def score_held_out(
-    held: HeldOut, schema: Schema, scores: Floats, better: str | None
-) -> ValidationRecord:
-    """`scores` turn a response into the one number that calibration and value follow."""
+def describe_validation(maker: PolicyMaker) -> ValidationRecord:
+    """In the `maker`'s folds."""
+    folds = maker.folds
+    schema, arm = maker.record.description.schema, folds.scores.trial.arm
     assert schema.treatment is not None
-    people, labels = held.people, schema.treatment.levels
-    losses, fused = _losses(held, schema.outcome), held.under_own_arm("fused")
-    if "exposure" in people.extras:  # a residual counts in proportion to its exposure
-        held = replace(held, observed=fused + people.exposure_shares * (held.observed - fused))
-    pairs = scores @ held.observed, scores @ fused, people.weights
-    shares = schema.outcome.in_percent and bool(schema.outcome.levels)
-    by_arm = _calibration(*pairs, people.arm, shares)
-    by_arm.insert(0, "arm", pd.Series([labels[a] for a in np.unique(people.arm)], dtype=object))
-    policies = None
-    if better and schema.outcome.is_ordered:
-        policies = _policies(held, scores, labels, 1.0 if better == "higher" else -1.0)
+    judge, predicted = _Judge(folds.scores, followed_weights(maker.record)), hold_out(folds)
+    fused = judge.followed @ predicted["fused"]
+    by_arm = judge.calibration(fused, arm)
+    by_arm.insert(0, "arm", pd.Series(schema.treatment.levels, dtype=object))
     return ValidationRecord(
-        folds=int(held.folds.max()) + 1,
-        people=float(people.weights.sum()),
+        folds=len(folds),
+        people=float(judge.people.sum()),
         loss=schema.outcome.loss_name,
-        losses=losses,
-        calibration=_calibration(*pairs, _groups(*pairs[1:]), shares),
+        losses=judge.losses(predicted),
+        calibration=judge.calibration(fused, _groups(fused, judge.people)),
         calibration_by_arm=by_arm,
-        slope=_slope(*pairs, held.folds * len(labels) + people.arm),
-        policies=policies,
+        slope=judge.slope(fused, folds.fold * schema.arm_count + arm),
+        policies=_policies(maker),
     )
-
-
-def describe_validation(
-    record: FitRecord, analysis: Analysis, folds: int = FOLDS
-) -> ValidationRecord:
-    schema, better = record.description.schema, record.options.direction
-    return score_held_out(hold_out(analysis, folds), schema, followed_weights(record), better)

@@ -1,0 +1,78 @@
+"""Each fold's predictions from the observational table and the folds before it alone.
+
+Were later folds used too, each fold's outcomes would shape the others' rules, and the errors of
+their values would not be independent. In sequence they are a martingale's (Luedtke and van der
+Laan 2016).
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from trialfuse import progress
+from trialfuse.analyses.folds import Folds, mean_predictions
+from trialfuse.arrays import Floats, Mask, systematic_sample
+from trialfuse.errors import InputError
+from trialfuse.fusion.analysis import Analysis
+from trialfuse.fusion.hypotheses import HYPOTHESES, prior_weights
+from trialfuse.fusion.predictive import Predictive
+from trialfuse.tables.table import Schema, Table
+
+_MOST_PEOPLE = 4000  # place a budget's cutoff to within a share of 0.008
+
+
+def typical_people(analysis: Analysis) -> Table:
+    """Those by whose covariates a budget is filled and a tree is grown. No outcome or arm picks
+    them. They are weighted to whom the trial represents, and add up to no more than its people."""
+    trial = analysis.dataset.randomized
+    weights = trial.weights * trial.extras.get("sampling_weight", 1.0)
+    people = analysis.dataset.counts["trial"].people or trial.weights.sum()
+    if len(trial) <= _MOST_PEOPLE:
+        return replace(trial, weights=weights * people / weights.sum())
+    order = np.random.default_rng(analysis.options.seed).permutation(len(trial))
+    sample = trial.take(order[systematic_sample(weights[order], _MOST_PEOPLE)])
+    return sample.as_sample(people)
+
+
+@dataclass(frozen=True)
+class Step:
+    """One fold."""
+
+    rows: Mask  # of the scores
+    own: Floats  # (arms, those rows): their predictions
+    typical: Floats  # (arms, typical people): the same model's
+
+
+def _predicted(posterior: Predictive, people: Table, schema: Schema) -> Floats:
+    weights, arms = schema.outcome.scores, range(schema.arm_count)
+    assert weights is not None
+    return np.array([weights @ mean_predictions(posterior, people, arm, schema) for arm in arms])
+
+
+def _before(folds: Folds, fold: int) -> Predictive | None:
+    analysis = folds.analysis
+    if fold:
+        try:
+            return folds.learned_from(list(range(fold))).predictor.fused
+        except InputError:  # too few outcomes so far
+            return None
+    learning = [not hypothesis.anchored for hypothesis in HYPOTHESES]
+    if analysis.dataset.alone or not prior_weights(analysis.options)[learning].any():
+        return None
+    has_every_arm = all(analysis.dataset.counts["observational"].used_by_arm)
+    return analysis.backend.observational if has_every_arm else None
+
+
+def learn_in_sequence(folds: Folds, typical: Table) -> list[Step]:
+    """A fold before which nothing is known of some arm has no step."""
+    schema, steps = folds.analysis.dataset.schema, []
+    for fold in range(len(folds)):
+        with progress.listening(None):
+            posterior, rows = _before(folds, fold), folds.fold == fold
+        if posterior is not None:
+            both = _predicted(posterior, folds.scores.trial.take(rows).stack(typical), schema)
+            steps.append(Step(rows, *np.split(both, [rows.sum()], axis=1)))
+        progress.advance("Learning the policy fold by fold", fold + 1, len(folds))
+    if not steps:
+        raise InputError("The trial has too few outcomes in some arm to value a policy.")
+    return steps
