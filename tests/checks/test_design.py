@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from reference.people import found, load, names, people, real
+
+import trialfuse as tffrom reference.people import found, load, names, people, real
 
 from trialfuse import InputError
 from trialfuse.checks.balance import imbalance
@@ -281,3 +282,12 @@ def test_real_cluster_trials(file, treatment, outcome, cluster):
         load(registry, real(f"designs/{file}"), **roles)
     trial = load(registry, real(f"designs/{file}"), cluster=cluster, **roles).trial
     assert trial.extras["cluster"].max() + 1 == {"CLUST": 106, "school_id": 39}[cluster]
+
+
+def test_a_measurement_that_households_share_warns_since_it_cannot_be_the_cluster():
+    rng = np.random.default_rng(0)
+    home = np.repeat(np.arange(200), 3)
+    income = np.where(home < 6, 0.0, rng.lognormal(size=200)[home])
+    trial = pd.DataFrame({"t": home % 2, "y": rng.normal(size=600), "income": income})
+    found = tf.check(None, trial, treatment="t", outcome="y", covariates=[])
+    assert found.ok and "shared_measurement" in {finding.code for finding in found.findings}

@@ -50,8 +50,7 @@ def test_a_table_of_one_arm_claims_no_effect(report_of):
 @pytest.mark.parametrize("name", ["binary", "tiny"])
 def test_a_fit_without_rows_writes_the_same_page(name, fit_of, report_of, tmp_path):
     fit = fit_of(name)
-    fit.complete_summaries()
-    rowless = dataclasses.replace(fit, analysis=None)
+    rowless = dataclasses.replace(fit, summaries=fit.summaries.completed().given(analysis=None))
     assert rowless.report(tmp_path / "r.html").read_bytes() == report_of(name).read_bytes()
 
 
@@ -61,8 +60,9 @@ def test_validation_is_run_unless_it_is_left_out_or_refused(sim, tmp_path):
 
     fit = tf.fit(sim.observational, sim.trial, **sim.roles)
     assert "no cross-validation. It was not asked for." in written(fit, validate=False)
-    assert "validation" not in fit.summaries
-    assert "holds no rows" in written(dataclasses.replace(fit, analysis=None))
+    assert not fit.summaries.is_known("validation")
+    rowless = dataclasses.replace(fit, summaries=fit.summaries.given(analysis=None))
+    assert "holds no rows" in written(rowless)
     text = written(fit)
     for result in (fit.validate(), fit.sensitivity()):
         assert all(words(line) in text for line in result.to_dict()["answer"])

@@ -16,7 +16,7 @@ from trialfuse.columns.names import key_names
 from trialfuse.columns.numeric import plain_block, plain_places, quick_numbers
 from trialfuse.errors import InputError
 from trialfuse.reading.raw import TWICE, RawTable
-from trialfuse.tables.findings import Findings
+from trialfuse.tables.findings import Findings, catalogue
 from trialfuse.tables.roles import Roles
 from trialfuse.tables.spelling import has_id_name, listed, name_key
 from trialfuse.tables.table import Table
@@ -35,6 +35,16 @@ _SAMPLING_NAME = re.compile(
 )
 _MANY_PEOPLE = 10  # who would hardly ever share a row of precise measurements
 
+catalogue(
+    {
+        "shared_measurement": (
+            "In {table}, people with the same {column!r} nearly always have the same arm, as if"
+            " households or sites were randomized whole. If so, the interval is too narrow: add"
+            " the column that names them, and pass it as `cluster`."
+        )
+    }
+)
+
 
 def vet_undeclared_clusters(
     trial: Table, raw: RawTable, arms: int, roles: Roles, findings: Findings
@@ -50,11 +60,15 @@ def vet_undeclared_clusters(
     found = {}
     for name in _screened(raw, names, arm):
         keys = read_keys(raw, name)
-        groups, evidence = _groups_in_one_arm(keys, arm, arms, chances)
+        groups, mixed, evidence = _groups_in_one_arm(keys, arm, arms, chances)
         # An outcome may tie a few rows within arms, by being imputed or measured in batches.
         widespread = (pd.Index(keys).duplicated(keep=False) & (keys != BLANK)).mean() >= 0.5
         plain = evidence > math.log(_LIKELIER) and (widespread or has_id_name(name))
-        if plain and not _is_dose(raw, name, arm):
+        if not plain or _is_dose(raw, name, arm):
+            continue
+        if mixed and _measurements(raw, name) is not None:  # it could not be the `cluster`
+            findings.warn("shared_measurement", name, table=raw.title)
+        else:
             found[name] = groups, evidence
     if not found:
         return
@@ -97,11 +111,11 @@ def _screened(raw: RawTable, names: Sequence[str], arm: Ints) -> list[str]:
     return [names[at] for at in np.flatnonzero(suspect).tolist()]
 
 
-def _groups_in_one_arm(keys: Ints, arm: Ints, arms: int, chances: Floats) -> tuple[int, float]:
-    """How many groups of several rows lie in one arm, and the log likelihood ratio for their having
-    been randomized whole. Zeros if they do not look like clusters."""
+def _groups_in_one_arm(keys: Ints, arm: Ints, arms: int, chances: Floats) -> tuple[int, int, float]:
+    """How many groups of several rows lie in one arm and in several, and the log likelihood ratio
+    for their having been randomized whole. Zeros if they do not look like clusters."""
     if not (known := keys != BLANK).any():
-        return 0, 0.0
+        return 0, 0, 0.0
     groups, arm, chances = group_codes([keys[known]]), arm[known], chances[known]
     rows = people_by_arm(groups, arm, arms)
     sizes = rows.sum(axis=1)
@@ -113,21 +127,26 @@ def _groups_in_one_arm(keys: Ints, arm: Ints, arms: int, chances: Floats) -> tup
         # A dose, or whatever only the treated have, has one value in the other arm.
         or ((rows > 0).sum(axis=0) < 2).any()
     ):
-        return 0, 0.0
+        return 0, 0, 0.0
     # Each later row of a whole group repeats the first one's arm. Any groups might have been whole.
     later = whole[groups]
     later[first_rows(groups)] = False
     count, mixed = int(shared.sum()), int((shared & ~whole).sum())
     choices = math.lgamma(count + 2) - math.lgamma(mixed + 1) - math.lgamma(count - mixed + 1)
-    return int(whole.sum()), float(-np.log(chances[later]).sum() - choices)
+    return int(whole.sum()), mixed, float(-np.log(chances[later]).sum() - choices)
+
+
+def _measurements(raw: RawTable, name: str) -> Floats | None:
+    """The column's numbers, if some are fractions, as those that name groups never are."""
+    numbers = quick_numbers(raw, name)
+    return numbers if numbers is not None and (numbers > np.floor(numbers)).any() else None
 
 
 def _is_dose(raw: RawTable, name: str, arm: Ints) -> bool:
     """It is named for the treatment, or is a measurement with a range of its own in each arm."""
     if _OF_THE_TREATMENT.search(name_key(name)) and not has_id_name(name):
         return True
-    numbers = quick_numbers(raw, name)
-    if numbers is None or not (numbers > np.floor(numbers)).any():
+    if (numbers := _measurements(raw, name)) is None:
         return False
     ranked = arm[np.argsort(numbers)[: np.count_nonzero(~np.isnan(numbers))]]
     return np.count_nonzero(np.diff(ranked)) == arm.max()

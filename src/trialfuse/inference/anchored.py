@@ -44,7 +44,7 @@ class Anchoring:
         basis = build_basis(Dataset(schema, own, None, {}))
         main, owners = basis.main_with_gaps(own.values, 0.0)
         order = np.argsort(np.argsort(self.ranking)[owners], kind="stable")
-        kept = order[main.any(axis=1)[order]][:MOST_SLOPES]
+        kept = order[np.count_nonzero(main, axis=1)[order] > 0][:MOST_SLOPES]
         if people is not trial:
             main = basis.main_with_gaps(adjustable(schema, trial, people).values, 0.0)[0]
         return main[kept]
@@ -56,10 +56,11 @@ class Anchoring:
         units = Design(trial, self.dataset.schema.arm_count).copies.sum()
         if 1 < len(strata) <= min(_MOST_STRATA, units / _FEWEST_UNITS):
             own, theirs = (
-                t.extras.get("stratum", np.nan) == strata[:, None] for t in (trial, people)
+                np.equal.outer(strata, t.extras.get("stratum", -1 + 0 * t.arm))
+                for t in (trial, people)
             )
             centred = (theirs - own.mean(axis=1, keepdims=True)) * theirs.any(axis=0)
-            covariates = np.vstack([covariates, 2 * centred * np.ones(len(people))])
+            covariates = np.vstack([covariates, 2 * centred])
         if prognosis is None or self.prognosis is None:
             return Regressors(covariates, np.empty((self.dataset.schema.arm_count, 0, len(people))))
         centres = np.average(self.prognosis, axis=2, weights=trial.weights)

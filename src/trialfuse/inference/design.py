@@ -92,7 +92,7 @@ class Design:
     @cached_property
     def thin(self) -> Mask:
         """(strata,)."""
-        return (self._counts <= 1).any(axis=1) & (len(self._counts) > 1)
+        return (self._counts.min(axis=1) <= 1) & (len(self._counts) > 1)
 
     @cached_property
     def chances(self) -> Floats:

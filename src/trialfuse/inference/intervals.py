@@ -90,12 +90,12 @@ class Student(Interval):
         return np.clip(self.estimate + self._critical(chances) * self.standard_error, *self.range)
 
     def below(self, value: float) -> float:
-        if not 0 < self.standard_error < np.inf:
-            return (
-                0.5
-                if self.standard_error or value == self.estimate
-                else 1.0 * (value > self.estimate)
-            )
+        if np.isnan(self.estimate + self.standard_error):
+            return np.nan
+        if self.standard_error == np.inf or value == self.estimate:
+            return 0.5
+        if self.standard_error == 0:
+            return 1.0 * (value > self.estimate)
         distance = (value - self.estimate) / self.standard_error
         tail = stdtr(self.freedom, -abs(distance))
         if self.skewness and tail > 0:

@@ -41,7 +41,7 @@ def transport(
     }
     target = Design(replace(people, arm=np.zeros(len(people), np.intp), extras=extras), 1)
     # What the other people lack cannot carry the effect to them, so the trial does without it too.
-    lacking = np.isnan(people.values).all(axis=1)[:, None]
+    lacking = np.isnan(people.values).all(axis=1, keepdims=True)
     shared = replace(trial, values=np.where(lacking, np.nan, trial.values), extras={})
     ours, theirs = (anchoring.regressors(t, prognosis(t)) for t in (shared, target.table))
     scores, model = anchoring.fitted_on(ours)

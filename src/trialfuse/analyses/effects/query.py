@@ -1,6 +1,7 @@
 """Effects in a population, whole or split by covariates."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Real
@@ -69,7 +70,7 @@ def effects_by(
         [group for group in groups_of(column, rows, place) if rows.weights[group[1]].any()]
         for column, place in zip(columns, places, strict=True)
     ]
-    if (count := np.prod([float(len(split)) for split in splits])) > _MOST_GROUPS:
+    if (count := math.prod(map(len, splits))) > _MOST_GROUPS:
         raise InputError(
             f"`by` makes {count:,.0f} groups; the limit is {_MOST_GROUPS:,}. Name fewer."
         )

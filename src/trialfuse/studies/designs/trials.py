@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from trialfuse.arrays import Floats, sigmoid
+from trialfuse.arrays import Floats, Ints, sigmoid
 
 COVARIATES = ["x0", "x1", "x2", "x3"]
 SHIFT = 0.5  # of the registry's people from the trial's, in x0 and x1
@@ -30,7 +30,7 @@ class Layout:
     population: str = "trial"
 
 
-def _latent(x: Floats, taken: Floats | int, noise: Floats) -> Floats:
+def _latent(x: Floats, taken: Floats | Ints, noise: Floats) -> Floats:
     untreated = 0.7 * x[0] + 0.5 * x[1] * x[2] + np.abs(x[1]) - 0.8 + 0.8 * (x[3] > 0.5)
     return untreated + taken * (0.4 + 0.5 * x[0] + 0.5 * (x[1] > 0)) + noise
 
