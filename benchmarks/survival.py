@@ -28,9 +28,9 @@ def r_seconds(rscript: str, peer: str, frame: pd.DataFrame, trees: int = 0) -> f
         return float(run(rscript, Path(__file__).with_suffix(".R"), peer, path, trees).split()[-1])
 
 
-def compare(label: str, ours: float, peer: partial[float], target: float, scale: float = 1) -> None:
+def compare(label: str, ours: float, peer: partial[float], target: float) -> None:
     try:
-        theirs = scale * peer()
+        theirs = peer()
     except (Failed, FileNotFoundError):
         row(label, ours, "not timed: R or its package was not found", "", "")
     else:
@@ -41,7 +41,7 @@ def main() -> None:
     parser = seeded_parser(__doc__)
     parser.add_argument("--rscript", default="Rscript")
     parser.add_argument(
-        "--trees", type=int, default=DEFAULT_TREES, help="of grf; fewer are scaled up, 0 skips it"
+        "--trees", type=int, default=DEFAULT_TREES, help="of grf; fewer favour it, and 0 skips it"
     )
     options = parser.parse_args()
     begin(options.seed)
@@ -56,9 +56,7 @@ def main() -> None:
         ours = median_seconds(partial(tf.fit, frame, trial, **ROLES))
         if options.trees and rows == 10_000:
             forest = partial(r_seconds, options.rscript, "forest", frame, options.trees)
-            compare(
-                f"Whole fit against grf, {size}", ours, forest, 200, DEFAULT_TREES / options.trees
-            )
+            compare(f"Whole fit against {options.trees} trees of grf, {size}", ours, forest, 200)
         else:
             row(f"Whole fit, {size}", ours, "", "", "")
 

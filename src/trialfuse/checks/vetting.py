@@ -160,7 +160,7 @@ def vet_roles(
             report(place, "id.number")
         goals = [(schema.outcome.column, table.outcome)]
         if event := schema.outcome.further.get("event"):
-            goals.append((event, table.extras["event"]))
+            goals.insert(0, (event, table.extras["event"]))
         for goal, values in goals:
             for place, by, exact in find_giveaways(columns, table.values, values, goal.is_factor):
                 if first or not columns[place].in_observational:

@@ -15,6 +15,7 @@ from trialfuse.tables.findings import Findings, catalogue
 from trialfuse.tables.table import Dataset, Table
 
 _PIECES_BEFORE, _PIECES_AFTER, _EVENTS_PER_PIECE = 5, 2, 10
+_EARLY = 1.4  # a hazard changes fastest at first, so the first of five pieces has a tenth of events
 _MOST_ENDED = 0.9  # of the people, by the default horizon
 
 catalogue(
@@ -57,12 +58,12 @@ def _default_horizon(table: Table) -> float:
 
 
 def _knots(times: Floats, weights: Floats, horizon: float) -> tuple[float, ...]:
-    """From the events' times: pieces with equally many, up to the horizon and after it."""
+    """From the events' times: pieces up to the horizon and after it."""
     knots: list[float] = []
     for side, most in ((times <= horizon, _PIECES_BEFORE), (times > horizon, _PIECES_AFTER)):
         pieces = min(int(weights[side].sum() // _EVENTS_PER_PIECE), most)
         if pieces:
-            shares = np.arange(1, pieces) / pieces
+            shares = (np.arange(1, pieces) / pieces) ** _EARLY
             knots += shared_quantiles(times[side], shares, weights[side]).tolist()
             knots += [horizon] * bool(times[side][0] > horizon)
     return tuple(

@@ -29,8 +29,9 @@ _MOST_ARM_SHAPES = 14  # with many arms, each has only the smoothest cosines to 
 
 
 def _exp(values: Floats) -> Floats:
-    """The cap keeps the square of a wild draw finite."""
-    return np.exp(np.minimum(values, 200.0))
+    """One early event at a rare level can throw a first guess far out. Under the cap, its
+    information still leaves the other rows' some digits."""
+    return np.exp(np.minimum(values, 22.0))
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ class Survival(Outcome):
     kind, likelihood = "survival", Hazards
     range, roles, in_percent, is_censored = (0.0, 1.0), ("event", "entry"), True, True
     loss_name = "Brier score"
-    model_name = "piecewise-exponential regression, with a baseline hazard for each arm"
+    model_name = "piecewise-exponential regression (a baseline hazard for each arm)"
     formula = "the log of the cumulative hazard by the horizon is x·b"
     link_note = "The same hazard ratio changes a middling risk more than a very low or high one"
 
@@ -119,12 +119,12 @@ class Survival(Outcome):
         )
 
     def quantity(self, level: object = None) -> str:
-        return f"the risk of {self.event} by {self.name} {self.horizon:,.10g}"
+        return f"the risk of {self.event} up to {self.name} {self.horizon:,.10g}"
 
     @property
     def scale_note(self) -> str:
         return (
-            f"Risks are by {self.name} {self.horizon:,.10g}. The restricted mean is the time"
+            f"Risks are up to {self.name} {self.horizon:,.10g}. The restricted mean is the time"
             " without an event up to then. The trial's hazard ratio is over all follow-up"
             + (", for this cause alone" * (self.causes > 1))
             + "; an observational one compares cumulative hazards by that time."

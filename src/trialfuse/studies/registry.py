@@ -14,7 +14,7 @@ BUILT_IN = {
     "designs": "Whether the headline holds with clusters, strata, drop-out and other populations.",
     "flexibility": "Errors and coverage on published designs, beside a boosted rival.",
     "gaps": "What missing values and unmeasured covariates cost.",
-    "outcomes": "Whether the headline covers for counts and amounts.",
+    "outcomes": "Whether the headline covers for counts, amounts and censored times.",
     "thesis": "The experiments of the thesis, beside its published figures.",
     "validity": "Whether borrowing is safe and worth it, against rival methods.",
     "validity-tuning": "The scenarios on which the defaults of borrowing are chosen.",
