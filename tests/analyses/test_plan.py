@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import trialfuse as tf
+from trialfuse.analyses.planning.protocol import Protocol, Recruiter
 from trialfuse.analyses.planning.world import build_world
 from trialfuse.loading.load import load_dataset
 from trialfuse.options import Options
@@ -105,6 +106,8 @@ def test_effects_and_biases_are_what_was_asked(scores):
         ({"family": "ordinal", "arms": 3, "missing": 0.1}, {"arm": 2}),
         ({"family": "categorical"}, {"level": "b", "effect": 0.1}),
         ({"factors": 2}, {"family": "table"}),
+        ({"family": "survival"}, {"dropout": 0.1}),
+        ({"family": "count"}, {"cluster_size": 3, "cluster_correlation": 0.05, "take_up": 0.8}),
         ({"untreated_only": True}, {"treatment": None, "effect": -0.1}),
     ],
 )
@@ -117,6 +120,50 @@ def test_every_kind_of_table(shape, options):
     widths = found.table.set_index("estimator")["width"]
     assert widths["fused"] < widths["trial"] and found.errors["coverage"].mean() > 0.8
     assert ("Left out" in str(found)) == ("arm" in options)
+
+
+@pytest.mark.parametrize(
+    ("design", "variance"),
+    [
+        ({"cluster_size": 10, "cluster_correlation": 0.2}, 2 * (1 + 9 * 0.2)),
+        ({"dropout": 0.4}, 2 / 0.6),
+        ({"strata": ["x0"]}, 2 - 0.793),  # thirds hold that share of a normal's variance
+        ({"take_up": 0.5}, 2.02),
+    ],
+)
+def test_a_design_changes_the_size_as_its_formula_says(design, variance):
+    more = {"sizes": [800], "effect": 0.4, "biases": [0], "runs": 10}
+    found = tf.plan(registry(1000), **ROLES, **QUICK, **more, **design)
+    expected = 4 * variance * (2.8016 / 0.4 / design.get("take_up", 1)) ** 2
+    row = found.needed.iloc[0]
+    assert abs(row["size"] - expected) < 0.05 * expected + 3 * row["size_error"]
+    assert found.errors["coverage"].mean() > 0.75 and found.to_dict()["treated_share"] == 0.5
+
+
+def test_a_rare_outcomes_clusters_keep_its_risk_and_have_their_correlation():
+    frame = registry(2000)
+    world = world_of(frame.assign(y=frame["y"] > 2), (0.0, 1.0))
+    recruiter = Recruiter.of(world, Protocol(cluster_size=20, cluster_correlation=0.05), ())
+    trial = recruiter.trial(world.responses(0, 0)[0], 40_000, np.random.default_rng(0))
+    assert trial.outcome.mean() == pytest.approx(world.level(world.means[0]), abs=0.007)
+    inflation = 20 * trial.outcome.reshape(-1, 20).mean(axis=1).var() / trial.outcome.var()
+    assert inflation == pytest.approx(1 + 19 * 0.05, rel=0.15)
+
+
+def test_times_to_an_event_keep_the_tables_censoring_and_the_asked_risks():
+    rng, frame = np.random.default_rng(0), registry(1500)
+    times, ends = rng.weibull(1.5, 1500) * np.exp(0.5 * frame["x0"]), rng.uniform(0, 3, 1500)
+    frame = frame.assign(y=np.minimum(times, ends), died=1 * (times <= ends))
+    world = world_of(frame, (1.0, 0.0), event="died", horizon=1.0)
+    trial = Recruiter.of(world, Protocol(), ()).trial(world.responses(-0.1, 0)[0], 40_000, rng)
+    data = (
+        stats.CensoredData.right_censored(t.outcome, t.extras["event"] == 0)
+        for t in (trial.take(trial.arm == arm) for arm in (0, 1))
+    )
+    control, treated = (stats.ecdf(each).cdf.evaluate(1.0) for each in data)
+    assert (control, treated - control) == pytest.approx(((times <= 1).mean(), -0.1), abs=0.05)
+    assert treated - control == pytest.approx(-0.1, abs=0.02)
+    assert world.noise.mean() == pytest.approx(1.5, abs=0.15)
 
 
 def test_workers_and_clusters_change_nothing(request):
@@ -143,6 +190,13 @@ def test_workers_and_clusters_change_nothing(request):
         ({"arm": 0}, "`arm`"),
         ({"level": 1}, "unordered"),
         ({"treatment": None}, "`effect`"),
+        ({"cluster": "x0"}, "`cluster_size`"),
+        ({"cluster_size": 10}, "`cluster_correlation`"),
+        ({"cluster_size": 10, "cluster_correlation": 0.1, "sizes": [60]}, "5 clusters"),
+        ({"cluster_size": 10, "cluster_correlation": 0.85}, "Give one below"),
+        ({"dropout": 20}, "`dropout`"),
+        ({"take_up": 0}, "`take_up`"),
+        ({"strata": ["site"]}, "Add it to `covariates`"),
         ({"size": 100}, "no option `size`"),
     ],
 )

@@ -15,7 +15,12 @@ from trialfuse.models.counts.cells import Subset, build_table_problem
 from trialfuse.models.counts.search import TableSearch, search_tables
 from trialfuse.models.flexible import flexible_problem
 from trialfuse.models.problem import Problem, build_problem
-from trialfuse.models.search.posterior import Search, has_converged, search_subsets
+from trialfuse.models.search.posterior import (
+    INCLUSION_TOLERANCE,
+    Search,
+    has_converged,
+    search_subsets,
+)
 from trialfuse.options import Options, SearchOptions
 from trialfuse.results.boundary import BoundaryRecord, SearchDiagnostics
 from trialfuse.tables.table import Dataset
@@ -41,9 +46,13 @@ class Found:
     searched: Searched | None = None  # a table of counts has no regressions to go back to
 
 
-def _among_regressions(dataset: Dataset, options: SearchOptions) -> tuple[BoundaryRecord, Searched]:
+def _among_regressions(
+    dataset: Dataset, options: SearchOptions, tolerance: float = INCLUSION_TOLERANCE
+) -> tuple[BoundaryRecord, Searched]:
     problem, start = flexible_problem(build_problem(dataset, options))
-    search = search_subsets(problem.observational, start[0].space, problem.options, start)
+    search = search_subsets(
+        problem.observational, start[0].space, problem.options, start, tolerance
+    )
     diagnostics = SearchDiagnostics(
         converged=search.reliable and has_converged(search.sample),
         inclusion_error=search.sample.error,
@@ -91,11 +100,13 @@ def _ranking(dataset: Dataset, record: BoundaryRecord) -> Ints:
     return np.argsort(outside, kind="stable")
 
 
-def analyse(dataset: Dataset, options: Options) -> tuple[Analysis, Found]:
+def analyse(
+    dataset: Dataset, options: Options, tolerance: float = INCLUSION_TOLERANCE
+) -> tuple[Analysis, Found]:
     """Search the observational table. The rest of the analysis is computed as it is asked for."""
     if options.tabulated:
         return _analyse_tables(dataset, options)
-    record, searched = _among_regressions(for_likelihood(dataset), options)
+    record, searched = _among_regressions(for_likelihood(dataset), options, tolerance)
     backend = RegressionBackend(searched.problem, options, searched.search, searched.columns())
     return Analysis(dataset, options, backend, _ranking(dataset, record)), Found(record, searched)
 

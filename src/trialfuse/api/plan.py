@@ -61,7 +61,8 @@ class Plan(Result):
 
     def _contents(self) -> dict[str, Any]:
         answer = plan_paragraphs(self.record, self.description.schema)
-        return {"answer": answer, **vars(self.record)}
+        found = {"answer": answer, **vars(self.record)}
+        return vars(found.pop("protocol")) | found
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,7 @@ def plan(given: PlanArguments) -> Plan:
     """Simulate two-arm trials among people like those of an observational table.
 
     Without `treatment`, everyone in the table is taken to be untreated, and `effect` is needed.
+    `strata` names covariates to randomize within: by their levels, or by a number's thirds.
 
     Examples
     --------

@@ -41,7 +41,7 @@ def vet_design(
     if roles.cluster:
         _vet_clusters(trial, raw, arms, roles)
     if roles.strata:
-        strata = _complete_strata(trial, len(arms.levels), roles, findings)
+        strata = complete_strata(trial, len(arms.levels), roles, findings)
         trial = replace(trial, extras={**trial.extras, "stratum": strata.astype(float)})
     if roles.probability:
         _vet_probability(randomized_units(trial), arms, roles.probability)
@@ -116,7 +116,8 @@ def _vet_clusters(trial: Table, raw: RawTable, arms: Column, roles: Roles) -> No
         )
 
 
-def _complete_strata(trial: Table, arms: int, roles: Roles, findings: Findings) -> Ints:
+def complete_strata(trial: Table, arms: int, roles: Roles, findings: Findings) -> Ints:
+    """Each row's stratum, once those that lack an arm are merged."""
     strata = codes_of(trial, "stratum")
     people = people_by_arm(strata, trial.arm, arms, trial.weights)
     merged, sizes = (people == 0).any(axis=1), people.sum(axis=1)

@@ -20,6 +20,10 @@ def plan(
     arm: str | None = None,
     level: str | None = None,
     treated_share: float | None = None,
+    cluster_size: int | None = None,
+    cluster_correlation: float | None = None,
+    dropout: float | None = None,
+    take_up: float | None = None,
     runs: int | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
@@ -45,6 +49,14 @@ def plan(
         The level of an unordered outcome whose chance is compared.
     treated_share
         The share of the trial that is treated. Default: 0.5.
+    cluster_size
+        People in each cluster, if whole clusters are randomized.
+    cluster_correlation
+        The correlation of the outcome between two people of one cluster.
+    dropout
+        The share of people whose outcome will be missing.
+    take_up
+        The share of the treated arm who take the treatment.
     runs
         Simulations of each scenario. Default: 100.
     workers
@@ -57,6 +69,10 @@ def plan(
     stated: dict[str, Any] = {  # the library checks them, and takes None for a default
         "sizes": [int(n) if n.is_integer() else n for n in numbers(sizes, "sizes") or ()],
         "treated_share": treated_share,
+        "cluster_size": cluster_size,
+        "cluster_correlation": cluster_correlation,
+        "dropout": dropout,
+        "take_up": take_up,
         "runs": runs,
     }
     found = plan(

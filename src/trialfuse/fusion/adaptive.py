@@ -18,11 +18,15 @@ from trialfuse.models.problem import Problem
 from trialfuse.models.search.centring import centred_screen
 from trialfuse.models.search.chains import Sample
 from trialfuse.models.search.climb import climb
-from trialfuse.models.search.posterior import Search, laplace_search, screen_subsets
+from trialfuse.models.search.posterior import (
+    UNREPORTED_TOLERANCE,
+    Search,
+    laplace_search,
+    screen_subsets,
+)
 from trialfuse.models.search.screen import Screen
 
 _SUBSETS = 24  # that stand for a posterior over subsets
-_TOLERANCE = 0.03  # of inclusion probabilities that are averaged over, not reported
 
 
 @dataclass(frozen=True)
@@ -143,7 +147,9 @@ def _related_subsets(problem: Problem, search: Search) -> tuple[Ints, Fits, Floa
         best = np.array([[inside[columns[0]] for columns in space.columns_of_terms]], dtype=bool)
         joint = replace(joint, space=space, scales=slice(0, None))
         state = climb(joint, best[0])[0]
-        sample = screen_subsets(joint.near(state), state, problem.options.seed, _TOLERANCE)
+        sample = screen_subsets(
+            joint.near(state), state, problem.options.seed, UNREPORTED_TOLERANCE
+        )
     width = len(problem.model.coordinates(space.columns(best))[0])
     chosen, weights = representatives(sample, int(np.clip(500 // width, 8, _SUBSETS)))
     columns = space.columns(sample.states[chosen])
@@ -177,7 +183,8 @@ def unrelated(problem: Problem, worth: float) -> Candidates:
     else:
         seed = problem.options.seed
         search = problem.once(
-            "trial search", lambda: laplace_search(problem.trial, (screen, state), seed, _TOLERANCE)
+            "trial search",
+            lambda: laplace_search(problem.trial, (screen, state), seed, UNREPORTED_TOLERANCE),
         )
         found = search_components(search, problem, on_trial=True, count=2 * _SUBSETS)
         total = search.sample.log_total

@@ -7,7 +7,7 @@ import pandas as pd
 
 from trialfuse.analyses.planning.bounds import SMALLEST_TRIAL
 from trialfuse.analyses.planning.record import POWER, PlanRecord
-from trialfuse.report.layout import number, page, paragraph, table
+from trialfuse.report.layout import listing, number, page, paragraph, table
 from trialfuse.report.text import data_section
 from trialfuse.results.description import Description
 from trialfuse.tables.table import Schema
@@ -24,22 +24,41 @@ def plan_amount(schema: Schema, value: float, unit: bool = True) -> str:
     return f"{'+' * int(value > 0)}{number(value * plan_scale(schema))}{points}"
 
 
+def _design(found: PlanRecord, schema: Schema) -> str:
+    protocol, text = found.protocol, ""
+    if protocol.cluster_size > 1:
+        text += (
+            f" Clusters of {protocol.cluster_size:,} people are randomized, within which outcomes"
+            f" have a correlation of {protocol.cluster_correlation:g}."
+        )
+    if found.strata:
+        text += f" Randomization is within {listing(found.strata)}."
+    if protocol.dropout:
+        text += f" The outcome is missing at random for {protocol.dropout:.0%}, whom sizes include."
+    if protocol.take_up < 1:
+        text += (
+            f" Only {protocol.take_up:.0%} of the treated take the treatment, so the arms differ by"
+            f" {plan_amount(schema, found.effect * protocol.take_up)}."
+        )
+    return text
+
+
 def _goal(found: PlanRecord, schema: Schema) -> str:
     assert schema.treatment is not None
     subject, chances = schema.outcome.quantity(found.level), schema.outcome.in_percent
     text = (
         f"The trial is to detect a change of {plan_amount(schema, found.effect)} in {subject}, from"
         f" {number(found.baseline * plan_scale(schema))}{'%' * chances}, with"
-        f" {found.treated_share:.0%} of its people treated."
+        f" {found.protocol.treated_share:.0%} of its people treated.{_design(found, schema)}"
     )
     if found.arm is None:
         return f"{text} Everyone in the table is taken to be untreated."
     control = schema.treatment.levels[schema.control]
-    text += f" It compares {schema.treatment.name} = {found.arm} with {control}."
+    text += f" The trial compares {schema.treatment.name} = {found.arm} with {control}."
     if found.effect == found.estimate:
         return (
-            f"{text} That change is the observational estimate, which may be confounded; set"
-            " `effect` to the smallest one that matters."
+            f"{text} The change to detect is the observational estimate, which may be"
+            " confounded; set `effect` to the smallest one that matters."
         )
     return f"{text} The observational estimate is {plan_amount(schema, found.estimate)}."
 

@@ -33,7 +33,7 @@ def _exact(column: Column, value: float) -> str:
         return str(column.levels[int(value)])
     if column.date_format:  # read as a year with its fraction, or as an hour of the day
         return f"{value:.15g} (in {'years' if value > 24 else 'hours'})"
-    return f"{value:,.15g}"
+    return f"{value:,.15g}" if abs(value) >= 10_000 else f"{value:.15g}"  # a year has no comma
 
 
 def _clause(column: Column, conditions: list[Condition]) -> str:
@@ -77,7 +77,7 @@ def tree_notes(record: FitRecord, terms: Terms, groups: tuple[Group, ...]) -> st
     if groups and terms.budget is not None:
         notes.append(
             "If more people qualify than the budget allows, they are served in this order, by lot"
-            f" within the last group, and the rest get {control_name(record)}."
+            f" within a group, and the rest get {control_name(record)}."
         )
     return " ".join(notes)
 

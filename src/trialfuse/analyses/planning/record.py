@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from trialfuse.analyses.planning.protocol import Protocol
 from trialfuse.arrays import Floats
 from trialfuse.column import Label
 
@@ -33,7 +34,8 @@ class PlanRecord:
     estimate: float  # the observational one
     baseline: float  # the control's risk or mean
     explained: float  # the cross-validated R², within arms
-    treated_share: float
+    protocol: Protocol
+    strata: tuple[str, ...]
     runs: int  # of each scenario
     refused: int  # runs whose simulated data could not be analysed
     table: pd.DataFrame

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,8 +13,9 @@ import pandas as pd
 from trialfuse import progress
 from trialfuse.analyses.planning import record as tables
 from trialfuse.analyses.planning.bounds import bounds_table
+from trialfuse.analyses.planning.protocol import Protocol, Recruiter
 from trialfuse.analyses.planning.record import PlanRecord, Scenario
-from trialfuse.analyses.planning.rehearsal import Rehearsal, treated_count
+from trialfuse.analyses.planning.rehearsal import Rehearsal
 from trialfuse.analyses.planning.world import World, build_world
 from trialfuse.analyses.sensitivity.assumed_bias import checked_biases
 from trialfuse.arrays import Floats
@@ -25,22 +26,28 @@ from trialfuse.errors import InputError
 from trialfuse.fusion.fused import checked_bound
 from trialfuse.fusion.hypotheses import prior_weights
 from trialfuse.loading.load import load_dataset, match_level
-from trialfuse.options import Options
+from trialfuse.options import Options, narrowed
+from trialfuse.outcomes.survival import Survival
 from trialfuse.parallel import check_workers, finished
 from trialfuse.results.description import Description
-from trialfuse.tables.spelling import listed
+from trialfuse.tables.spelling import listed, name_key
 from trialfuse.tables.table import Dataset, Finding, Schema
-
-if TYPE_CHECKING:
-    pass
 
 _LARGEST_TRIAL, _MOST_SIZES, _MOST_RUNS = 100_000, 20, 100_000
 _SMALLEST_ARM, _FEWEST_OBSERVED = 5, 10
+# Options that name a finished trial's columns, and what a plan takes in their place.
+_IN_A_PLAN = {
+    "source": "Give the observational table alone",
+    "cluster": "Give `cluster_size` and `cluster_correlation`",
+    "received": "Give the share who take the treatment in `take_up`",
+    "probability": "Give `treated_share`",
+    "sampling_weights": "If each row stands for several people, name the column in `weights`",
+}
 _DEFAULT_LARGEST = (160, 2000)  # the range of the largest size that is tried unasked
 
 
 @dataclass(frozen=True, kw_only=True)
-class Planning:
+class Planning(Protocol):
     """The trial to plan, and how to simulate it."""
 
     sizes: Sequence[int] = ()
@@ -54,8 +61,6 @@ class Planning:
     """The arm to compare with the control, if there are several."""
     level: Any = None
     """The level of an unordered outcome whose chance is compared."""
-    treated_share: float = 0.5
-    """The share of the trial that is treated."""
     runs: int = 100
     """Simulations of each scenario."""
     workers: int | None = None
@@ -90,6 +95,8 @@ def _two_arms(dataset: Dataset, arm: Any) -> Dataset:
         if others := len(dataset.observational) - len(table):
             message = f"Left out {others:,} rows in arms that the planned trial does not test."
             findings += (Finding("arm_not_in_trial", "warning", message, (arms.name,)),)
+    if isinstance(schema.outcome, Survival):
+        schema = replace(schema, outcome=replace(schema.outcome, arms=2))
     if np.bincount(table.arm, np.ceil(table.weights)).min() < _FEWEST_OBSERVED:
         raise InputError(
             f"A plan needs at least {_FEWEST_OBSERVED} people in each arm of the table. To plan"
@@ -113,6 +120,17 @@ def _followed(schema: Schema, level: Any) -> tuple[Label | None, Floats]:
     return outcome.levels[place], np.eye(len(outcome.levels))[place]
 
 
+def _strata(schema: Schema, given: Sequence[str] | str) -> tuple[str, ...]:
+    known = {name_key(column.name): column.name for column in schema.covariates}
+    names = [given] if isinstance(given, str) else list(given)
+    if unknown := [name for name in names if name_key(str(name)) not in known]:
+        raise InputError(
+            f"A plan's `strata` are among its covariates, and {listed(unknown)} is not. Add it to"
+            " `covariates`."
+        )
+    return tuple(known[name_key(str(name))] for name in names)
+
+
 def _checked(planning: Planning) -> Planning:
     share = checked_number("`treated_share`", planning.treated_share, 0.05, 0.95)
     given = np.atleast_1d(np.asarray(planning.sizes, dtype=object))
@@ -120,8 +138,15 @@ def _checked(planning: Planning) -> Planning:
     biases = [] if planning.biases is None else checked_biases(planning.biases).tolist()
     if max(len(sizes), len(biases)) > _MOST_SIZES:
         raise InputError(f"Give at most {_MOST_SIZES} `sizes`, and as many `biases`.")
-    if sizes and treated_count(sizes[0], min(share, 1 - share)) < _SMALLEST_ARM:
-        raise InputError(f"Each arm needs at least {_SMALLEST_ARM} people. Give larger `sizes`.")
+    members = checked_count("`cluster_size`", planning.cluster_size, 1, _LARGEST_TRIAL // 40)
+    if (members > 1) != (planning.cluster_correlation is not None):
+        raise InputError("A trial of clusters needs both `cluster_size` and `cluster_correlation`.")
+    checked_number("`cluster_correlation`", planning.cluster_correlation or 0, 0, 0.9)
+    checked_number("`dropout`", planning.dropout, 0, 0.8)
+    checked_number("`take_up`", planning.take_up, 0.05, 1)
+    if sizes and round(sizes[0] / members * min(share, 1 - share)) < _SMALLEST_ARM:
+        units = "clusters" if members > 1 else "people"
+        raise InputError(f"Each arm needs at least {_SMALLEST_ARM} {units}. Give larger `sizes`.")
     effect = planning.effect
     if effect is not None and not (effect := checked_number("`effect`", effect, -1e100, 1e100)):
         raise InputError("`effect` is the difference to detect, so it cannot be zero.")
@@ -130,10 +155,15 @@ def _checked(planning: Planning) -> Planning:
     return replace(planning, sizes=sizes, biases=biases, effect=effect, treated_share=share)
 
 
-def _default_sizes(world: World, effect: float, share: float) -> list[int]:
+def _default_sizes(world: World, effect: float, protocol: Protocol) -> list[int]:
+    share, step = (
+        protocol.treated_share,
+        2 * protocol.cluster_size if protocol.cluster_size > 1 else 10,
+    )
     needed = tables.size_for_power(math.sqrt(world.variance / (share * (1 - share))), effect)
-    largest = max(np.clip(needed, *_DEFAULT_LARGEST), 4 * _SMALLEST_ARM / min(share, 1 - share))
-    return [math.ceil(largest / 40) * 10 * quarters for quarters in (1, 2, 4)]
+    fewest = 4 * _SMALLEST_ARM * protocol.cluster_size / min(share, 1 - share)
+    largest = max(np.clip(needed * protocol.inflation, *_DEFAULT_LARGEST), fewest)
+    return [math.ceil(largest / 4 / step) * step * quarters for quarters in (1, 2, 4)]
 
 
 Measured = dict[str, float]
@@ -170,22 +200,24 @@ def _repeated(
     return frames, len(refusals)
 
 
-def _simulate(world: World, level: Label | None, planning: Planning) -> PlanRecord:
+def _simulate(recruiter: Recruiter, level: Label | None, planning: Planning) -> PlanRecord:
+    world, take_up = recruiter.world, planning.take_up
     untreated, schema = math.isnan(world.estimate), world.dataset.schema
     assert schema.treatment is not None
     if not (effect := planning.effect or world.estimate):
         raise InputError("The table shows no effect at all. Give the `effect` to detect.")
-    sizes = tuple(planning.sizes or _default_sizes(world, effect, planning.treated_share))
+    sizes = tuple(planning.sizes or _default_sizes(world, effect, planning))
     biases = dict.fromkeys([0.0, *(planning.biases or [-effect if untreated else effect])])
     if bound := world.options.max_bias:  # its false positives are worst at its ends
-        biases |= dict.fromkeys([-bound, bound])
+        biases |= dict.fromkeys([-bound / take_up, bound / take_up])
     scenarios = [Scenario(effect, 0.0), *(Scenario(0.0, bias) for bias in biases)]
     responses = {scenario: world.responses(*scenario) for scenario in scenarios}
-    rehearsal = Rehearsal(world, responses, sizes, planning.treated_share, level)
+    rehearsal = Rehearsal(recruiter, responses, sizes, level)
     runs, refused = _repeated(rehearsal, scenarios, planning)
     table = tables.power_table(runs[scenarios[0]], sizes)
-    needed = tables.needed_table(table, effect)
+    needed = tables.needed_table(table, effect * take_up)
     anchored, bound = float(needed["size"].iloc[-1]), world.options.max_bias
+    assigned = effect * take_up, [bias * take_up for bias in biases]
     return PlanRecord(
         arm=None if untreated else schema.treatment.levels[1 - world.control],
         level=level,
@@ -193,7 +225,8 @@ def _simulate(world: World, level: Label | None, planning: Planning) -> PlanReco
         estimate=world.estimate,
         baseline=world.level(world.means[world.control]),
         explained=world.explained,
-        treated_share=planning.treated_share,
+        protocol=recruiter.protocol,
+        strata=recruiter.strata,
         runs=planning.runs,
         refused=refused,
         table=table,
@@ -201,7 +234,7 @@ def _simulate(world: World, level: Label | None, planning: Planning) -> PlanReco
         verdicts=tables.verdict_table(runs, sizes),
         needed=needed,
         max_bias=bound,
-        bounds=bounds_table(runs[scenarios[0]], max(sizes), anchored, effect, [*biases], bound),
+        bounds=bounds_table(runs[scenarios[0]], max(sizes), anchored, *assigned, bound),
     )
 
 
@@ -210,15 +243,23 @@ def plan_trial(
 ) -> tuple[PlanRecord, Description]:
     planning = _checked(planning)
     prior_weights(options)
-    if options.source is not None:
-        raise InputError("A plan reads the observational table alone. Leave out `source`.")
+    for name, instead in _IN_A_PLAN.items():
+        if getattr(options, name) is not None:
+            raise InputError(f"A plan has no trial's rows yet. {instead}, and leave out `{name}`.")
+    if options.tabulated and planning.take_up < 1:
+        raise InputError(
+            "A table of counts cannot borrow under partial `take_up`. Leave out `family`."
+        )
     if options.treatment is None and planning.effect is None:
         raise InputError(
             "Name the treatment column with `treatment`. If nobody in the table was treated, give"
             " the `effect` to detect instead."
         )
+    strata, options = options.strata, replace(options, strata=())
     dataset = _two_arms(load_dataset(observational, None, options), planning.arm)
     checked_bound(options, dataset.schema.outcome)
     level, scores = _followed(dataset.schema, planning.level)
+    strata = _strata(dataset.schema, strata)
     world = build_world(dataset, options, scores)
-    return _simulate(world, level, planning), Description.of(dataset)
+    recruiter = Recruiter.of(world, narrowed(planning, Protocol), strata)
+    return _simulate(recruiter, level, planning), Description.of(dataset)

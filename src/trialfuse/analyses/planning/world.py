@@ -18,8 +18,11 @@ from trialfuse.fusion.effects import mean_responses
 from trialfuse.fusion.predictive import Predictive
 from trialfuse.missing.model import fit_gap_model
 from trialfuse.models.problem import outcome_family
+from trialfuse.models.search.posterior import UNREPORTED_TOLERANCE
 from trialfuse.options import Options
 from trialfuse.outcomes.outcome import NonNegative
+from trialfuse.outcomes.product_limit import FollowUp
+from trialfuse.outcomes.survival import Survival
 from trialfuse.tables.table import Dataset, Table
 
 _MOST_PEOPLE = 4000  # stand for a larger table, whose size their weights keep
@@ -29,7 +32,8 @@ _MOST_DRAWN = 20_000  # people, where a group's outcomes cannot be drawn as one
 
 def searched(dataset: Dataset, options: Options, table: Table) -> Analysis:
     """`table` searched as the observational one. A few rows stand in for the trial to come."""
-    return analyse(replace(dataset, observational=table, trial=table.take(slice(8))), options)[0]
+    dataset = replace(dataset, observational=table, trial=table.take(slice(8)))
+    return analyse(dataset, options, UNREPORTED_TOLERANCE)[0]
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ class World:
     options: Options
     scores: Floats  # turn a response into the number that effects are differences of
     means: Floats  # (2 arms, outputs, people): the model's responses, both at the control's level
-    noise: Floats  # a continuous outcome's errors, or the factors on a mean that is never negative
+    noise: Floats  # errors; or factors on a mean that is never negative; or times of censoring
     variance: float  # of the outcome within an arm
     explained: float  # the share of it that the covariates explain in held-out rows
     estimate: float  # the observational effect; NaN if the table has no treated
@@ -50,6 +54,12 @@ class World:
     @property
     def control(self) -> int:
         return self.dataset.schema.control
+
+    def chosen(self, count: int, rng: np.random.Generator) -> Ints:
+        """The rows of so many people, drawn at random."""
+        return rng.choice(
+            len(self.people), count, p=self.people.weights / self.people.weights.sum()
+        )
 
     def level(self, means: Floats) -> float:
         return float(np.average(self.scores @ means, weights=_followed(self.people)))
@@ -93,13 +103,16 @@ class World:
             rows, levels = np.nonzero(counts)
             found = levels.astype(float), counts[rows, levels].astype(float)
             return replace(people.take(rows), outcome=found[0], weights=found[1])
-        if isinstance(kind := self.dataset.schema.outcome, NonNegative):
+        if isinstance(kind := self.dataset.schema.outcome, NonNegative | Survival):
             count = min(round(weights.sum()), max(len(rows), _MOST_DRAWN))
-            drawn = systematic_sample(weights, count)
-            people, values = people.take(drawn), means[0, drawn] * rng.choice(self.noise, count)
+            drawn, noise = systematic_sample(weights, count), rng.choice(self.noise, count)
+            people = replace(people.take(drawn), weights=np.ones(count))
+            if isinstance(kind, Survival):
+                return _followed_up(kind, people, means[:, drawn], noise, rng)
+            values = means[0, drawn] * noise
             if kind.is_whole:
                 values = 1.0 * rng.poisson(values * people.extras.get("exposure", 1.0))
-            return replace(people, outcome=values, weights=np.ones(count))
+            return replace(people, outcome=values)
         # Two rows hold all that a normal model reads of a group: its mean and its spread.
         centres = means[0] + rng.choice(self.noise, len(rows)) / np.sqrt(weights)
         spreads, groups = self.noise.std() * np.sqrt(1 - 1 / weights), rows[weights > 1]
@@ -107,6 +120,27 @@ class World:
         halves = np.where(weights > 1, weights / 2, weights)
         both = np.append(rows, groups)
         return replace(people.take(both), outcome=outcome, weights=halves[both])
+
+
+def _followed_up(
+    outcome: Survival, people: Table, risks: Floats, censoring: Floats, rng: np.random.Generator
+) -> Table:
+    """Under constant hazards that give each person's `risks` by the horizon."""
+    ended = np.maximum(risks[0] + risks[2:].sum(axis=0), 1e-12)
+    times = (
+        outcome.horizon * rng.exponential(size=len(people)) / -np.log1p(-ended.clip(max=1 - 1e-9))
+    )
+    endings = np.where(rng.random(len(people)) * ended <= risks[0], 1.0, 2.0) * (times <= censoring)
+    entries = {"entry": 0 * times} if "entry" in people.extras else {}
+    extras = {**people.extras, "event": endings, **entries}
+    return replace(people, outcome=np.minimum(times, censoring), extras=extras)
+
+
+def _censoring_times(table: Table) -> Floats:
+    """Quantiles of the reverse Kaplan-Meier estimate. Follow-up ends with the table's."""
+    curve = FollowUp.of(table.outcome_columns).product_limit(table.weights)
+    marks = -np.log((np.arange(_MOST_PEOPLE) + 0.5) / _MOST_PEOPLE)
+    return curve.times.take(np.cumsum(curve.censoring_steps).searchsorted(marks), mode="clip")
 
 
 def _own(by_arm: Floats, arm: Ints) -> Floats:
@@ -141,17 +175,17 @@ def _factors(outcome: NonNegative, people: Table, means: Floats, variance: float
     return factors / factors.mean()
 
 
-def _held_out_errors(dataset: Dataset, options: Options, scores: Floats) -> tuple[Floats, Floats]:
+def _held_out_errors(
+    dataset: Dataset, options: Options, scores: Floats, observed: Floats
+) -> tuple[Floats, Floats]:
     """Each person's error when predicted from the other folds, and the errors' weights."""
-    table, family, errors, weights = dataset.observational, outcome_family(dataset), [], []
+    table, errors, weights = dataset.observational, [], []
     for fold, dealt in enumerate(deal(table, FOLDS, options.seed)):
         with progress.listening(None):
             rest = searched(dataset, options, part_of(table, table.weights - dealt))
         held = part_of(table, dealt)
         predicted = _own(scores @ mean_responses(rest.backend.observational, held, 2), held.arm)
-        errors.append(
-            held.exposure_shares * (scores @ family.observed(held.outcome_columns) - predicted)
-        )
+        errors.append(held.exposure_shares * (observed[dealt > 0] - predicted))
         weights.append(held.weights)
         progress.advance("Cross-validating the planning model", fold + 1, FOLDS)
     return np.concatenate(errors), np.concatenate(weights)
@@ -183,8 +217,8 @@ def build_world(dataset: Dataset, options: Options, scores: Floats) -> World:
     """`dataset` has two arms, of which the treated one may be empty."""
     table, schema, rng = dataset.observational, dataset.schema, np.random.default_rng(options.seed)
     model: Predictive = searched(dataset, options, table).backend.observational
-    errors, error_weights = _held_out_errors(dataset, options, scores)
     observed = scores @ outcome_family(dataset).observed(table.outcome_columns)
+    errors, error_weights = _held_out_errors(dataset, options, scores, observed)
     variance = float(np.average(_within_arms(observed, table) ** 2, weights=table.weights))
     explained = max(variance - float(np.average(errors**2, weights=error_weights)), 0.0)
     if not variance > 0:
@@ -208,7 +242,9 @@ def build_world(dataset: Dataset, options: Options, scores: Floats) -> World:
 
     # What is left, which in a sample of a nearly noiseless table could fall below zero.
     unexplained = max(variance - spread(means, people), (variance - explained) / 2)
-    if isinstance(schema.outcome, NonNegative):
+    if isinstance(schema.outcome, Survival):
+        noise = _censoring_times(table)
+    elif isinstance(schema.outcome, NonNegative):
         noise = _factors(schema.outcome, people, _own(means[:, 0], people.arm), unexplained)
     else:
         order = np.argsort(errors, kind="stable")

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from trialfuse.analyses.policy.ranking import Queue, Ranking, treated_within
-from trialfuse.analyses.policy.terms import Terms
+from trialfuse.analyses.policy.terms import DEEPEST, Terms
 from trialfuse.arrays import Floats, Ints, Mask
 from trialfuse.disclosure import FEWEST_PEOPLE, shared_quantiles, tally
 from trialfuse.tables.table import Schema, Table
@@ -29,7 +29,7 @@ class Condition:
 
     covariate: int
     unknown: float  # the value that a gap counts as
-    threshold: float = np.nan
+    threshold: float = 0.0
     levels: tuple[int, ...] = ()
     negated: bool = False
 
@@ -150,6 +150,23 @@ class _Grower:
         ]
 
 
+def _within_budget(groups: list[Group], control: int, budget: float) -> tuple[Group, ...]:
+    """In order of priority. Those whom the budget never reaches get the control, and a split that
+    then decides nothing is undone."""
+    served, rest, reached = [], {}, 0.0
+    for group in sorted(groups, key=lambda group: -group.priority):
+        if group.arm != control and reached < budget - 1e-9:
+            served.append(group)
+        else:
+            rest[group.conditions] = group.share
+        reached += group.share
+    for length in range(DEEPEST, 0, -1):
+        for path in [path for path in rest if len(path) == length and path[-1].negated]:
+            if (other := (*path[:-1], replace(path[-1], negated=False))) in rest:
+                rest[path[:-1]] = rest.pop(path) + rest.pop(other)
+    return *served, *(Group(path, control, 0.0, share) for path, share in rest.items())
+
+
 def grow_tree(schema: Schema, people: Table, worth: Floats, terms: Terms) -> tuple[Group, ...]:
     """The groups, in the order in which a budget serves them. `worth` is (arms, rows), after costs.
 
@@ -179,7 +196,7 @@ def grow_tree(schema: Schema, people: Table, worth: Floats, terms: Terms) -> tup
             arm = int(np.argmax(means - price * treats + 1e-300 * ~treats))
             share = float(np.average(inside, weights=weights))
             groups.append(Group(path, arm, float(means[arm]), share))
-        return tuple(sorted(groups, key=lambda group: -group.priority))
+        return _within_budget(groups, control, terms.budget or 1.0)
 
     def value(groups: tuple[Group, ...]) -> float:
         ranking = tree_ranking(groups, people.values)

@@ -21,6 +21,7 @@ from trialfuse.options import ModelOptions
 
 INCLUSION_TOLERANCE = 0.007
 _WINDOW = 11.0  # how far below the best subset, in log posterior, the listing reaches
+UNREPORTED_TOLERANCE = 0.03  # of inclusion probabilities that are averaged over, not reported
 _ROUGH = 0.03  # the tolerance of a search that only shows where to look
 _SCOUTING_ROUNDS = 2  # the first finds the posterior's bulk, and the second its spread
 _TRUSTED_SHIFT = 0.15  # in total variation; after more, subsets off the list may hold real mass
@@ -178,8 +179,9 @@ def search_subsets(
     space: Space,
     options: ModelOptions,
     start: tuple[Screen, Mask] | None = None,
+    tolerance: float = INCLUSION_TOLERANCE,
 ) -> Search:
     """`start` is the space's `centred_screen`, if that is at hand."""
     start = start or centred_screen(regression, space)
-    search = laplace_search(regression, start, options.seed, INCLUSION_TOLERANCE)
+    search = laplace_search(regression, start, options.seed, tolerance)
     return _integrated(regression, search, options)
