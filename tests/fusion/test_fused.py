@@ -22,7 +22,7 @@ def pair(y, second, slope=0.0, own=0.2):
 
 
 def steered(y, second, slope=0.0, own=0.2):
-    return Steered(Student(y, 1.0), pair(y, second, slope, own), WEIGHTS, BIASES)
+    return Steered(Student(y, 1.0), pair(y, second, slope, own), WEIGHTS, BIASES[:, None])
 
 
 def marginal(y, second):

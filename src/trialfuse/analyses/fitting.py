@@ -76,33 +76,42 @@ def _with_modifiers(boundary: BoundaryRecord, fused: Predictive) -> BoundaryReco
     return replace(boundary, terms=terms, modifiers=tuple(terms.index[named]))
 
 
-def describe_fit(
-    analysis: Analysis, description: Description, boundary: BoundaryRecord
+def describe_effects(
+    analysis: Analysis, description: Description, boundary: BoundaryRecord, hypotheses: pd.DataFrame
 ) -> FitRecord:
-    schema, over_hypotheses, estimators = (
-        description.schema,
-        analysis.fusion.over_hypotheses,
-        analysis.estimators,
-    )
-    worst_acceptable(analysis.options, schema.outcome)  # refuses a margin off its scale
-    populations = Populations() if description.alone else compare_populations(analysis.dataset)
-    findings = (*description.findings, *populations.findings, *cautions(analysis))
+    """The record, with no comparison of the tables' people."""
+    outcome, estimators = description.schema.outcome, analysis.estimators
     people = description.counts["trial"].people or analysis.dataset.randomized.weights.sum()
-    boundary = _with_trial_only(boundary, schema, over_hypotheses)
-    effects = estimators.effects(schema.outcome.measures(analysis.options.better))
-    ratio = width_ratio(effects, schema.outcome, analysis.options.max_bias is not None)
+    effects = estimators.effects(outcome.measures(analysis.options.better))
+    ratio = width_ratio(effects, outcome, analysis.options.max_bias is not None)
     lenders = float(analysis.dataset.outcome_moments.totals[0])
     return FitRecord(
-        description=replace(description, findings=findings),
-        populations=populations,
+        description=description,
+        populations=Populations(),
         options=analysis.options,
-        boundary=_with_modifiers(boundary, analysis.fusion.fused),
+        boundary=boundary,
         effects=effects,
         arm_means=estimators.arm_means(),
         population=f"the {people:,.0f} people in the trial",
         judged=None if description.alone else analysis.verdict,
-        hypotheses=hypotheses_frame(schema, over_hypotheses),
+        hypotheses=hypotheses,
         borrowed=min(people_bought(ratio, float(people)), lenders),
         predictor=analysis.predictor,
         medians=describe_medians(analysis),
     )
+
+
+def describe_fit(
+    analysis: Analysis, description: Description, boundary: BoundaryRecord
+) -> FitRecord:
+    schema, over_hypotheses = description.schema, analysis.fusion.over_hypotheses
+    worst_acceptable(analysis.options, schema.outcome)  # refuses a margin off its scale
+    populations = Populations() if description.alone else compare_populations(analysis.dataset)
+    findings = (*description.findings, *populations.findings, *cautions(analysis))
+    record = describe_effects(
+        analysis,
+        replace(description, findings=findings),
+        _with_modifiers(_with_trial_only(boundary, schema, over_hypotheses), analysis.fusion.fused),
+        hypotheses_frame(schema, over_hypotheses),
+    )
+    return replace(record, populations=populations)

@@ -10,7 +10,7 @@ from trialfuse.analyses.search import analyse
 from trialfuse.arrays import Floats, Ints
 from trialfuse.errors import InputError
 from trialfuse.fusion.analysis import Analysis
-from trialfuse.fusion.prediction import Predictor
+from trialfuse.fusion.blend import predictor_of
 from trialfuse.fusion.predictive import Predictive
 from trialfuse.fusion.retrial import with_trial
 from trialfuse.inference.design import Design
@@ -77,7 +77,7 @@ def mean_predictions(posterior: Predictive, people: Table, arm: int, schema: Sch
     first, same = np.unique(row_keys(people.values), return_index=True, return_inverse=True)[1:]
     alike = (people.values == people.values[:, first[same]]).all(axis=0)  # keys can collide
     first, same = np.unique(np.where(alike, first[same], np.arange(len(same))), return_inverse=True)
-    predictor = Predictor(posterior.thinned(_DRAWS), None, schema.outcome.outputs, by_moments=True)
+    predictor = predictor_of(posterior.thinned(_DRAWS), schema.outcome.outputs, by_moments=True)
     with progress.listening(None):
         return predictor.means(people.take(first), arm).T[:, same]
 

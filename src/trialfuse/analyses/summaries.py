@@ -32,9 +32,11 @@ from trialfuse.analyses.validation.record import ValidationRecord, describe_vali
 from trialfuse.checked import checked_count
 from trialfuse.errors import InputError
 from trialfuse.fusion.analysis import Analysis
+from trialfuse.fusion.several import NEEDS_ONE
 from trialfuse.results.fit import NEEDS_BOTH, FindImb, FitRecord
 
 _OF_BOTH_TABLES = ("adjustment_sets", "findimb", "sensitivity")
+OF_EACH_SOURCE = (*_OF_BOTH_TABLES, "follow_up")
 _MOST_POLICIES = 3  # in a report
 
 
@@ -53,6 +55,7 @@ class Summaries:
     analysis: Analysis | None = None
     drawn: dict[str, Curve] = field(default_factory=dict)  # the curves so far, by covariate
     policies: dict[Terms, PolicyRecord] = field(default_factory=dict)  # those so far
+    sources: dict[str, "Summaries"] = field(default_factory=dict)  # if there are several
     _makers: dict[int, PolicyMaker] = field(default_factory=dict)  # by their folds
 
     def with_rows(self) -> Analysis:
@@ -63,6 +66,11 @@ class Summaries:
     def with_both_tables(self) -> Analysis:
         if self.record.description.alone:
             raise InputError(NEEDS_BOTH)
+        return self.with_one_source()
+
+    def with_one_source(self) -> Analysis:
+        if self.sources:
+            raise InputError(NEEDS_ONE)
         return self.with_rows()
 
     @cached_property
@@ -158,15 +166,17 @@ class Summaries:
 
     def completed(self, **known: Any) -> "Summaries":
         """Compute every summary but those `known`, which stand in the copy that is returned."""
-        passed = (*known, *_OF_BOTH_TABLES * self.record.description.alone)
+        passed = (*known, *_OF_BOTH_TABLES * (self.record.description.alone or bool(self.sources)))
         names = [
             name
             for name, member in vars(Summaries).items()
             if isinstance(member, cached_property) and name not in passed
         ]
-        for done, name in enumerate(names, start=1):
-            getattr(self, name)
-            progress.advance("Summarizing the fit", done, len(names))
+        steps = [(self, name) for name in names]
+        steps += [(each, name) for each in self.sources.values() for name in OF_EACH_SOURCE]
+        for done, (owner, name) in enumerate(steps, start=1):
+            getattr(owner, name)
+            progress.advance("Summarizing the fit", done, len(steps))
         found = self.given(**known)
         if found.analysis and not isinstance(found.validation, Unavailable):
             for terms in usual_terms(self.record.description.schema, self.record.options):

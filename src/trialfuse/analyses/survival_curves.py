@@ -9,9 +9,11 @@ from scipy.special import ndtri
 from trialfuse.arrays import Floats, systematic_sample
 from trialfuse.disclosure import FEWEST_PEOPLE
 from trialfuse.fusion.analysis import Analysis
+from trialfuse.fusion.blend import predictor_of
 from trialfuse.fusion.prediction import Predictor
 from trialfuse.inference.censored_scores import CensoredScores
 from trialfuse.inference.intervals import CONFIDENCE
+from trialfuse.loading.joint import Joint
 from trialfuse.outcomes.product_limit import FollowUp, ProductLimit, ratio
 from trialfuse.outcomes.survival import Survival
 from trialfuse.tables.table import Table
@@ -97,13 +99,13 @@ def describe_follow_up(analysis: Analysis) -> pd.DataFrame:
         return pd.DataFrame()
     assert schema.treatment is not None and dataset.trial is not None
     tables = {"trial": (dataset.trial, analysis.predictor.fused, 1.0)}
-    if not dataset.alone:
+    if not (dataset.alone or isinstance(dataset, Joint)):  # each source has its own curves
         scale = dataset.outcome_moments.totals[0] / dataset.sample.weights.sum()
         tables["observational"] = dataset.sample, analysis.backend.observational, scale
     late = np.quantile(dataset.trial.outcome, 0.95)
     times = _grid(max(float(late), schema.outcome.horizon))
     for name, (table, posterior, scale) in tables.items():
-        predictor = Predictor(posterior.thinned(_DRAWS), None, 1)
+        predictor = predictor_of(posterior.thinned(_DRAWS), 1)
         for arm in np.unique(table.arm).tolist():
             found = _curve(table.take(table.arm == arm), predictor, times, scale)
             found.insert(0, "arm", pd.Series(schema.treatment.levels[arm], found.index, object))

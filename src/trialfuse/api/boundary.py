@@ -80,8 +80,9 @@ class Boundary(Result, BoundaryViews):
     def _regressions(self) -> Searched:
         if self.searched is None:
             raise InputError(
-                "This needs the rows and a regression family. A saved model holds no rows, and a"
-                " table model has no coefficients: fit a regression on the tables."
+                "This needs the rows and a regression family. A saved model holds no rows, a"
+                " table model has no coefficients, and several sources each have their own: fit a"
+                " regression on one observational table."
             )
         return self.searched
 

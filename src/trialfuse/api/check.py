@@ -6,13 +6,15 @@ from typing import Any
 
 import pandas as pd
 
+from trialfuse.analyses.sources import stacked
 from trialfuse.checks.populations import Populations, compare_populations
 from trialfuse.columns.names import KEYS
 from trialfuse.keywords import takes
 from trialfuse.loading.inspection import Inspection
+from trialfuse.loading.joint import by_source
 from trialfuse.loading.people import design_options
 from trialfuse.loading.readings import Reading, readings
-from trialfuse.loading.streaming import inspect_or_stream
+from trialfuse.loading.sources import Sources, inspect_all
 from trialfuse.options import Options, narrowed
 from trialfuse.report import layout
 from trialfuse.results.export import plain_data
@@ -102,11 +104,32 @@ class Check:
         return json.dumps(self.to_dict(), indent=2, allow_nan=False)
 
 
+class SourcesCheck(Check):
+    """The same for several sources, each beside the trial."""
+
+    def __init__(self, found: Sources, extra: tuple[Finding, ...]) -> None:
+        self.sources = {name: Check(each) for name, each in found.each.items()}
+        """Each source's own check, by name."""
+        people = by_source({name: c.populations.findings for name, c in self.sources.items()})
+        super().__init__(dataclasses.replace(found.whole, dataset=None), (*people, *extra))
+        self.counts = found.whole.dataset.counts if found.whole.dataset else {}
+        self.columns = stacked({name: each.columns for name, each in self.sources.items()})
+        self._read = dict.fromkeys(KEYS, 0)
+
+    def _row_sentences(self) -> list[str]:
+        own = {name: each._row_sentences() for name, each in self.sources.items() if each._read}
+        named = [said[0].replace("observational table", f"source {n!r}") for n, said in own.items()]
+        return named + next(iter(own.values()), [])[1:]
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"sources": {n: c.to_dict() for n, c in self.sources.items()}}
+
+
 @dataclasses.dataclass(frozen=True)
 class CheckArguments(Options):
     observational: Any
-    """The observational table, a stacked table or a lone table, as a path or a data frame.
-    A lone table with a design is read as a trial."""
+    """The observational table, a stacked table or a lone table, as a path or a data frame; or
+    several sources by name. A lone table with a design is read as a trial."""
     trial: Any = None
     """The randomized trial."""
 
@@ -127,7 +150,8 @@ def check(given: CheckArguments) -> Check:
     options, tables = narrowed(given, Options), (given.observational, given.trial)
     if given.trial is None and options.source is None and design_options(options):
         tables = None, given.observational
-    if options.covariates is not None:
-        return Check(inspect_or_stream(*tables, options))
-    everything = dataclasses.replace(options, covariates="all")
-    return Check(inspect_or_stream(*tables, everything), (_ALL_CHECKED,))
+    extra: tuple[Finding, ...] = ()
+    if options.covariates is None:
+        options, extra = dataclasses.replace(options, covariates="all"), (_ALL_CHECKED,)
+    found = inspect_all(*tables, options)
+    return SourcesCheck(found, extra) if len(found.each) > 1 else Check(found.whole, extra)

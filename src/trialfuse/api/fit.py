@@ -12,6 +12,7 @@ import pandas as pd
 from trialfuse.analyses.fitting import adjustment_frame, describe_fit
 from trialfuse.analyses.rare_levels import without_rare_levels
 from trialfuse.analyses.search import analyse
+from trialfuse.analyses.sources import analyse_sources, describe_sources, stacked
 from trialfuse.analyses.summaries import Summaries
 from trialfuse.api.boundary import Boundary, boundary_contents
 from trialfuse.api.effects import effects_of
@@ -27,14 +28,16 @@ from trialfuse.fusion.hypotheses import prior_weights
 from trialfuse.fusion.prediction import Predictor
 from trialfuse.fusion.verdict import Verdict
 from trialfuse.keywords import takes
+from trialfuse.loading.joint import Joint
 from trialfuse.loading.load import match_level
 from trialfuse.loading.new_rows import load_rows
-from trialfuse.loading.streaming import open_dataset
+from trialfuse.loading.sources import LONE, open_sources
 from trialfuse.options import Combination, Options, narrowed
 from trialfuse.outcomes.survival import Survival
 from trialfuse.reading.options import FileOptions
 from trialfuse.report.answer import answer
 from trialfuse.report.fit_text import boundary_test, fit_text
+from trialfuse.report.source_text import sources_frame
 from trialfuse.results.description import Description
 from trialfuse.results.fit import FindImb, FitRecord
 from trialfuse.tables.table import Dataset, Table
@@ -68,13 +71,25 @@ class Fit(Result, FitViews):
 
     @property
     def verdict(self) -> Verdict | None:
-        """Whether the observational table agrees with the trial about the treatment; None for a
-        trial alone."""
+        """Whether the observational table agrees with the trial about the treatment. None for a
+        trial alone, and the least favourable of several sources'."""
         return self.record.judged
 
     @property
+    def verdicts(self) -> dict[str, Verdict]:
+        """Each source's, by name. A lone table without a name is "observational"."""
+        return {name: each.verdict for name, each in self.record.by_source.items()}
+
+    @property
+    def sources(self) -> pd.DataFrame:
+        """By source: its rows and verdict, the bias that decides that with 95% limits, and its
+        share in the predictions."""
+        return sources_frame(self.record)
+
+    @property
     def hypotheses(self) -> pd.DataFrame:
-        """The posterior over subsets and degrees of bias: covariates, hypothesis, probability."""
+        """The posterior over subsets and degrees of bias: covariates, hypothesis, probability.
+        Several sources each have their own, told apart by `source`."""
         return self.record.hypotheses.copy()
 
     @property
@@ -111,6 +126,8 @@ class Fit(Result, FitViews):
     def adjustment_sets(self) -> pd.DataFrame:
         """The published CFS test of the boundary's subsets: covariates, log_bayes_factor,
         accepted. A large boundary has its subsets searched, not listed."""
+        if sources := self.summaries.sources:
+            return stacked({name: each.adjustment_sets for name, each in sources.items()})
         return self.summaries.adjustment_sets.copy()
 
     @property
@@ -218,20 +235,22 @@ class Fit(Result, FitViews):
         scale."""
         from trialfuse.api.priors import prior_sensitivity
 
-        return prior_sensitivity(self.with_rows().dataset, self.record.options, priors)
+        return prior_sensitivity(
+            self.summaries.with_one_source().dataset, self.record.options, priors
+        )
 
     def posterior_check(self) -> "PosteriorCheck":
         """Posterior predictive checks of both tables, by arm, level and risk group."""
         from trialfuse.api.model_checks import check_fit
 
-        return check_fit(self.with_rows())
+        return check_fit(self.summaries.with_one_source())
 
     def check_proportional_odds(self, covariates: "Names" = None) -> "ProportionalOddsCheck":
         """In each table, the slopes by cut of the treatment and the `covariates`, by default the
         boundary's, with tests."""
         from trialfuse.api.model_checks import check_fit_odds
 
-        return check_fit_odds(self.with_rows(), self.record.boundary, covariates)
+        return check_fit_odds(self.summaries.with_one_source(), self.record.boundary, covariates)
 
     def compare(self, graph: "Graph | str") -> "Comparison":
         """Where a causal graph and the data disagree: on the Markov boundary, on adjustment, and
@@ -379,13 +398,18 @@ class Fit(Result, FitViews):
             frame["probability_better"] = found[:, 3] if good else 1 - found[:, 3]
         return frame
 
+    def _published(self) -> tuple[pd.Series | None, FindImb | None]:
+        """What the answer quotes of the published tests, which are of one source."""
+        if self.description.alone or self.record.sources:
+            return None, None
+        chosen = self.record.options.borrowing == "findimb"
+        return self._boundary_test(), self.findimb if chosen else None
+
     def __str__(self) -> str:
-        findimb = self.findimb if self.record.options.borrowing == "findimb" else None
-        test = None if self.description.alone else self._boundary_test()
-        return fit_text(self.record, test, findimb)
+        return fit_text(self.record, *self._published())
 
     def _contents(self) -> dict[str, Any]:
-        record = self.record
+        record, (test, findimb) = self.record, self._published()
         return {
             "answer": answer(record),
             "population": record.population,
@@ -394,21 +418,35 @@ class Fit(Result, FitViews):
             **({} if record.medians is None else {"medians": record.medians}),
             "tests": self.summaries.tests,
             "verdict": record.judged,
+            "verdicts": self.verdicts,
+            "sources": self.sources,
             "borrowed": record.borrowed,
             "modifiers": self.modifiers,
             "boundary": boundary_contents(record.boundary),
             "hypotheses": record.hypotheses,
-            "boundary_adjustment_test": None if self.description.alone else self._boundary_test(),
-            "findimb": self.findimb if record.options.borrowing == "findimb" else None,
+            "boundary_adjustment_test": test,
+            "findimb": findimb,
         }
 
 
-def fit_dataset(dataset: Dataset, options: Options, inputs: tuple[Path, ...] = ()) -> Fit:
-    analysis, found = analyse(dataset, options)
-    record = describe_fit(analysis, Description.of(dataset), found.record)
+def fit_dataset(
+    dataset: Dataset, options: Options, inputs: tuple[Path, ...] = (), name: str = LONE
+) -> Fit:
+    """`name` is that of a lone source."""
+    analysis: Analysis
+    if isinstance(dataset, Joint):
+        analysis, boundaries = analyse_sources(dataset, options)
+        record, searched = describe_sources(analysis, boundaries), None
+        sources = {
+            n: Summaries(record.sources[n].fit, each) for n, each in analysis.members.items()
+        }
+    else:
+        analysis, found = analyse(dataset, options)
+        record = describe_fit(analysis, Description.of(dataset), found.record)
+        record, searched, sources = replace(record, source_name=name), found.searched, {}
     record = without_rare_levels(record, dataset)
-    boundary = Boundary(record.boundary, record.description, found.searched, inputs=inputs)
-    return Fit(record, boundary, Summaries(record, analysis), inputs=inputs)
+    boundary = Boundary(record.boundary, record.description, searched, inputs=inputs)
+    return Fit(record, boundary, Summaries(record, analysis, sources=sources), inputs=inputs)
 
 
 def _for_trial_alone(options: Options) -> Options:
@@ -421,8 +459,8 @@ def _for_trial_alone(options: Options) -> Options:
 @dataclass(frozen=True)
 class FitArguments(Options):
     observational: Any
-    """The observational table, as a path or a data frame; or both tables stacked, with `source`;
-    or None, for a trial alone."""
+    """The observational table, as a path or a data frame; or several, in a dictionary by name;
+    or those stacked with the trial, with `source`; or None, for a trial alone."""
     trial: Any = None
     """The randomized trial, as a path or a data frame."""
 
@@ -452,4 +490,5 @@ def fit(given: FitArguments) -> Fit:
         options = _for_trial_alone(options)
     prior_weights(options)
     inputs = paths_among(given.observational, given.trial, options.catalog)
-    return fit_dataset(open_dataset(given.observational, given.trial, options), options, inputs)
+    dataset, names = open_sources(given.observational, given.trial, options)
+    return fit_dataset(dataset, options, inputs, names[0])

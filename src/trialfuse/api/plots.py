@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -125,6 +125,11 @@ class FitViews(Tabled):
         every = [column.name for column in self.description.schema.covariates]
         return self.summaries.curves_along(known_covariates(names, every))
 
+    def _by_source(self, draw: Callable[[FitRecord], Sequence[Panel]]) -> list[Panel]:
+        from trialfuse.report.source_plots import for_each_source
+
+        return for_each_source(self.record, draw)
+
     def complete_summaries(self, validate: bool = True) -> Summaries:
         """All that the report needs from the rows."""
         skipped = {} if validate else {"validation": Unavailable("It was not asked for.")}
@@ -179,20 +184,23 @@ class FitViews(Tabled):
         """The observational table's bias, against the margin and what could have been detected."""
         from trialfuse.report.agreement_plots import bias_panel
 
-        return figure_of([bias_panel(self.record)])
+        return figure_of(self._by_source(lambda fit: [bias_panel(fit)]))
 
     def plot_hypotheses(self) -> Figure:
         """The weight of each hypothesis of bias, before and after the trial."""
         from trialfuse.report.agreement_plots import hypothesis_panel
 
-        panels = [] if self.description.alone else [hypothesis_panel(self.record)]
+        panels = (
+            [] if self.description.alone else self._by_source(lambda fit: [hypothesis_panel(fit)])
+        )
         return figure_of(panels, "there is no observational table")
 
     def plot_overlap(self) -> Figure:
         """How far the people of the two tables resemble each other."""
         from trialfuse.report.agreement_plots import overlap_panels
 
-        return figure_of(overlap_panels(self.record.populations), "the tables share no covariate")
+        panels = self._by_source(lambda fit: overlap_panels(fit.populations))
+        return figure_of(panels, "the tables share no covariate")
 
     def plot_benefit(self) -> Figure:
         """For each arm, a histogram of the effects that are estimated for the trial's people."""
@@ -211,9 +219,12 @@ class FitViews(Tabled):
     def plot_survival(self) -> Figure:
         """Kaplan-Meier or incidence curves of both tables, with numbers at risk, beside the
         model's."""
+        from trialfuse.report.source_plots import titled
         from trialfuse.report.survival_plots import survival_panels
 
         panels = survival_panels(self.record, self.summaries.follow_up)
+        for name, each in self.summaries.sources.items():
+            panels += titled(name, survival_panels(each.record, each.follow_up)[1:])
         return figure_of(panels, "it needs a time to an `event`, and five people in an arm")
 
     def plot_levels(self) -> Figure:

@@ -13,6 +13,7 @@ from trialfuse.analyses.sensitivity.assumed_bias import (
     bound_table,
     checked_biases,
 )
+from trialfuse.analyses.sources import stacked
 from trialfuse.analyses.summaries import Summaries, Unavailable
 from trialfuse.analyses.validation.record import ValidationRecord, describe_validation
 from trialfuse.api.plots import figure_of
@@ -26,6 +27,7 @@ from trialfuse.report.bias_text import (
     dropout_paragraphs,
 )
 from trialfuse.report.layout import page, paragraph
+from trialfuse.report.source_text import source_heading
 from trialfuse.report.validation_text import (
     policy_sentences,
     validation_paragraphs,
@@ -36,6 +38,8 @@ from trialfuse.results.fit import NEEDS_BOTH, FitRecord
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from trialfuse.report.drawing import Panel
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -131,11 +135,14 @@ class BiasSensitivity(OfFit):
         ]
         return pd.DataFrame(rows)
 
-    def plot(self) -> "Figure":
+    def _panels(self) -> "list[Panel]":
         from trialfuse.report.validation_plots import bias_panels, bound_panels
 
         found = self.fitted, self._bias
-        return figure_of(bias_panels(*found) + bound_panels(*found))
+        return bias_panels(*found) + bound_panels(*found)
+
+    def plot(self) -> "Figure":
+        return figure_of(self._panels())
 
     def __str__(self) -> str:
         lost = map(paragraph, dropout_paragraphs(self.fitted, self.dropout))
@@ -158,6 +165,42 @@ class BiasSensitivity(OfFit):
         }
 
 
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class SourcesSensitivity(BiasSensitivity):
+    """The same for each of several sources, as if it were the only one. Tables have a `source`."""
+
+    parts: dict[str, BiasSensitivity]
+
+    @property
+    def table(self) -> pd.DataFrame:
+        return stacked({name: part.table for name, part in self.parts.items()})
+
+    @property
+    def bounds(self) -> pd.DataFrame:
+        return stacked({name: part.bounds for name, part in self.parts.items()})
+
+    @property
+    def tipping(self) -> pd.DataFrame:
+        return stacked({name: part.tipping for name, part in self.parts.items()})
+
+    def _panels(self) -> "list[Panel]":
+        from trialfuse.report.source_plots import titled
+
+        return [each for name, part in self.parts.items() for each in titled(name, part._panels())]
+
+    def __str__(self) -> str:
+        texts = (f"{source_heading(name)}\n\n{part}" for name, part in self.parts.items())
+        return page([*texts, super().__str__()])
+
+    def _contents(self) -> dict[str, Any]:
+        found = super()._contents()
+        said = [
+            t for n, p in self.parts.items() for t in (source_heading(n), *p._contents()["answer"])
+        ]
+        tables = {"tipping": self.tipping, "table": self.table, "bounds": self.bounds}
+        return found | tables | {"answer": said + found["answer"]}
+
+
 def validate(fit: Summaries, folds: int | None) -> Validation:
     if folds is not None:
         return Validation(fit.record, describe_validation(fit.maker(folds)))
@@ -173,8 +216,17 @@ def sensitivity(fit: Summaries, biases: Sequence[float] | None) -> BiasSensitivi
                 "With no observational table and no drop-outs, there is nothing to vary."
             )
         return BiasSensitivity(fit.record, None, fit.dropout.copy())
+    if not fit.sources:
+        return _of_source(fit, biases, fit.dropout.copy())
+    parts = {name: _of_source(each, biases, fit.dropout[:0]) for name, each in fit.sources.items()}
+    return SourcesSensitivity(fit.record, None, fit.dropout.copy(), parts=parts)
+
+
+def _of_source(
+    fit: Summaries, biases: Sequence[float] | None, dropout: pd.DataFrame
+) -> BiasSensitivity:
     found, bounds = fit.sensitivity, None
     if biases is not None:
         found = replace(found, table=bias_table(found.lines, assumed := checked_biases(biases)))
         bounds = np.unique(np.abs(assumed))
-    return BiasSensitivity(fit.record, found, fit.dropout.copy(), bounds)
+    return BiasSensitivity(fit.record, found, dropout, bounds)

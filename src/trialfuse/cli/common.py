@@ -20,6 +20,7 @@ from trialfuse.prior_choice import AdaptivePrior, NormalPrior
 from trialfuse.reading.options import FILE_OPTIONS, OTHER_TABLES
 from trialfuse.tables.roles import Roles
 
+_SOURCES = "sources"  # the table of a configuration that names them
 Json = Annotated[bool, Parameter(negative=(), help="Print one JSON object instead of text.")]
 
 
@@ -172,7 +173,7 @@ def keywords(arguments: Any) -> dict[str, Any]:
     chosen: dict[str, Any] = {"outcome": None}
     for key, value in (_settings(arguments) if path else {}).items():
         name = key.replace("-", "_")
-        if name not in Options.__dataclass_fields__:
+        if name not in (*Options.__dataclass_fields__, _SOURCES):
             raise InputError(f"{path} sets {key!r}, which is not an option. See --help.")
         if name in given:
             textual = name in _FORMS and isinstance(value, str)
@@ -185,11 +186,43 @@ def keywords(arguments: Any) -> dict[str, Any]:
     return chosen
 
 
-def fit_of(first: Path, trial: Path | None, arguments: Any) -> Any:
+def named_file(given: Path) -> tuple[str, Path]:
+    """NAME=FILE, unless a file is called just that. The name is empty where none is given."""
+    name, mark, path = str(given).partition("=")
+    return (name.strip(), Path(path)) if mark and not os.path.exists(given) else ("", given)
+
+
+def configured_sources(arguments: Any) -> dict[str, Path]:
+    found = _settings(arguments).get(_SOURCES, {}) if arguments and arguments.config else {}
+    if not (isinstance(found, dict) and all(isinstance(path, str) for path in found.values())):
+        raise InputError(f'In {arguments.config}, list [{_SOURCES}] as name = "file".')
+    return {name: Path(path) for name, path in found.items()}
+
+
+def tables_of(given: Sequence[Path | None], arguments: Any) -> tuple[Any, Path | None]:
+    """The library's first two arguments. The trial is trial=FILE, or else the last file. Sources
+    on the command line replace those of the configuration."""
+    files = [named_file(each) for each in given if each is not None]
+    files.sort(key=lambda pair: pair[0] == "trial")
+    *sources, (last, trial) = files
+    if last not in ("", "trial"):
+        raise InputError(f"{last!r} names a source, so give the trial too: last, or as trial=FILE.")
+    if not sources:
+        configured = configured_sources(arguments)
+        return (configured, trial) if configured else (trial, None)
+    if len(sources) == 1 and not sources[0][0]:
+        return sources[0][1], trial
+    named = {name or path.name.partition(".")[0]: path for name, path in sources}
+    if len(named) < len(sources):
+        raise InputError("Two sources have one name. Give each its own, as NAME=FILE.")
+    return named, trial
+
+
+def fit_of(given: Sequence[Path | None], arguments: Any) -> Any:
     """One file that is not stacked is a trial alone."""
     from trialfuse.api.fit import fit
 
-    chosen = keywords(arguments)
+    chosen, (first, trial) = keywords(arguments), tables_of(given, arguments)
     alone = trial is None and chosen.get("source") is None
     return fit(None, first, **chosen) if alone else fit(first, trial, **chosen)
 

@@ -20,7 +20,7 @@ def fit(
     observational: Path,
     trial: Path | None = None,
     /,
-    *,
+    *more: Path,
     options: FitArguments = None,
     by: str | None = None,
     population: Path | None = None,
@@ -45,6 +45,8 @@ def fit(
         The observational table, both tables stacked (see --source), or a trial alone.
     trial
         The randomized trial.
+    more
+        For several sources, write NAME=FILE for each, and the trial last.
     by
         Also split the effects by these covariates. Write a,b.
     population
@@ -77,7 +79,7 @@ def fit(
 
         check_model_path(save)
     drawn = None if graph is None else graph_text(graph)
-    found = fit_of(observational, trial, options)
+    found = fit_of([observational, trial, *more], options)
     if not json:
         show(found, json)
     extras: dict[str, Any] = {}

@@ -9,7 +9,14 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from trialfuse.cli.common import keywords, read_number, show, split_items
+from trialfuse.cli.common import (
+    configured_sources,
+    keywords,
+    named_file,
+    read_number,
+    show,
+    split_items,
+)
 from trialfuse.cli.writing import write_table
 from trialfuse.errors import InputError
 from trialfuse.files import (
@@ -49,8 +56,10 @@ def _read_by(value: Any) -> tuple[Path, ...]:
     if isinstance(value, list | tuple):
         return tuple(itertools.chain(*map(_read_by, value)))
     if hasattr(value, "config"):  # the options
-        return paths_among(value.config, keywords(value).get("catalog"))
-    return tuple(path for path in paths_among(value) if path.is_file() or isinstance(value, Path))
+        return paths_among(value.config, keywords(value).get("catalog"), configured_sources(value))
+    if isinstance(value, Path):
+        return paths_among(named_file(value)[1])
+    return tuple(path for path in paths_among(value) if path.is_file())
 
 
 @contextmanager

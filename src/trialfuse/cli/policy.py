@@ -21,10 +21,10 @@ def _cost(text: str | None) -> Any:
     return {arm.strip(): read_number(cost, "cost") for arm, _, cost in pairs}
 
 
-def _fitted(first: Path, trial: Path | None, options: Any) -> Any:
+def _fitted(first: Path, others: list[Path | None], options: Any) -> Any:
     if first.suffix.lower() != ".tfz":
-        return fit_of(first, trial, options)
-    if trial is not None or options is not None:
+        return fit_of([first, *others], options)
+    if any(others) or options is not None:
         raise InputError(
             "A saved model is already fitted, so it takes no trial and no option of `fit`. Give the"
             " people to assign in --rows, and their id in --keep."
@@ -38,7 +38,7 @@ def policy(
     observational: Path,
     trial: Path | None = None,
     /,
-    *,
+    *more: Path,
     options: FitArguments = None,
     cost: Numbers = None,
     budget: Annotated[float | None, Parameter(allow_leading_hyphen=True)] = None,
@@ -63,6 +63,8 @@ def policy(
         The observational table, both tables stacked (see --source), a trial alone, or a model.
     trial
         The randomized trial.
+    more
+        For several sources, write NAME=FILE for each, and the trial last.
     cost
         Of treating one person, in the outcome's units. For each arm, write arm=cost,arm=cost.
     budget
@@ -88,7 +90,7 @@ def policy(
         from trialfuse.saving.archive import check_model_path
 
         check_model_path(save)
-    costs, fit = _cost(cost), _fitted(observational, trial, options)
+    costs, fit = _cost(cost), _fitted(observational, [trial, *more], options)
     found = fit.policy(costs, budget, depth)
     show(found, json)
     if table:

@@ -10,7 +10,7 @@ def sensitivity(
     observational: Path,
     trial: Path | None = None,
     /,
-    *,
+    *more: Path,
     options: FitArguments = None,
     biases: Numbers = None,
     table: TablePath = None,
@@ -25,9 +25,11 @@ def sensitivity(
         The observational table, both tables stacked (see --source), or a trial alone.
     trial
         The randomized trial.
+    more
+        For several sources, write NAME=FILE for each, and the trial last.
     biases
         The biases to tabulate, in the outcome's units, as -0.05,0,0.05.
     """
     assumed = numbers(biases, "biases")
-    found = fit_of(observational, trial, options).sensitivity(assumed)
+    found = fit_of([observational, trial, *more], options).sensitivity(assumed)
     deliver(found, table, plot, json)

@@ -10,7 +10,7 @@ def validate(
     observational: Path,
     trial: Path | None = None,
     /,
-    *,
+    *more: Path,
     options: FitArguments = None,
     folds: int | None = None,
     table: TablePath = None,
@@ -25,7 +25,9 @@ def validate(
         The observational table, both tables stacked (see --source), or a trial alone.
     trial
         The randomized trial.
+    more
+        For several sources, write NAME=FILE for each, and the trial last.
     folds
         The number of parts that the trial is split into. Default: 5.
     """
-    deliver(fit_of(observational, trial, options).validate(folds), table, plot, json)
+    deliver(fit_of([observational, trial, *more], options).validate(folds), table, plot, json)

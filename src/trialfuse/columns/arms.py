@@ -1,12 +1,12 @@
 """Reading what divides and counts the rows: the treatment, a source column, and weights."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from trialfuse.arrays import Floats
-from trialfuse.column import Column
+from trialfuse.arrays import Floats, Ints
+from trialfuse.column import Column, Label
 from trialfuse.columns.arm_doubts import is_tiny, question_arms, question_dose, question_untested
 from trialfuse.columns.cells import Cells, read_cells
 from trialfuse.columns.conventions import control_place
@@ -162,8 +162,23 @@ def read_weights(table: RawTable, roles: Roles, findings: Findings) -> Floats | 
     return weights
 
 
-def split_by_source(table: RawTable, name: str, roles: Roles) -> list[RawTable]:
-    """One stacked table as the observational table and the trial."""
+@dataclass(frozen=True)
+class Stack:
+    """The column that tells a stacked table's sources and its trial apart."""
+
+    levels: tuple[Label, ...]
+    codes: Ints  # (rows,)
+    trial: int
+
+    @property
+    def sources(self) -> dict[str, int]:
+        """Their codes, by name."""
+        return {
+            str(self.levels[at]): at for at in np.unique(self.codes).tolist() if at != self.trial
+        }
+
+
+def read_stack(table: RawTable, name: str, roles: Roles) -> Stack:
     require(table, name)
     cells = read_cells(table, name)
     if (cells.codes < 0).any():
@@ -178,9 +193,18 @@ def split_by_source(table: RawTable, name: str, roles: Roles) -> list[RawTable]:
                 f"{listed(column.levels)}."
             )
         value = likely[0]
-    in_trial = encode_factor(cells, column) == match_level(column, value)
-    if in_trial.all():
+    stack = Stack(
+        column.levels, encode_factor(cells, column).astype(np.intp), match_level(column, value)
+    )
+    if not stack.sources:
         raise InputError(f"Column {name!r} is {value!r} in every row, so none is observational.")
+    return stack
+
+
+def split_by_source(table: RawTable, name: str, roles: Roles) -> list[RawTable]:
+    """One stacked table as the observational table and the trial."""
+    stack = read_stack(table, name, roles)
+    in_trial = stack.codes == stack.trial
     return [
         replace(table.take(~in_trial), title=OBSERVATIONAL),
         replace(table.take(in_trial), title=TRIAL, findings=()),

@@ -21,7 +21,7 @@ from trialfuse.tables.spelling import listed, name_key, tidy
 
 KEYS = ("observational", "trial")
 OBSERVATIONAL, TRIAL = "the observational table", "the trial"  # their titles
-_LISTS = [entry.name for entry in fields(Roles) if entry.type == Sequence[str]]
+LISTS = [entry.name for entry in fields(Roles) if entry.type == Sequence[str]]
 _SINGLES = [entry.name for entry in fields(Roles) if entry.type in (str, str | None)]
 _MOST_COMPARED = 50
 
@@ -59,7 +59,7 @@ def plain_roles(roles: Roles) -> Roles:
         inner = given.values() if option == "recode" and isinstance(given, Mapping) else ()
         if not all(isinstance(part, Mapping) for part in (given, *inner)):
             raise InputError(f"Give `{option}` by column, as in {option}={{'name': {example}}}.")
-    changes: dict[str, Any] = {option: _names(getattr(roles, option)) for option in _LISTS}
+    changes: dict[str, Any] = {option: _names(getattr(roles, option)) for option in LISTS}
     changes |= {option: plain_option(option, getattr(roles, option)) for option in FILE_OPTIONS}
     for option in _SINGLES:
         if pd.api.types.is_list_like(value := getattr(roles, option)):
@@ -107,7 +107,7 @@ def named_covariates(roles: Roles) -> list[str]:
 
 def mentioned_names(roles: Roles) -> list[str]:
     """The columns that are given a role or a type."""
-    options = [getattr(roles, option) for option in _LISTS]
+    options = [getattr(roles, option) for option in LISTS]
     return [*key_names(roles), *named_covariates(roles), *(n for names in options for n in names)]
 
 
@@ -129,7 +129,7 @@ def in_one_spelling(roles: Roles, tables: Sequence[RawTable]) -> Roles:
     known = dict.fromkeys(name for table in tables for name in table.places)
     changes: dict[str, Any] = {
         option: tuple(_spelled(name, known, roles) for name in getattr(roles, option))
-        for option in _LISTS
+        for option in LISTS
     }
     return replace(roles, **changes)
 

@@ -1,6 +1,6 @@
 """From a backend's posteriors and the trial's rows to effects, a verdict and predictions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -22,8 +22,13 @@ from trialfuse.inference.adjustable import adjustable
 from trialfuse.inference.anchored import Anchoring
 from trialfuse.inference.arm_means import ArmDraws, ArmMeans
 from trialfuse.inference.scores import Scores
+from trialfuse.inference.transport import Transport
 from trialfuse.options import Options
 from trialfuse.tables.table import Dataset, Table
+
+# The sides over a group of other people: from their anchored means, the group's rows in the trial
+# and among those people, and the covariates that set it apart.
+Carried = Callable[[Transport, ArmMeans, Mask, Mask, Sequence[int]], Sides]
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,11 @@ class Analysis:
         rejected = found.guarded and self.verdict.label == "conflict"
         return replace(found, fused=found.anchored) if rejected else found
 
+    @property
+    def rejected(self) -> bool:
+        """Whether the verdict keeps the observational table's effects out of the predictions."""
+        return self.fusion.guarded and self.verdict.label == "conflict"
+
     def prognosis(self, people: Table | None = None) -> Floats | None:
         """Of all who were randomized, or of other `people`. None if nothing is to be borrowed."""
         if self.dataset.alone or not prior_weights(self.options)[:-1].any():
@@ -55,7 +65,7 @@ class Analysis:
     def anchoring(self) -> Anchoring:
         return Anchoring(self.dataset, self.prognosis(), self.ranking)
 
-    @property
+    @cached_property
     def scores(self) -> Scores:
         return self.anchoring.scores
 
@@ -98,6 +108,18 @@ class Analysis:
             return self.sides
         correction = self.weighting.correction(self.source.like(self.scores.trial.take(among), by))
         return Sides.of(self.scores, self.source.model, correction, among)
+
+    def carried_to(self, people: Table) -> Carried:
+        source, weighting = self.source, Weighting(self.source, people)
+
+        def sides(
+            found: Transport, anchored: ArmMeans, among: Mask, inside: Mask, by: Sequence[int]
+        ) -> Sides:
+            correction = weighting.correction(source.like(people.take(inside), by))
+            others = anchored, found.target, inside
+            return Sides.of(found.scores, source.model, correction, found.odds * among, others)
+
+        return sides
 
     @cached_property
     def verdict(self) -> Verdict:

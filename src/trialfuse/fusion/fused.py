@@ -1,4 +1,4 @@
-"""The fused estimate: the anchored one, with a source's help, for any measure or arm's mean."""
+"""The fused estimate: the anchored one, with the sources' help, for any measure or arm's mean."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -52,17 +52,22 @@ class FusedMeans:
         self, anchored: Interval, arms: list[int], of: Callable[[ArmMeans], Estimate]
     ) -> Interval:
         """`anchored` is about these `arms`, and `of` gives its estimate from any means."""
-        sides = self.sides
-        if not ((shared := len({*arms} & {*sides.arms})) and self.priors[_LEARNING].any()):
+        ours, held = self.sides.anchored, self.priors > 0
+        if not (self.priors[_LEARNING].any() and {*arms} & {*self.sides.arms}):
             return anchored
-        first, second = of(sides.anchored), of(sides.trusting)
-        if not (_usable(anchored, first) and np.isfinite(second.value + second.variance)):
+        estimates, deviations = [of(ours)], []
+        for sides in self.sides.by_source:
+            if shared := len({*arms} & {*sides.arms}):
+                second = of(sides.trusting)
+                if np.isfinite(second.value + second.variance):
+                    estimates.append(second)
+                    deviations.append(bias_deviations(of_effect=shared == 2)[held])
+        if not (deviations and _usable(anchored, estimates[0])):
             return anchored
         # A hypothesis's bias is in deviations of one person, and an error is √Σ(1/n) of those.
-        errors = min(np.sum(1 / sides.anchored.sizes[arms]) ** -0.5, _MOST_ERRORS)
-        biases = bias_deviations(of_effect=shared == 2) * errors
-        held = self.priors > 0
-        return Steered(anchored, Estimate.stack([first, second]), self.priors[held], biases[held])
+        errors = min(np.sum(1 / ours.sizes[arms]) ** -0.5, _MOST_ERRORS)
+        biases = np.column_stack(deviations) * errors
+        return Steered(anchored, Estimate.stack(estimates), self.priors[held], biases)
 
     def differences(
         self, measure: Measure, arm: int, against: int

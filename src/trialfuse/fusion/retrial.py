@@ -6,6 +6,7 @@ from typing import TypeVar
 from trialfuse.fusion.analysis import Analysis
 from trialfuse.fusion.backend import Backend
 from trialfuse.fusion.regressions import RegressionBackend
+from trialfuse.fusion.several import Several
 from trialfuse.fusion.tables import TableBackend
 from trialfuse.inference.design_effects import for_likelihood
 from trialfuse.options import Borrowing
@@ -22,6 +23,10 @@ def _inheriting(new: Holder, old: Holder, *cached: str) -> Holder:
 def with_trial(analysis: Analysis, trial: Table) -> Analysis:
     """Of all who were randomized. Nothing learned from the old trial's outcomes is kept."""
     old, dataset = analysis.backend, analysis.dataset.with_randomized(trial)
+    if isinstance(analysis, Several):
+        pairs = zip(analysis.members.items(), analysis.backend.views, strict=True)
+        each = {name: with_trial(member, view(trial)) for (name, member), view in pairs}
+        return replace(analysis, dataset=dataset, backend=replace(analysis.backend, analyses=each))
     weighted = for_likelihood(dataset)
     # Gaps in a covariate that only the trial has are modelled on the trial.
     same_gaps = all(column.in_observational for column in dataset.schema.covariates)
@@ -42,7 +47,10 @@ def with_trial(analysis: Analysis, trial: Table) -> Analysis:
 
 def with_borrowing(analysis: Analysis, borrowing: Borrowing) -> Analysis:
     old = analysis.backend
-    assert isinstance(old, TableBackend | RegressionBackend)
     options = replace(analysis.options, borrowing=borrowing, hypothesis_weights={})
+    if isinstance(analysis, Several):
+        each = {name: with_borrowing(one, borrowing) for name, one in analysis.members.items()}
+        return replace(analysis, options=options, backend=replace(analysis.backend, analyses=each))
+    assert isinstance(old, TableBackend | RegressionBackend)
     backend = _inheriting(replace(old, options=options), old, "observational")
     return replace(analysis, options=options, backend=backend)

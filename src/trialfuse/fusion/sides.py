@@ -1,7 +1,8 @@
 """The trial's arm means and one source's, over the same people."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -78,6 +79,10 @@ class Sides:
         return Sides(anchored, modelled, correction)
 
     @property
+    def by_source(self) -> Sequence["Sides"]:
+        return (self,)
+
+    @property
     def arms(self) -> list[int]:
         """Those that both tables have."""
         return np.flatnonzero(self.correction.sizes).tolist()
@@ -123,3 +128,58 @@ class Sides:
         seen -= source[against].dot(weights)
         tried = self._trial.compare(outcome.difference(level), arm, against)
         return Difference(Student.of(seen), tried)
+
+
+def _averaged(means: list[ArmMeans], counted: Mask) -> ArmMeans:
+    """Over the sources and arms that are `counted`. Each source has one weight, the precision of
+    its contrasts: were it by arm, a difference in baselines would pass for an effect."""
+    inverses = counted / np.maximum([each.sizes for each in means], 1e-300)
+    weights = counted / np.maximum(inverses.sum(axis=1, keepdims=True), 1e-300)
+    weights /= np.maximum(weights.sum(axis=0), 1e-300)
+    weights[0, ~counted.any(axis=0)] = 1.0  # an arm of no size, which is never read
+    parts = [
+        each.estimate.linear(partial(np.multiply, own[:, None, None]))
+        for each, own in zip(means, weights, strict=True)
+    ]
+    sizes = counted.any(axis=0) / np.maximum((weights**2 * inverses).sum(axis=0), 1e-300)
+    return ArmMeans(means[0].outcome, sum(parts[1:], parts[0]), sizes)
+
+
+@dataclass(frozen=True)
+class SeveralSides(Sides):
+    """The trial's arm means and several sources'. The other fields are the first source's."""
+
+    parts: Sequence[Sides]
+    standing: Mask  # the sources that make up the observational estimate
+    vouched: Mask  # those that a bound on the bias is taken to cover
+
+    @staticmethod
+    def joining(parts: Sequence[Sides], standing: Mask, vouched: Mask) -> "SeveralSides":
+        first = parts[0]
+        return SeveralSides(
+            first.anchored, first.modelled, first.correction, parts, standing, vouched
+        )
+
+    @property
+    def by_source(self) -> Sequence[Sides]:
+        return self.parts
+
+    @property
+    def arms(self) -> list[int]:
+        return sorted({arm for part in self.parts for arm in part.arms})
+
+    @cached_property
+    def observational(self) -> ArmMeans:
+        """From the sources that have every arm that any has or, failing those, from all."""
+        means = [part.observational for part in self.parts]
+        has = np.array([each.sizes > 0 for each in means]) & self.standing[:, None]
+        whole = (has == has.any(axis=0)).all(axis=1, keepdims=True)
+        return _averaged(means, has & whole if whole.any() else has)
+
+    @cached_property
+    def trusting(self) -> ArmMeans:
+        """A mean with positive weights, whose bias is no larger than the largest of theirs."""
+        means = [part.trusting for part in self.parts]
+        return _averaged(
+            means, np.array([each.sizes > 0 for each in means]) & self.vouched[:, None]
+        )

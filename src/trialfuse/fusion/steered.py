@@ -1,8 +1,8 @@
-"""An interval that holds under any bias, in which a second estimate decides only how the error
+"""An interval that holds under any bias, in which second estimates decide only how the error
 rate is split between the two tails (Pratt 1963; Yu and Hoff 2018).
 
 All is in the anchored estimate's normal scores: it lies at y = 0, and has an error of one. Let m(y)
-be its density given the second estimate and the hypotheses of bias. The most powerful test of an
+be its density given the second estimates and the hypotheses of bias. The most powerful test of an
 effect θ against m rejects where m(y) / φ(y - θ) is large. That ratio is convex in y, and is as
 large as observed at one other point x. So, for every x,
 
@@ -16,6 +16,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from trialfuse.arrays import Floats, logsumexp
+from trialfuse.fusion.biases import mixture
 from trialfuse.inference.estimate import Estimate
 from trialfuse.inference.intervals import Interval
 
@@ -36,24 +37,28 @@ def _score(anchored: Interval, value: float) -> float:
 
 
 class Steered(Interval):
-    """`pair` stacks the anchored and the second estimate. The hypotheses have these `weights`, and
-    `biases` are their standard deviations in anchored errors.
+    """`stack` has the anchored estimate, then each source's. The hypotheses have these `weights`,
+    and `biases` (hypotheses, sources) are their standard deviations in anchored errors.
 
     Its `quantile`s are the ends of two-sided intervals: either tail may take all the error rate.
     """
 
-    def __init__(self, anchored: Interval, pair: Estimate, weights: Floats, biases: Floats) -> None:
-        self.anchored, covariance = anchored, pair.covariance / pair[0].variance
-        # The test needs an m that is independent of y, but both estimates average over the same
-        # people. Less its regression on y, the second one knows the rest of θ alone.
-        slope = covariance[0, 1]
-        own, rest = max(1 - slope, _LEAST_OWN), max(covariance[1, 1] - slope**2, 0.0)
-        centre = _score(anchored, float(pair.value[1])) / own
-        variances = 1 + np.maximum((rest + biases**2) / own**2, _LEAST_SPREAD**2)
+    def __init__(
+        self, anchored: Interval, stack: Estimate, weights: Floats, biases: Floats
+    ) -> None:
+        self.anchored, covariance = anchored, stack.covariance / stack[0].variance
+        # The test needs an m that is independent of y, but all estimates average over the same
+        # people. Less its regression on y, a second one knows the rest of θ alone.
+        slopes = covariance[0, 1:]
+        own = np.maximum(1 - slopes, _LEAST_OWN)
+        rest = (covariance[1:, 1:] - np.outer(slopes, slopes)) / np.outer(own, own)
+        rest += _LEAST_SPREAD**2 * np.eye(len(own))
+        centres = np.array([_score(anchored, value) for value in stack.value[1:].tolist()]) / own
+        logs, means, variances = mixture(centres, rest, weights, biases / own)
 
         x = _OTHER_POINTS
-        distances = (np.append(x, 0.0)[:, None] - centre) ** 2 / variances
-        log_m = logsumexp(np.log(weights) - (distances + np.log(variances)) / 2)
+        distances = (np.append(x, 0.0)[:, None] - means) ** 2 / (1 + variances)
+        log_m = logsumexp(logs - (distances + np.log1p(variances)) / 2)
         self._effects = np.maximum.accumulate(x / 2 + (log_m[:-1] - log_m[-1]) / x)
         p = ndtr(np.minimum(x, 0) - self._effects) + ndtr(self._effects - np.maximum(x, 0))
         # An interval spans all that is accepted, so p never rises away from the estimate.

@@ -67,6 +67,11 @@ class Verdict:
         return self.label
 
 
+def least_favourable(verdicts: list[Verdict]) -> Verdict:
+    order = ("conflict", "inconclusive", "consistent")
+    return min(verdicts, key=lambda verdict: order.index(verdict.label))
+
+
 def _trial_size(margin: float, seen: Interval, tried: Interval, people: float) -> int | None:
     """Two one-sided 5% tests both pass nine times in ten if the margin is 2 · z(0.95) errors."""
     room = (margin / (2 * _Z(0.95))) ** 2 - seen.standard_error**2

@@ -1,8 +1,8 @@
 """The last step of reading a streamed table: its counts, margins, sample and repeated rows."""
 
 import operator
-from collections.abc import Mapping, Sequence
-from dataclasses import astuple, dataclass, field, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -20,6 +20,7 @@ from trialfuse.loading import people
 from trialfuse.loading.coder import CodedParts, Coder, fingerprints
 from trialfuse.loading.digest import stacked
 from trialfuse.loading.inspection import TypedTables
+from trialfuse.loading.register import Register
 from trialfuse.reading.batches import Batches
 from trialfuse.reading.raw import RawTable
 from trialfuse.tables.findings import Findings, catalogue
@@ -59,10 +60,8 @@ class _Census:
     rolls: list[Roll]
 
     def __add__(self, other: "_Census") -> "_Census":
-        pairs = zip(astuple(self.count), astuple(other.count), strict=True)
-        sums = [tuple(map(operator.add, a, b)) if isinstance(a, tuple) else a + b for a, b in pairs]
         return _Census(
-            RowCount(*sums),  # type: ignore[arg-type]
+            self.count + other.count,
             self.margins + other.margins,
             self.outcome + other.outcome,
             self.sample + other.sample,
@@ -72,7 +71,12 @@ class _Census:
 
 
 def take_census(
-    batches: Batches, coder: Coder, sizes: Sizes, typed: TypedTables, findings: Findings
+    register: Register,
+    batches: Batches,
+    coder: Coder,
+    sizes: Sizes,
+    typed: TypedTables,
+    findings: Findings,
 ) -> Dataset | None:
     """`typed` holds the table's digest, and the whole trial."""
     if findings.errors:
@@ -92,10 +96,22 @@ def take_census(
     counted = vet_ids(Roll.joined(census.rolls), raw, roles, findings) if sought.roll else None
     if findings.errors:
         return None
-    if census.like_trial and (repeats := _repeats(batches, coder, typed, sought.links, findings)):
-        report_repeats(len(repeats), raw.stands_for, findings)
-        if findings.errors:
-            return None
+    repeats: dict[int, int] = {}
+    if census.like_trial:
+        beside = schema, typed.tables[1], typed.raws[1]
+        repeats = _repeats(batches, coder, raw, *beside, partial(_of_trial, *beside, findings))
+    if from_trial := len(repeats):
+        report_repeats(from_trial, raw.stands_for, findings)
+    if findings.errors:
+        return None
+    for entry in register.earlier(schema):
+        find = partial(entry.repeats, findings=findings)
+        found = _repeats(batches, coder, raw, entry.schema, entry.table, entry.raw, find)
+        entry.report(len(found.keys() - repeats.keys()), raw.stands_for - len(repeats), findings)
+        repeats |= found
+    gone = raw.frame.index.isin(list(repeats))
+    register.enter(schema, typed.tables[0].take(~gone), raw.take(~gone))
+    if repeats:
         coder = replace(coder, repeats=repeats)
         census = _counted(batches, coder, schema, _less(sizes, repeats), _Sought(carried))
     sample = people.renumbered(Table.stack(*census.sample))
@@ -106,7 +122,12 @@ def take_census(
         sample = sample.as_sample(float(census.outcome.totals[0]))
     findings.note("streamed", rows=census.count.used, table=raw.title, sample=len(sample))
     stream = Stream(CodedParts(batches, coder), census.margins, census.outcome)
-    count = replace(census.count, people=counted.count if counted else 0)
+    count = replace(
+        census.count,
+        people=counted.count if counted else 0,
+        repeated_from_trial=from_trial,
+        in_other_sources=len(repeats) - from_trial,
+    )
     return replace(typed.dataset(sample, count), stream=stream)
 
 
@@ -170,16 +191,34 @@ def _linked(raw: RawTable, links: Sequence[Link]) -> Mask:
     return np.any([np.zeros(len(raw), bool), *(link.partners(raw) >= 0 for link in links)], axis=0)
 
 
+def _of_trial(
+    schema: Schema,
+    trial: Table,
+    theirs: RawTable,
+    findings: Findings,
+    table: Table,
+    raw: RawTable,
+    thinning: int,
+) -> Mask:
+    return people.find_trial_people(schema, [table, trial], [raw, theirs], findings, thinning)
+
+
 def _repeats(
-    batches: Batches, coder: Coder, typed: TypedTables, links: Sequence[Link], findings: Findings
+    batches: Batches,
+    coder: Coder,
+    ours: RawTable,
+    schema: Schema,
+    other: Table,
+    theirs: RawTable,
+    find: Callable[..., Mask],
 ) -> dict[int, int]:
-    schema, trial = typed.schema, typed.tables[1]
-    thinning = -(-typed.raws[0].stands_for // sample_size(len(schema.covariates)))
-    watch = partial(_watched, coder, Watch.of(schema, trial, typed.raws, thinning), links)
-    frame = stacked(batches.fold(watch, operator.add, "Seeking the trial's rows"))
+    """The rows that `find` takes for people of an `other` table, as `Coder.repeats`."""
+    thinning = -(-ours.stands_for // sample_size(len(schema.covariates)))
+    links = find_links(ours, theirs, schema.roles)
+    watch = partial(_watched, coder, Watch.of(schema, other, [ours, theirs], thinning), links)
+    frame = stacked(batches.fold(watch, operator.add, "Seeking repeated rows"))
     table, raw, _ = coder.read(frame)
-    raws = [raw, typed.raws[1]]
-    found = people.find_trial_people(schema, [table, trial], raws, findings, thinning)
+    found = find(table, raw, thinning=thinning)
     return dict(zip(frame.index[found].tolist(), fingerprints(table.take(found)), strict=True))
 
 

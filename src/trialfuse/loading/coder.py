@@ -1,6 +1,6 @@
 """Reading a batch of a streamed table as its digest was read."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -25,19 +25,20 @@ class Coder:
 
     header: RawTable
     trial_rows: tuple[str, list[Any]] | None = None  # in a stacked table: a column, and its values
+    passed_over: Sequence[Any] = ()  # that column's values in the rows of other sources
     outcome: Outcome | None = None  # with its columns as written
     keys: tuple[Column | None, ...] = ()  # the arm and the weight, as written
     covariates: Encoder = field(default_factory=lambda: Encoder(()))
     repeats: Mapping[int, int] = field(default_factory=dict)  # by row number, the row's hash
 
-    def in_trial(self, frame: pd.DataFrame) -> Mask:
+    def in_trial(self, frame: pd.DataFrame, others: Sequence[Any] = ()) -> Mask:
         if self.trial_rows is None:
             return np.zeros(len(frame), dtype=bool)
         name, values = self.trial_rows
-        return frame.iloc[:, self.header.places[name]].isin(values).to_numpy()
+        return frame.iloc[:, self.header.places[name]].isin([*values, *others]).to_numpy()
 
     def own(self, frame: pd.DataFrame) -> RawTable:
-        return replace(self.header, frame=frame).take(~self.in_trial(frame))
+        return replace(self.header, frame=frame).take(~self.in_trial(frame, self.passed_over))
 
     def usable(self, frame: pd.DataFrame) -> tuple[RawTable, KeyRows]:
         raw = self.own(frame)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,7 @@ from trialfuse.columns.row_counts import KeyRows, report_repeats, report_rows
 from trialfuse.errors import InputError
 from trialfuse.loading import people
 from trialfuse.loading.horizon import with_horizon
+from trialfuse.loading.register import Register
 from trialfuse.outcomes.outcome import Outcome
 from trialfuse.reading.notes import without_notes
 from trialfuse.reading.options import options_for, refuse_unknown_tables
@@ -95,7 +97,9 @@ class TypedTables:
         return Dataset(self.schema, observational, trial, counts, dropouts=dropouts)
 
 
-def inspect_sources(observational: Any, trial: Any, roles: Roles) -> Inspection:
+def inspect_sources(
+    observational: Any, trial: Any, roles: Roles, register: Register | None = None
+) -> Inspection:
     findings = Findings()
     raws: list[RawTable] = []
     with findings.catching("unreadable_table"):
@@ -108,7 +112,9 @@ def inspect_sources(observational: Any, trial: Any, roles: Roles) -> Inspection:
     if not raws:
         return Inspection(findings)
     covariates = names.covariate_names(raws, roles, findings)
-    return inspect_tables(raws, covariates, roles, findings, settle)
+    return inspect_tables(
+        raws, covariates, roles, findings, partial(settle, register or Register())
+    )
 
 
 def inspect_keys(
@@ -198,15 +204,34 @@ def inspect_tables(
     return replace(seen, aside=aside, dataset=dataset)
 
 
-def settle(typed: TypedTables, findings: Findings) -> Dataset:
-    """Tables in memory, counted, and with nobody in both."""
-    table, repeated = typed.tables[0], 0
-    if len(typed.tables) == 2:
-        repeats = people.find_trial_people(typed.schema, typed.tables, typed.raws, findings)
-        if repeated := int(repeats.sum()):
-            report_repeats(repeated, len(table), findings)
-            table = people.renumbered(people.contiguous(table.take(~repeats)))
-    return typed.dataset(table, typed.count(0, table, repeated))
+def settle(register: Register, typed: TypedTables, findings: Findings) -> Dataset:
+    """Tables in memory, counted, and with nobody in both or in an earlier source."""
+    table, raw = typed.tables[0], typed.raws[0]
+    if len(typed.tables) == 1:
+        return typed.dataset(table, typed.count(0, table))
+    gone = people.find_trial_people(typed.schema, typed.tables, typed.raws, findings)
+    if repeated := int(gone.sum()):
+        report_repeats(repeated, len(table), findings)
+    for entry in register.earlier(typed.schema) if not gone.all() else ():
+        found = entry.repeats(table, raw, findings) & ~gone
+        entry.report(int(found.sum()), int((~gone).sum()), findings)
+        gone |= found
+    if gone.any():
+        table = people.renumbered(people.contiguous(table.take(~gone)))
+    register.enter(typed.schema, table, raw.take(~gone))
+    count = replace(typed.count(0, table, repeated), in_other_sources=int(gone.sum()) - repeated)
+    return typed.dataset(table, count)
+
+
+def read_one(source: Any, key: str, title: str, roles: Roles) -> RawTable:
+    """The table that options call `key`, unless it was read already."""
+    if isinstance(source, RawTable):
+        return source
+    expected, others = expected_keys(_mentioned(roles), roles), wanted_keys(roles) is None
+    raw = without_notes(read_table(source, options_for(roles, key), title, expected, others=others))
+    if not len(raw):
+        raise InputError(f"There are no rows in {title}. It needs one for each person.")
+    return raw
 
 
 def read_sources(
@@ -223,15 +248,10 @@ def read_sources(
         sources = [*beside, (trial, TRIAL, "trial")]
     refuse_unknown_tables(roles, [key for _, _, key in sources])
     wanted = [*names.key_names(roles), *names.named_covariates(roles)]
-    expected = expected_keys(_mentioned(roles), roles)
-    others = not isinstance(roles.covariates, tuple)
     raws: list[RawTable] = []
     for source, title, key in sources:
         with findings.catching("unreadable_table"):
-            options = options_for(roles, key)
-            raw = without_notes(read_table(source, options, title, expected, others=others))
-            if not len(raw):
-                raise InputError(f"There are no rows in {title}. It needs one for each person.")
+            raw = read_one(source, key, title, roles)
             raws.append(names.aligned(raw, roles.rename, wanted))
             wanted += raws[-1].places
             findings += raw.findings

@@ -36,6 +36,7 @@ from trialfuse.loading.inspection import (
 )
 from trialfuse.loading.load import accepted
 from trialfuse.loading.people import require_design
+from trialfuse.loading.register import Register
 from trialfuse.reading.batches import Batches, batch_rows
 from trialfuse.reading.dask_batches import DaskBatches
 from trialfuse.reading.parquet import ParquetBatches, is_parquet
@@ -57,17 +58,24 @@ def open_dataset(observational: Any, trial: Any, roles: Roles) -> Dataset:
     return accepted(inspect_or_stream(observational, trial, roles))
 
 
-def inspect_or_stream(observational: Any, trial: Any, roles: Roles) -> Inspection:
-    findings = Findings()
+def inspect_or_stream(
+    observational: Any,
+    trial: Any,
+    roles: Roles,
+    register: Register | None = None,
+    passed_over: Sequence[Any] = (),
+) -> Inspection:
+    """A streamed stack's rows are `passed_over` by their values of `source`."""
+    findings, register = Findings(), register or Register()
     with findings.catching("unreadable_table"):
-        batches = _batches(observational, roles)
+        batches = streamed_batches(observational, roles)
         if batches is None:
-            return inspect_sources(observational, trial, roles)
-        return _inspect(batches, trial, names.plain_roles(roles), findings)
+            return inspect_sources(observational, trial, roles, register)
+        return _inspect(batches, trial, names.plain_roles(roles), findings, register, passed_over)
     return Inspection(findings)
 
 
-def _batches(source: Any, roles: Roles) -> Batches | None:
+def streamed_batches(source: Any, roles: Roles) -> Batches | None:
     batches: DaskBatches | ParquetBatches
     path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
     if is_dask(source):
@@ -87,13 +95,25 @@ def _batches(source: Any, roles: Roles) -> Batches | None:
     return replace(batches.select(needed), size=batch_rows(len(needed), roles.memory))
 
 
-def _inspect(batches: Batches, trial: Any, roles: Roles, findings: Findings) -> Inspection:
-    # Names are settled on a blank row, so that a misspelt one costs no pass.
-    blank = pd.DataFrame(np.nan, [0], batches.names)
-    raws, roles = read_sources(blank, trial, roles, findings)
+def _headers(
+    batches: Batches, trial: Any, roles: Roles, findings: Findings
+) -> tuple[list[RawTable], Roles]:
+    """Names are settled on a blank row, so that a misspelt one costs no pass."""
+    return read_sources(pd.DataFrame(np.nan, [0], batches.names), trial, roles, findings)
+
+
+def _inspect(
+    batches: Batches,
+    trial: Any,
+    roles: Roles,
+    findings: Findings,
+    register: Register,
+    passed_over: Sequence[Any],
+) -> Inspection:
+    raws, roles = _headers(batches, trial, roles, findings)
     if not raws:
         return Inspection(findings)
-    coder = Coder(raws[0])
+    coder = Coder(raws[0], passed_over=passed_over)
     if roles.source:
         coder, raws = _split(batches, coder, roles.source, roles)
     require_design(raws, roles)
@@ -139,9 +159,11 @@ def _inspect(batches: Batches, trial: Any, roles: Roles, findings: Findings) -> 
     frame = stacked([found.digest.frame, *found.frames])
     raw = _as_raw(coder.header, frame, [found.digest, of_keys])
     raw = replace(raw, stands_for=sum(rows for rows, _ in found.sizes.values()))
-    finish = partial(take_census, batches, coder, found.sizes)
+    finish = partial(take_census, register, batches, coder, found.sizes)
     seen = inspect_tables([raw, *raws[1:]], covariates, roles, findings, finish)
     read_rows = batches.rows - (len(raws[1]) if roles.source else 0)
+    if seen.dataset:
+        read_rows = seen.dataset.counts["observational"].read
     return replace(seen, rows=(read_rows, *seen.rows[1:]), sampled=True)
 
 
@@ -157,13 +179,19 @@ def _narrowed(batches: Batches, coder: Coder, kept: Sequence[str]) -> tuple[Batc
     return narrow, replace(coder, header=header)
 
 
+def source_column(batches: Batches, roles: Roles) -> RawTable:
+    """A row for each value that tells a stack's sources apart."""
+    header = names.with_rules(_headers(batches, None, roles, Findings())[0][0], "", roles)
+    names.require(header, str(roles.source))
+    column, reader = _narrowed(batches, Coder(header), [str(roles.source)])
+    found = column.fold(partial(_key_digest, reader), operator.add, "Finding the trial")
+    return replace(reader.header, frame=found.frame)
+
+
 def _split(batches: Batches, coder: Coder, name: str, roles: Roles) -> tuple[Coder, list[RawTable]]:
     """The trial's rows out of a stacked table."""
     header = names.with_rules(coder.header, "", roles)
-    names.require(header, name)
-    column, reader = _narrowed(batches, Coder(header), [name])
-    sources = column.fold(partial(_key_digest, reader), operator.add, "Finding the trial")
-    trial = split_by_source(replace(reader.header, frame=sources.frame), name, roles)[1]
+    trial = split_by_source(source_column(batches, roles), name, roles)[1]
     coder = replace(coder, trial_rows=(name, trial.column(name).unique().tolist()))
     frame = stacked(batches.fold(partial(_trial_rows, coder), operator.add, "Reading the trial"))
     return coder, [

@@ -176,13 +176,15 @@ def compared(record: FitRecord, found: Comparison) -> str:
     return f"the effect of {arm_name(record, found.arm)}{other}{level}"
 
 
-def verdict_sentences(record: FitRecord) -> str:
+def verdict_sentences(record: FitRecord, source: str = "") -> str:
+    """`source` names one of several, whose own `record` this is."""
     label, found = record.verdict.label, record.verdict.leading
     margin = amount(record, found.margin)
+    data = f"data of {source!r}" if source else "observational data"
     opening = {
-        "conflict": "The observational data conflict with the trial, so do not read them causally.",
-        "consistent": "The observational data are consistent with the trial.",
-        "inconclusive": "Whether the observational data agree with the trial is inconclusive.",
+        "conflict": f"The {data} conflict with the trial, so do not read them causally.",
+        "consistent": f"The {data} are consistent with the trial.",
+        "inconclusive": f"Whether the {data} agree with the trial is inconclusive.",
     }[label]
     if found.against is None:
         opening += " They hold one arm only, so their own effect is not estimable."
@@ -202,7 +204,9 @@ def verdict_sentences(record: FitRecord) -> str:
         "consistent": f"A bias larger than the margin, {margin}, is ruled out.",
         "inconclusive": "Biases outside that interval are ruled out; those inside it are not.",
     }[label]
-    if rejected(record):
+    if rejected(record) and source:
+        closing += " They are set aside: predictions take nothing about the treatment from them."
+    elif rejected(record):
         closing += " Predictions therefore take the treatment's effect from the trial alone."
     elif _differ_otherwise(record):
         closing += (
@@ -242,7 +246,7 @@ def borrowing_sentences(record: FitRecord) -> str:
         opening = f"The fused interval of the difference holds if the bias is at most {vouched}."
     if not change:
         return f"{opening} Here it is as wide as the anchored one."
-    several = len(record.verdict.comparisons) > 1
+    several = any(len(each.verdict.comparisons) > 1 for each in record.by_source.values())
     gain = (
         f"Here {'its intervals are on average' if several else 'it is'} {abs(change)}%"
         f" {'narrower' if change < 0 else 'wider'} than the anchored one{'s' * several}"
@@ -267,6 +271,16 @@ def _differ_otherwise(record: FitRecord) -> bool:
     return record.verdict.label != "conflict" and same.sum() < prior / _STRONG_EVIDENCE
 
 
+def _source_paragraphs(record: FitRecord) -> list[str]:
+    found = []
+    for name, source in record.sources.items():
+        share = f" Their share in the predictions is {source.share:.0%}"
+        share += ", for how the covariates act." if rejected(source.fit) else "."
+        shown = source.share >= 0.005 and record.options.borrowing != "none"
+        found.append(verdict_sentences(source.fit, name) + share * shown)
+    return found
+
+
 def context_paragraphs(record: FitRecord) -> list[str]:
     """What the observational table adds, and how far it can be trusted."""
     if record.description.alone:
@@ -277,8 +291,7 @@ def context_paragraphs(record: FitRecord) -> list[str]:
         ]
     return [
         boundary_sentence(record.boundary, record.description),
-        verdict_sentences(record),
-        limit_sentences(record),
+        *(_source_paragraphs(record) or [verdict_sentences(record), limit_sentences(record)]),
         borrowing_sentences(record),
     ]
 

@@ -28,13 +28,16 @@ def assumption(record: FitRecord) -> str | None:
 
 def fused_meaning(record: FitRecord) -> str:
     """For the key to the estimators."""
+    tables, source = "both tables", "the observational table"
+    if record.sources:
+        tables, source = "all tables", "the sources"
     if assumed := assumption(record):
-        return f"both tables, assuming {assumed}"
+        return f"{tables}, assuming {assumed}"
     if record.options.borrowing != "adaptive":
         return "the anchored estimate again, since no effect is borrowed"
     if record.options.max_bias is not None:
-        return "both tables; the difference holds up to the bias that was vouched for"
-    return "the anchored estimate, steered by the observational table; it holds under any bias"
+        return f"{tables}; the difference holds up to the bias that was vouched for"
+    return f"the anchored estimate, steered by {source}; it holds under any bias"
 
 
 def width_change(record: FitRecord) -> int:

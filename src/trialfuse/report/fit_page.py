@@ -23,8 +23,9 @@ from trialfuse.report.fit_text import (
 from trialfuse.report.html import Beside, Block, Grid, Items, Page, Section, Text
 from trialfuse.report.methods import methods, settings
 from trialfuse.report.policy_plots import policy_blocks
-from trialfuse.report.survival_plots import survival_blocks
-from trialfuse.report.text import boundary_sentence, data_sentences, search_sentence
+from trialfuse.report.source_text import source_counts
+from trialfuse.report.survival_plots import survival_blocks, survival_panels
+from trialfuse.report.text import boundary_sentence, count_sentence, data_sentences, search_sentence
 from trialfuse.report.validation_text import borrowing_gain, validation_paragraphs
 from trialfuse.report.wording import ESTIMATOR_TITLES
 from trialfuse.results.fit import FitRecord
@@ -68,7 +69,7 @@ def _modifiers(found: Summaries) -> list[Block]:
     if not found.modifiers:
         return [Text("No covariate was found to modify the effect. A weak one can go unseen.")]
     caution = "The two tables suggest these modifiers, and confounding can imitate one."
-    if record.description.alone or record.verdict.leading.against is None:
+    if all(each.verdict.leading.against is None for each in record.by_source.values()):
         caution = "The trial suggests these modifiers, which were not specified in advance."
     return [
         Text(f"{caution} The plots show the {answer.model_name(record)}'s effect."),
@@ -96,11 +97,11 @@ def _covariates(found: Summaries) -> list[Block]:
     return [*blocks, Text("Effect modifiers", "heading"), *_modifiers(found)]
 
 
-def _agreement(found: Summaries) -> list[Block]:
+def _agreement(found: Summaries, source: str = "") -> list[Block]:
     record = found.record
-    if record.description.alone:
+    if record.description.alone or found.sources:
         return []
-    verdict = [Text(answer.verdict_sentences(record)), Text(answer.limit_sentences(record))]
+    verdict = [Text(answer.verdict_sentences(record, source)), Text(answer.limit_sentences(record))]
     meanings = [
         f"{name.capitalize()}: {HYPOTHESIS_MEANINGS[name]}."
         for name in hypothesis_totals(record).index
@@ -171,15 +172,31 @@ def _validation(found: Summaries) -> list[Block]:
         ]
     if lost := dropout_paragraphs(record, found.dropout):
         blocks += [Text("What if the missing people fared otherwise?", "heading"), *map(Text, lost)]
-    if record.description.alone:
-        return blocks
+    return blocks if record.description.alone or found.sources else blocks + _sensitivity(found)
+
+
+def _sensitivity(found: Summaries) -> list[Block]:
+    record = found.record
     words = [Text(text) for text in bias_paragraphs(record, found.sensitivity)]
     plots = validation_plots.bias_panels(record, found.sensitivity)[:_MOST_ARMS]
-    blocks += [Text("What if the bias were known?", "heading"), *_illustrated(plots, words)]
+    blocks = [Text("What if the bias were known?", "heading"), *_illustrated(plots, words)]
     if words := [Text(text) for text in bound_paragraphs(record, found.sensitivity)[:_MOST_ARMS]]:
         plots = validation_plots.bound_panels(record, found.sensitivity)[:_MOST_ARMS]
         blocks += [Text("What if the bias were bounded?", "heading"), *_illustrated(plots, words)]
     return blocks
+
+
+def _source(name: str, found: Summaries) -> list[Block]:
+    """What a report on this source alone would say of it."""
+    record, description = found.record, found.record.description
+    rows = count_sentence("Its rows", description.counts["observational"], description)
+    curves = survival_panels(record, found.follow_up)[1:]  # the first is the trial's
+    return [
+        Text(f"{rows} {boundary_sentence(record.boundary, description)}"),
+        *_agreement(found, name),
+        *([Beside(curves)] if curves else []),
+        *_sensitivity(found),
+    ]
 
 
 def _diagnostics(record: FitRecord) -> list[Block]:
@@ -206,6 +223,10 @@ def fit_page(found: Summaries) -> Page:
         Section("follow-up", "Events over time", survival_blocks(record, found.follow_up)),
         Section("covariates", "Which covariates matter", _covariates(found)),
         Section("agreement", "The observational table against the trial", _agreement(found)),
+        *(
+            Section(f"source-{place}", f"The source {name} against the trial", _source(name, each))
+            for place, (name, each) in enumerate(found.sources.items(), start=1)
+        ),
         Section("benefit", who, _benefit(found)),
         Section("policy", "Whom to treat", policy_blocks(record, found.shown_policies)),
         Section(
@@ -215,18 +236,27 @@ def fit_page(found: Summaries) -> Page:
         ),
         Section("validation", "Validation and sensitivity", _validation(found)),
         Section(
-            "data", "Data checks and row counts", [Items(data_sentences(description.anonymous()))]
+            "data",
+            "Data checks and row counts",
+            [Items(data_sentences(description.anonymous(), source_counts(record)))],
         ),
         Section("diagnostics", "Numerical diagnostics", _diagnostics(record)),
         Section("methods", "Methods", _methods(record)),
     ]
-    titles = {"trial": "Trial", "observational": "Observational table"}
+    titles = {
+        "trial": "Trial",
+        "observational": "All sources" if record.sources else "Observational table",
+    }
     counts = description.counts
     facts = [
         (title, f"{counts[key].used:,} rows") for key, title in titles.items() if key in counts
     ]
     facts.append(("Outcome", schema.outcome.kind.capitalize()))
-    if record.judged:
+    facts += [
+        (f"Source {name}", each.fit.verdict.label.capitalize())
+        for name, each in record.sources.items()
+    ]
+    if record.judged and not record.sources:
         facts.append(("Agreement of the two", record.judged.label.capitalize()))
     return Page(
         title=f"The effect of {schema.treatment.name} on {schema.outcome.name}",

@@ -7,6 +7,7 @@ from trialfuse.fusion.hypotheses import HYPOTHESES
 from trialfuse.report.answer import context_paragraphs, effect_paragraphs, estimators_in, scale_note
 from trialfuse.report.borrowing_text import fused_meaning
 from trialfuse.report.layout import cell, listing, page, paragraph, table
+from trialfuse.report.source_text import source_counts, sources_table
 from trialfuse.report.survival_text import medians_table
 from trialfuse.report.text import data_section, inclusion_table, search_sentence
 from trialfuse.results.fit import FindImb, FitRecord
@@ -32,6 +33,8 @@ HYPOTHESIS_MEANINGS = {
 
 def estimator_key(record: FitRecord) -> dict[str, str]:
     meanings = _ESTIMATORS | {"fused": fused_meaning(record)}
+    if record.sources:
+        meanings["observational"] = "the sources alone, less any that conflict while others do not"
     return {name: meanings[name] for name in estimators_in(record)}
 
 
@@ -103,7 +106,7 @@ def findimb_sentence(found: FindImb) -> str:
 
 
 def fit_text(record: FitRecord, test: pd.Series | None, findimb: FindImb | None) -> str:
-    """A trial alone has no `test`."""
+    """Only a lone source has a `test`."""
     agreement = []
     if test is not None:
         weights = hypothesis_totals(record).reset_index()
@@ -118,10 +121,11 @@ def fit_text(record: FitRecord, test: pd.Series | None, findimb: FindImb | None)
             *map(paragraph, context_paragraphs(record)),
             _effects_table(record),
             "" if record.medians is None else table(*medians_table(record)),
+            sources_table(record),
             inclusion_table(record.boundary),
             *agreement,
             paragraph(findimb_sentence(findimb)) if findimb else "",
             paragraph(search_sentence(record.boundary)),
-            data_section(record.description),
+            data_section(record.description, source_counts(record)),
         ]
     )

@@ -5,9 +5,11 @@ from dataclasses import asdict
 import pandas as pd
 
 from trialfuse.analyses.sensitivity.assumed_bias import bound_table
+from trialfuse.analyses.sources import stacked
 from trialfuse.analyses.subgroups.curves import Curve
 from trialfuse.analyses.summaries import Summaries, Unavailable
 from trialfuse.analyses.validation.record import ValidationRecord
+from trialfuse.report.source_text import sources_frame
 from trialfuse.results.boundary import BoundaryRecord
 from trialfuse.results.description import Description
 
@@ -50,7 +52,7 @@ def _validation_tables(found: ValidationRecord) -> dict[str, pd.DataFrame]:
 
 
 def fit_tables(found: Summaries) -> dict[str, pd.DataFrame]:
-    record, populations, checked = found.record, found.record.populations, found.validation
+    record, checked = found.record, found.validation
     splits = {split.covariate or "(prognosis)": split.effects for split in found.subgroups}
     subgroups = pd.concat(splits, names=["by"]).reset_index("by") if splits else pd.DataFrame()
     frames = {
@@ -68,9 +70,21 @@ def fit_tables(found: Summaries) -> dict[str, pd.DataFrame]:
         frames |= {"policy": policy.value.copy(), "qini": policy.targeting.curve.copy()}
     if record.medians is not None:
         frames |= {"medians": record.medians.copy(), "follow_up": found.follow_up.copy()}
-    if record.description.alone:
-        return frames
-    return frames | {
+    if not found.sources:
+        return frames if record.description.alone else frames | _source_tables(found)
+    each = {name: _source_tables(source) for name, source in found.sources.items()}
+    for title in next(iter(each.values())):
+        frames[title] = stacked({name: tables[title] for name, tables in each.items()})
+    counts = {
+        name: data_tables(fit.description)["row_counts"][:1]
+        for name, fit in record.by_source.items()
+    }
+    return frames | {"sources": sources_frame(record), "source_rows": stacked(counts)}
+
+
+def _source_tables(found: Summaries) -> dict[str, pd.DataFrame]:
+    record, populations = found.record, found.record.populations
+    return {
         "bias": pd.DataFrame(map(asdict, record.verdict.comparisons)),
         "hypotheses": record.hypotheses.copy(),
         "adjustment_sets": found.adjustment_sets.copy(),

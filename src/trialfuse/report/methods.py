@@ -66,7 +66,8 @@ def _fusion_sentences(record: FitRecord, fusion: str) -> list[str]:
     else:
         sentences = [
             f"Predictions {fusion}.",
-            "After the conflict, they took the effect from the trial alone." * rejected(record),
+            "After the conflict, they took the effect from the trial alone."
+            * (not record.sources and rejected(record)),
             "The secondary (fused) intervals inverted level-0.05 tests of the anchored estimate, in"
             " which the observational estimate only divided the error rate between the tails (Yu"
             " and Hoff 2018), so they hold under any bias."
@@ -95,6 +96,9 @@ def _comparison_sentences(record: FitRecord) -> list[str]:
     excuses = options.margin is not None or from_format_1(record)
     return [
         *_fusion_sentences(record, fusion),
+        "Each source was modelled and compared with the trial by itself, with its own bias. Their"
+        " predictions were averaged by precision, and none took the effect from a source in"
+        " conflict where borrowing was adaptive." * bool(record.sources),
         f"Bias was estimated as the observational minus the anchored"
         f" {'mean outcome of the one arm in both tables' if one_arm else 'effect'}. The tables were"
         f" called consistent if its 90% interval lay within"
@@ -119,6 +123,7 @@ def methods(record: FitRecord) -> tuple[str, list[str]]:
     beside = ""
     if not description.alone:
         beside = f" with observational data ({counts['observational'].used:,} rows)"
+        beside += f" from {len(record.sources)} sources" * bool(record.sources)
     of_risks = [measure.risk_of is not None for measure in schema.outcome.measures()]
     sentences = [
         f"We analysed a randomized trial ({counts['trial'].used:,} rows){beside}"

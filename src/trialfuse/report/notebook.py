@@ -1,22 +1,31 @@
 """Results as a notebook shows them."""
 
+from collections.abc import Sequence
+
 from trialfuse.report import page_tables, text
 from trialfuse.report.covariate_plots import inclusion_panel
 from trialfuse.report.fit_page import answer_blocks
 from trialfuse.report.html import Beside, Block, Grid, Items, Text, fragment_html
 from trialfuse.report.layout import number
+from trialfuse.report.source_text import source_counts
 from trialfuse.results.boundary import BoundaryRecord
 from trialfuse.results.description import Description
 from trialfuse.results.fit import FitRecord
 from trialfuse.results.posterior import PosteriorRecord
 
 
-def _with_data(blocks: list[Block], description: Description) -> str:
-    return fragment_html([*blocks, Items(text.data_sentences(description.anonymous()), "note")])
+def _with_data(blocks: list[Block], description: Description, sources: Sequence[str] = ()) -> str:
+    return fragment_html(
+        [*blocks, Items(text.data_sentences(description.anonymous(), sources), "note")]
+    )
 
 
 def fit_html(record: FitRecord) -> str:
-    return _with_data(answer_blocks(record) + page_tables.effect_blocks(record), record.description)
+    return _with_data(
+        answer_blocks(record) + page_tables.effect_blocks(record),
+        record.description,
+        source_counts(record),
+    )
 
 
 def boundary_html(record: BoundaryRecord, description: Description) -> str:

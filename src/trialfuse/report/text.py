@@ -1,6 +1,7 @@
 """The printed form of a boundary and of a regression, and the parts that a fit shares."""
 
 import math
+from collections.abc import Sequence
 
 import pandas as pd
 
@@ -19,7 +20,7 @@ def outcome_sentence(description: Description) -> str:
     return f"The outcome {schema.outcome.name} is {schema.outcome.description}{tables}."
 
 
-def _count_sentence(name: str, count: RowCount, description: Description) -> str:
+def count_sentence(name: str, count: RowCount, description: Description) -> str:
     treatment = description.schema.treatment
 
     def by_arm(numbers: tuple[int, ...]) -> str:
@@ -36,17 +37,21 @@ def _count_sentence(name: str, count: RowCount, description: Description) -> str
         "had no weight": count.without_weight,
         "were in an arm that the trial lacks": count.in_arms_not_in_trial,
         "repeated rows of the trial": count.repeated_from_trial,
+        "repeated rows of another source": count.in_other_sources,
         "had gaps in covariates and were kept": count.with_gaps,
     }
     return "; ".join(parts + [f"{n:,} {reason}" for reason, n in reasons.items() if n]) + "."
 
 
-def data_sentences(description: Description) -> list[str]:
+def data_sentences(description: Description, sources: Sequence[str] = ()) -> list[str]:
+    """The sentences on several `sources` stand for that on their sum."""
     lone = "trial" not in description.counts
     titles = {"observational": "Table" if lone else "Observational table", "trial": "Trial"}
+    counts = {"trial": description.counts["trial"]} if sources else description.counts
     return [
         outcome_sentence(description),
-        *(_count_sentence(titles[key], n, description) for key, n in description.counts.items()),
+        *sources,
+        *(count_sentence(titles[key], n, description) for key, n in counts.items()),
         *(
             ("" if finding.severity == "note" else "Warning: ") + finding.message
             for finding in description.findings
@@ -55,8 +60,10 @@ def data_sentences(description: Description) -> list[str]:
     ]
 
 
-def data_section(description: Description) -> str:
-    return "\n".join(["Data", *(paragraph(text, "  - ") for text in data_sentences(description))])
+def data_section(description: Description, sources: Sequence[str] = ()) -> str:
+    return "\n".join(
+        ["Data", *(paragraph(text, "  - ") for text in data_sentences(description, sources))]
+    )
 
 
 def boundary_sentence(record: BoundaryRecord, description: Description) -> str:

@@ -1,6 +1,7 @@
 """Everything that an analysis of two tables found. It holds no one's row."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import pandas as pd
 
@@ -36,12 +37,20 @@ class FitRecord:
     arm_means: pd.DataFrame
     population: str
     populations: Populations
-    judged: Verdict | None  # None for a trial alone
+    judged: Verdict | None  # None for a trial alone; of several sources, the least favourable
     hypotheses: pd.DataFrame
     borrowed: float
     predictor: Predictor
     version: str = __version__  # of the release that made it
     medians: pd.DataFrame | None = None  # of a time to an event
+    source_name: str = "observational"  # of a lone source
+    sources: Mapping[str, "SourceRecord"] = field(default_factory=dict)  # if there are several
+
+    @property
+    def by_source(self) -> dict[str, "FitRecord"]:
+        """Each source's own record."""
+        lone = {} if self.description.alone else {self.source_name: self}
+        return {name: each.fit for name, each in self.sources.items()} or lone
 
     @property
     def verdict(self) -> Verdict:
@@ -49,3 +58,11 @@ class FitRecord:
         if self.judged is None:
             raise InputError(NEEDS_BOTH)
         return self.judged
+
+
+@dataclass(frozen=True)
+class SourceRecord:
+    """One of several sources."""
+
+    fit: FitRecord  # of this source beside the trial, with the common anchored estimate
+    share: float  # in the predictions

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from trialfuse.analyses.summaries import Summaries, Unavailable
+from trialfuse.analyses.summaries import OF_EACH_SOURCE, Summaries, Unavailable
 from trialfuse.errors import InputError
 from trialfuse.results.description import Description
 from trialfuse.saving.archive import check_model_path, read_model, write_model
@@ -39,6 +39,10 @@ def write_fit(
     found = vars(summaries) | {
         "curves": tuple(summaries.drawn.values()),
         "policies": tuple(summaries.policies.values()),
+        "sources": {
+            name: {part: getattr(each, part) for part in OF_EACH_SOURCE}
+            for name, each in summaries.sources.items()
+        },
         "boundary_findings": searched.anonymous().findings,
     }
     if isinstance(summaries.validation, Unavailable):
@@ -59,4 +63,10 @@ def read_fit(path: str | os.PathLike[str]) -> tuple[Summaries, Description]:
     policies = {each.terms: each for each in found.pop("policies", ())}
     if isinstance(found["validation"], str):  # the file holds the reason
         found["validation"] = Unavailable(found["validation"])
-    return Summaries(record, None, drawn, policies).given(**found), searched
+    sources = {
+        name: Summaries(record.sources[name].fit).given(
+            **{part: each[part] for part in OF_EACH_SOURCE}
+        )
+        for name, each in found.pop("sources", {}).items()
+    }
+    return Summaries(record, None, drawn, policies, sources).given(**found), searched

@@ -36,14 +36,16 @@ def anonymous(record: FitRecord) -> FitRecord:
     roles = replace(schema.roles, recode=options.recode, missing=options.missing, catalog=None)
     arms = schema.treatment and replace(schema.treatment, ignored=())
     description = replace(description, schema=replace(schema, roles=roles, treatment=arms))
-    return replace(record, description=description, options=options)
+    sources = {name: replace(s, fit=anonymous(s.fit)) for name, s in record.sources.items()}
+    return replace(record, description=description, options=options, sources=sources)
 
 
 def refuse_small_cells(record: FitRecord) -> None:
     reasons = [found.message for found in record.description.findings if found.code == SMALL_CELLS]
     counts = (
         table.cells.counts
-        for posterior in (record.predictor.fused, record.predictor.guard)
+        for fit in (record, *record.by_source.values())
+        for posterior in (fit.predictor.fused, fit.predictor.guard)
         if isinstance(posterior, TableDraws)
         for table in posterior.tables
     )

@@ -60,6 +60,7 @@ class Finding:
     columns: tuple[str, ...] = ()
     variant: str = ""
     facts: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    source: str = ""  # the one of several that it was found in, or beside
 
     @property
     def _wording(self) -> str:
@@ -68,8 +69,17 @@ class Finding:
     @property
     def message(self) -> str:
         """The finding in words."""
-        if self.text:
-            return self.text
+        text, source = self.text or self._worded, self.source
+        if not source:
+            return text
+        text = text.replace("'observational.", f"'{source}.")  # in a `recode` that it suggests
+        text = text.replace("the observational table's", f"those of {source!r}")
+        if "he observational table" in text:
+            return text.replace("he observational table", f"he source {source!r}")
+        return f"With the source {source!r}: {text}"
+
+    @property
+    def _worded(self) -> str:
         facts = {"columns": self.columns, "column": next(iter(self.columns), ""), **self.facts}
         wording = _PRIVATE.sub(
             lambda part: part[1] if _facts_in(part[1]) <= facts.keys() else part[2], self._wording

@@ -11,6 +11,7 @@ MAX_SPELLINGS = 2 * MAX_FACTOR_LEVELS  # of one column's levels, before those th
 MAX_UNSHRUNK_LEVELS = 500  # where each has a coefficient or a cell: in `regress`, and in tables
 MAX_OUTCOME_LEVELS = 100
 MAX_ARMS = 50
+MAX_SOURCES = 20
 MAX_ARM_RESPONSES = 500  # arms times outcome levels: every draw has so many for each person
 MAX_PARAMETERS = 6_000  # their information matrix is square, 0.3 GB, and a search holds a few
 # With many predictors, each covariate brings a block of coefficients into every subset's fit.

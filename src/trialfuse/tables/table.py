@@ -1,8 +1,9 @@
 """The typed tables that every later layer works on."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from functools import cached_property
+from operator import add
 from typing import Protocol, TypeVar
 
 import numpy as np
@@ -148,6 +149,12 @@ class RowCount:
     without_weight: int = 0
     in_arms_not_in_trial: int = 0
     people: int = 0  # where an `id` repeats: how many have the rows that are kept, with drop-outs
+    in_other_sources: int = 0
+
+    def __add__(self, other: "RowCount") -> "RowCount":
+        pairs = zip(astuple(self), astuple(other), strict=True)
+        sums = [tuple(map(add, a, b)) if isinstance(a, tuple) else a + b for a, b in pairs]
+        return RowCount(*sums)  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)

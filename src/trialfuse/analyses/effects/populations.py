@@ -10,10 +10,8 @@ import pandas as pd
 
 from trialfuse.arrays import Floats, Mask, systematic_sample
 from trialfuse.errors import InputError, warn
-from trialfuse.fusion.analysis import Analysis
+from trialfuse.fusion.analysis import Analysis, Carried
 from trialfuse.fusion.effects import Estimators, effect_row, effects_frame
-from trialfuse.fusion.sides import Sides
-from trialfuse.fusion.source import Weighting
 from trialfuse.inference.arm_means import UNKNOWN, ArmMeans
 from trialfuse.inference.estimate import Estimate
 from trialfuse.inference.intervals import Interval, Quotient
@@ -148,8 +146,8 @@ class Others:
         return found
 
     @cached_property
-    def _weighting(self) -> Weighting:
-        return Weighting(self.analysis.source, self.people)
+    def _sides(self) -> Carried:
+        return self.analysis.carried_to(self.people)
 
     def effects(self, question: Question, among: Mask) -> pd.DataFrame:
         in_trial, inside = np.split(among, [len(self.analysis.scores.trial)])
@@ -159,9 +157,7 @@ class Others:
         if analysis.dataset.alone:
             estimators = Estimators(analysis.dataset.schema, {"anchored": anchored, "trial": trial})
         else:
-            source, others = analysis.source, (anchored, found.target, inside)
-            correction = self._weighting.correction(source.like(people, question.by))
-            sides = Sides.of(found.scores, source.model, correction, found.odds * in_trial, others)
+            sides = self._sides(found, anchored, in_trial, inside, question.by)
             estimators = analysis.estimators_of(sides, trial, people)
         frame = estimators.effects(question.measures, question.against, question.confidence)
         return frame.assign(
