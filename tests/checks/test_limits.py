@@ -47,7 +47,7 @@ def refusal(data):
         ({"arms": 51}, "the limit is 50 arms"),
         ({"arms": 20, "outcomes": 30}, "20 arms and 30 levels of 'y'; the limit is 500"),
         ({"numbers": 700, "outcomes": 10, "rows": 500}, "6,318 parameters; the limit is 6,000"),
-        ({"numbers": 40, "outcomes": 50}, "2,058 parameters; for an outcome .* limit is 1,500"),
+        ({"numbers": 40, "outcomes": 50}, "2,058 parameters; for an outcome .* limit is 750"),
     ],
 )
 def test_past_a_limit(shape, message):

@@ -15,7 +15,7 @@ MAX_SOURCES = 20
 MAX_ARM_RESPONSES = 500  # arms times outcome levels: every draw has so many for each person
 MAX_PARAMETERS = 6_000  # their information matrix is square, 0.3 GB, and a search holds a few
 # With many predictors, each covariate brings a block of coefficients into every subset's fit.
-MAX_BLOCK_PARAMETERS, _FEW_PREDICTORS = 1_500, 9
+MAX_BLOCK_PARAMETERS, _FEW_PREDICTORS = 750, 9
 
 # A coefficient for each level costs little, and assumes less, up to these numbers.
 _FEW_LEVELS, _MOST_OF_ONE_FACTOR, _MOST_OF_ALL_FACTORS = 8, 100, 400
