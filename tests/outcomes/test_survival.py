@@ -10,6 +10,9 @@ from scipy.special import logsumexp
 
 import trialfuse as tf
 from trialfuse.inference.censoring import Censoring
+from trialfuse.loading.load import load_dataset
+from trialfuse.models.problem import build_problem
+from trialfuse.options import ModelOptions
 from trialfuse.outcomes.hazards import Hazards
 from trialfuse.outcomes.product_limit import FollowUp
 from trialfuse.studies.outcomes.survival import SETTINGS, Setting
@@ -232,6 +235,27 @@ def test_every_estimator_and_the_predictions_find_the_truth(setting):
     assert fit.benefit(people)["estimate"].mean() == pytest.approx(
         truth["risk_difference"], abs=0.07
     )
+
+
+@pytest.mark.parametrize("setting", ["competing causes", "delayed entry"])
+def test_every_estimator_finds_the_hazard_ratio(setting):
+    rows = fitted(setting).effects(measure="hazard_ratio")
+    assert (abs(np.log(rows["estimate"] * 1.5)) < 3.5 * rows["standard_error"]).all()
+
+
+def test_one_person_in_each_arm_shows_next_to_nothing():
+    trial = pd.DataFrame({"treated": [0, 1], "time": [0.4, 1.5], "event": [1, 0], "x": [0.3, 1.0]})
+    effects = tf.fit(None, trial, **ROLES, covariates=["x"], horizon=1).effects()
+    assert (effects["p_value"] > 0.05).all()
+
+
+def test_a_wild_first_guess_is_abandoned():
+    options = ModelOptions(outcome="time", event="event", covariates=COVARIATES)
+    regression = build_problem(load_dataset(tables()[1], None, options), options).observational
+    columns = np.arange(5)[None]
+    sober = regression.fit(columns)
+    wild = regression.fit(columns, sober.means + 60 * (np.arange(sober.means.size) > 5))
+    assert wild.log_evidence == pytest.approx(sober.log_evidence, abs=0.01)
 
 
 def test_ignoring_entry_understates_the_registrys_risks():

@@ -60,6 +60,7 @@ class ArmMeans:
         if measure.risk_of is not None:
             effect = pair.through(measure.compute)
             return self._compare_risks(measure.name, effect, pair[:, measure.risk_of], sizes)
+        of_means = measure.is_ratio and self.outcome.outputs == 1
         if measure.is_ratio and self.outcome.levels:
             # Where ordered arms hardly overlap, no slope describes the odds ratio's error. The
             # levels above the median are then compared with the rest.
@@ -75,7 +76,7 @@ class ArmMeans:
                 return Student(np.nan if measure.is_ratio else 0.0, np.inf)
             if measure.is_ratio:
                 return self._ratio_with_none([against, arm])
-        elif measure.is_ratio and pair.value.min() > 0 and sizes.min() > 1 + 1e-6:
+        elif of_means and pair.value.min() > 0 and sizes.min() > 1 + 1e-6:
             return LogRatio(pair[:, 0])
         return _student(pair.through(measure.compute), sizes, (-measure.bound, measure.bound))
 

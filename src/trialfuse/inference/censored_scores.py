@@ -108,9 +108,9 @@ class CensoredScores(Scores):
         if self.predicted is None and self._is_simple(among):
             jackknife = np.sqrt(1 - 1 / np.maximum(means.sizes, 1.0))
         value = np.minimum(means.estimate.value, 1.0)
-        value[:, 0] *= (
-            self._by_arm(shares * (rows.endings == 1) * (rows.times <= family.horizon)) > 0
-        )
+        struck = (rows.endings == 1) & (rows.times <= family.horizon)
+        some, spared = (self._by_arm(shares * side) > 0 for side in (struck, ~struck))
+        value[:, 0] = np.where(spared, value[:, 0], 1.0) * some  # as the score intervals need
         estimate = replace(means.estimate, value=value)
         return CensoredMeans(
             **vars(means) | {"estimate": estimate},

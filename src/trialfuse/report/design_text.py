@@ -27,6 +27,11 @@ def design_sentences(record: FitRecord) -> list[str]:
             f"The outcome is missing in {counted(count, 'row')}; those people are taken to have"
             " fared like others of their arm with the same covariates."
         )
+    if record.description.schema.outcome.is_censored:
+        sentences.append(
+            "Those whose follow-up ended early are taken to have fared like others of their arm"
+            " with the same covariates."
+        )
     if roles.received:
         sentences.append("It is the effect of being assigned the treatment, taken or not.")
     return sentences
