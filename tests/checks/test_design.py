@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from reference.people import found, load, names, people, real
 
-import trialfuse as tffrom reference.people import found, load, names, people, real
-
+import trialfuse as tf
 from trialfuse import InputError
 from trialfuse.checks.balance import imbalance
 from trialfuse.column import Column
