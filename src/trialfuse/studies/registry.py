@@ -15,6 +15,7 @@ BUILT_IN = {
     "flexibility": "Errors and coverage on published designs, beside a boosted rival.",
     "gaps": "What missing values and unmeasured covariates cost.",
     "outcomes": "Whether the headline covers for counts, amounts and censored times.",
+    "policies": "The regret of a policy beside trial-only rules, and the coverage of its value.",
     "thesis": "The experiments of the thesis, beside its published figures.",
     "validity": "Whether borrowing is safe and worth it, against rival methods.",
     "validity-tuning": "The scenarios on which the defaults of borrowing are chosen.",

@@ -83,12 +83,12 @@ class PolicyMaker:
         return typical_people(self.folds.analysis)
 
     @cached_property
-    def _steps(self) -> list[Step]:
+    def steps(self) -> list[Step]:
         return learn_in_sequence(self.folds, self._typical)
 
     @cached_property
     def _valuer(self) -> Valuer:
-        return Valuer(self.folds.scores, np.any([step.rows for step in self._steps], axis=0))
+        return Valuer(self.folds.scores, np.any([step.rows for step in self.steps], axis=0))
 
     def _rankings(
         self, terms: Terms, typical: Floats, own: Floats, values: Floats
@@ -110,7 +110,7 @@ class PolicyMaker:
 
     def _by_fold(self, terms: Terms) -> list[tuple[Ranking, Ranking, Queue]]:
         found, values = [], self.folds.scores.trial.values
-        for step in self._steps:
+        for step in self.steps:
             _, typical, own = self._rankings(terms, step.typical, step.own, values[:, step.rows])
             found.append((typical, own, Queue.of(typical.priority, self._typical.weights)))
         return found
@@ -120,7 +120,7 @@ class PolicyMaker:
         with the same shares. A fold is its two rankings, and who is treated in each."""
         scores = self.folds.scores
         chances = np.zeros((2, scores.design.arms, len(scores.trial)))
-        for step, (typical, own, *treated) in zip(self._steps, folds, strict=True):
+        for step, (typical, own, *treated) in zip(self.steps, folds, strict=True):
             chances[0][:, step.rows] = self._chances(own, treated[1])
             chances[1][:, step.rows] = self._shares(typical, treated[0])[:, None]
         return chances

@@ -39,11 +39,13 @@ class Step:
     """One fold."""
 
     rows: Mask  # of the scores
-    own: Floats  # (arms, those rows): their predictions
+    posterior: Predictive
+    own: Floats  # (arms, those rows): its predictions
     typical: Floats  # (arms, typical people): the same model's
 
 
-def _predicted(posterior: Predictive, people: Table, schema: Schema) -> Floats:
+def predicted_by_arm(posterior: Predictive, people: Table, schema: Schema) -> Floats:
+    """(arms, rows)."""
     weights, arms = schema.outcome.scores, range(schema.arm_count)
     assert weights is not None
     return np.array([weights @ mean_predictions(posterior, people, arm, schema) for arm in arms])
@@ -70,8 +72,8 @@ def learn_in_sequence(folds: Folds, typical: Table) -> list[Step]:
         with progress.listening(None):
             posterior, rows = _before(folds, fold), folds.fold == fold
         if posterior is not None:
-            both = _predicted(posterior, folds.scores.trial.take(rows).stack(typical), schema)
-            steps.append(Step(rows, *np.split(both, [rows.sum()], axis=1)))
+            both = predicted_by_arm(posterior, folds.scores.trial.take(rows).stack(typical), schema)
+            steps.append(Step(rows, posterior, *np.split(both, [rows.sum()], axis=1)))
         progress.advance("Learning the policy fold by fold", fold + 1, len(folds))
     if not steps:
         raise InputError("The trial has too few outcomes in some arm to value a policy.")

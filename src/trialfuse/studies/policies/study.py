@@ -1,0 +1,188 @@
+"""A budgeted policy beside the rules of a trial alone, and the coverage of its value."""
+
+from dataclasses import replace
+from functools import cache, lru_cache
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr
+
+import trialfuse as tf
+from trialfuse.analyses.policy.ranking import Queue, Ranking, treated_within
+from trialfuse.analyses.policy.record import ranking_of
+from trialfuse.analyses.policy.sequence import predicted_by_arm
+from trialfuse.analyses.policy.terms import Terms
+from trialfuse.analyses.summaries import Summaries
+from trialfuse.arrays import Floats
+from trialfuse.fusion.retrial import with_trial
+from trialfuse.studies.experiment import Experiment, Measures, Study, grid
+from trialfuse.studies.flexibility.designs import DESIGNS
+from trialfuse.studies.policies import forest
+from trialfuse.tables.table import Table
+
+_BUDGET = 0.3
+_TERMS = Terms((0.0, 0.0), _BUDGET)
+_REGISTRY, _TRIAL, _NEW_PEOPLE = 10_000, 300, 2000
+_REGISTRIES = 4  # that the runs share, since a registry's search is most of a fit's cost
+_KINDS = ("sound", "confounded", "reversed")
+_CUT = 0.5  # above which a binary outcome is an event
+
+
+def _drawn(
+    rng: np.random.Generator, design: str, rows: int, count: int, kind: str
+) -> tuple[pd.DataFrame, Floats]:
+    """A trial or a kind of registry, and (arms, rows) its people's means. A hidden variable
+    carries 36% of the noise's variance, and in a confounded registry adds to the log odds of
+    treatment. In a reversed one, each effect is mirrored about their mean."""
+    drawn, (hidden, noise) = DESIGNS[design](rng, rows, count), rng.normal(size=(2, rows))
+    effect = 2 * np.mean(drawn.effect) - drawn.effect if kind == "reversed" else drawn.effect
+    treated = 1 * (drawn.log_odds + hidden * (kind == "confounded") > rng.logistic(size=rows))
+    treated = np.arange(rows) % 2 if kind == "trial" else treated
+    means = np.stack([drawn.untreated, drawn.untreated + effect])
+    y = means[treated, np.arange(rows)] + drawn.noise * (0.6 * hidden + 0.8 * noise)
+    return pd.DataFrame(drawn.covariates.T).add_prefix("x").assign(treated=treated, y=y), means
+
+
+def _cut(frame: pd.DataFrame, binary: bool) -> pd.DataFrame:
+    return frame.assign(y=1.0 * (frame["y"] > _CUT)) if binary else frame
+
+
+def _fit(registry: pd.DataFrame | None, trial: pd.DataFrame) -> tf.Fit:
+    names = list(trial.filter(like="x"))
+    return tf.fit(
+        registry, trial, treatment="treated", outcome="y", covariates=names, better="higher"
+    )
+
+
+@lru_cache(maxsize=len(_KINDS) * _REGISTRIES * 4)
+def _searched(design: str, count: int, kind: str, binary: bool, number: int) -> tf.Fit:
+    rng = np.random.default_rng(number)
+    registry = _drawn(rng, design, _REGISTRY, count, kind)[0]
+    return _fit(
+        _cut(registry, binary), _cut(_drawn(rng, design, _TRIAL, count, "trial")[0], binary)
+    )
+
+
+def _table(frame: pd.DataFrame, **extras: Floats) -> Table:
+    values, arm = np.ascontiguousarray(frame.filter(like="x").T), frame["treated"].to_numpy()
+    return Table(frame["y"].to_numpy(), arm, values, np.ones(len(frame)), extras)
+
+
+def _met_by(known: tf.Fit, trial: Table) -> Summaries:
+    analysis = with_trial(known.with_rows(), trial)
+    return Summaries(replace(known.record, predictor=analysis.predictor), analysis)
+
+
+def _gain(ranking: Ranking, means: Floats) -> float:
+    """The true one, on treating nobody."""
+    return float(np.mean(ranking.assigned(_BUDGET, 0, 0) * (means[1] - means[0])))
+
+
+def _by_benefit(benefits: Floats) -> Ranking:
+    return Ranking.of(np.array([0 * benefits, benefits]), 0)
+
+
+def regret(seed: int, design: str) -> Measures:
+    rng = np.random.default_rng(seed)
+    trial = _drawn(rng, design, _TRIAL, 12, "trial")[0]
+    people, means = _drawn(rng, design, _NEW_PEOPLE, 12, "trial")
+    records = {
+        kind: _met_by(_searched(design, 12, kind, False, seed % _REGISTRIES), _table(trial)).record
+        for kind in _KINDS
+    } | {"trial_alone": _fit(None, trial).record}
+    rankings = {name: ranking_of(r, _TERMS, (), _table(people)) for name, r in records.items()}
+    if forest.is_installed():
+        rankings["forest"] = _by_benefit(forest.forest_benefits(trial, people.drop(columns="y")))
+    rankings["lottery"] = _by_benefit(np.ones(_NEW_PEOPLE))
+    best = _gain(_by_benefit(means[1] - means[0]), means)
+    return {name: best - _gain(ranking, means) for name, ranking in rankings.items()}
+
+
+# The design, the registry, whether the outcome is binary, and whether the trial has 30 clusters
+# and loses a quarter of its people.
+_SETTINGS = {
+    "sound": ("additive", "sound", False, False),
+    "reversed, binary": ("additive", "reversed", True, False),
+    "confounded, no modifier": ("nie_wager_c", "confounded", False, False),
+    "confounded, clusters, drop-out": ("additive", "confounded", False, True),
+}
+
+
+def _risks(means: Floats, binary: bool) -> Floats:
+    return ndtr(means - _CUT) if binary else means
+
+
+@cache
+def _untreated(design: str, binary: bool) -> float:
+    return float(
+        _risks(DESIGNS[design](np.random.default_rng(0), 10**6, 4).untreated, binary).mean()
+    )
+
+
+def coverage(seed: int, setting: str) -> Measures:
+    (design, kind, binary, clustered), rng = _SETTINGS[setting], np.random.default_rng(seed)
+    trial = _table(_cut(_drawn(rng, design, _TRIAL, 4, "trial")[0], binary))
+    if clustered:
+        cluster = np.arange(_TRIAL) % 30
+        y = trial.outcome + 0.4 * rng.normal(size=30)[cluster]
+        y[rng.logistic(size=_TRIAL) < (2 * trial.arm - 1) * trial.values[0] - 1.3] = np.nan
+        trial = replace(trial, outcome=y, extras={"cluster": 1.0 * cluster})
+    found = _met_by(_searched(design, 4, kind, binary, seed % _REGISTRIES), trial)
+    frame, means = _drawn(rng, design, _NEW_PEOPLE, 4, "trial")
+    people, means, maker = _table(frame), _risks(means, binary), found.maker()
+    policy, schema = maker.describe(_TERMS), found.record.description.schema
+
+    gains = []
+    for step in maker.steps:
+        queue = Queue.of(Ranking.of(step.typical, 0).priority, np.ones(_TRIAL))
+        ranking = Ranking.of(predicted_by_arm(step.posterior, people, schema), 0)
+        gains.append(np.mean(treated_within(ranking, queue, _BUDGET) * (means[1] - means[0])))
+    scored = float(np.average(gains, weights=[step.rows.sum() for step in maker.steps]))
+    final, level = (
+        _gain(ranking_of(found.record, _TERMS, (), people), means),
+        _untreated(design, binary),
+    )
+    own, nobody = policy.value.iloc[0], policy.value.iloc[1]
+    return {
+        "value_covered": bool(own["lower"] <= level + scored <= own["upper"]),
+        "gain_covered": bool(nobody["gain_lower"] <= scored <= nobody["gain_upper"]),
+        "final_value_covered": bool(own["lower"] <= level + final <= own["upper"]),
+        "final_gain_covered": bool(nobody["gain_lower"] <= final <= nobody["gain_upper"]),
+        "targeting_found": policy.targeting.p_value < 0.05,
+    }
+
+
+def conclusions(runs: pd.DataFrame) -> pd.DataFrame:
+    """Each registry's regret over that of the better rule from the trial alone."""
+    if (runs := runs[runs["experiment"] == "regret"]).empty:
+        return pd.DataFrame()
+    means = runs.groupby("design")[list(runs.filter([*_KINDS, "trial_alone", "forest"]))].mean()
+    ratios = means[list(_KINDS)].div(means.filter(["trial_alone", "forest"]).min(axis=1), axis=0)
+    ratios.loc["geometric mean"] = ratios.prod() ** (1 / len(ratios))
+    return ratios
+
+
+STUDY = Study(
+    "policies",
+    [
+        Experiment(
+            "regret",
+            regret,
+            grid(design=["additive", "nie_wager_b", "nie_wager_d", "wager_athey"]),
+            runs=25,
+            title="the mean outcome lost on the best rule, when 30% of people can be treated",
+        ),
+        Experiment(
+            "coverage",
+            coverage,
+            grid(setting=list(_SETTINGS)),
+            runs=500,
+            title="95% intervals of the value, and of the gain on treating nobody",
+        ),
+    ],
+    [
+        "The intervals are for the folds' rules. `final` holds them against the policy that is"
+        " learned from the whole trial. The forest is run only where R has grf."
+    ],
+    conclusions=conclusions,
+)
