@@ -10,9 +10,6 @@ from scipy.special import logsumexp
 
 import trialfuse as tf
 from trialfuse.inference.censoring import Censoring
-from trialfuse.loading.load import load_dataset
-from trialfuse.models.problem import build_problem
-from trialfuse.options import ModelOptions
 from trialfuse.outcomes.hazards import Hazards
 from trialfuse.outcomes.product_limit import FollowUp
 from trialfuse.studies.outcomes.survival import SETTINGS, Setting
@@ -249,13 +246,16 @@ def test_one_person_in_each_arm_shows_next_to_nothing():
     assert (effects["p_value"] > 0.05).all()
 
 
-def test_a_wild_first_guess_is_abandoned():
-    options = ModelOptions(outcome="time", event="event", covariates=COVARIATES)
-    regression = build_problem(load_dataset(tables()[1], None, options), options).observational
-    columns = np.arange(5)[None]
-    sober = regression.fit(columns)
-    wild = regression.fit(columns, sober.means + 60 * (np.arange(sober.means.size) > 5))
-    assert wild.log_evidence == pytest.approx(sober.log_evidence, abs=0.01)
+def test_one_wild_hazard_leaves_the_information_of_the_others():
+    rows, matrix = np.array([[1.0, 1.0], [1, 1], [0, 0]]), np.array([[1.0, 1.0], [0, 1]])
+    found = Hazards().derivatives(rows, np.array([[[0.0, 150.0]]]), np.zeros((1, 0)))
+    information = (matrix * found.curvature[0, 0, 0]) @ matrix.T
+    assert np.linalg.inv(information)[0, 0] == pytest.approx(1.0, rel=1e-3)
+
+
+def test_a_median_is_not_one_of_the_last_times():
+    fit = twin_arms(" ".join([*map(str, range(1, 11)), *["20+"] * 49, "567"]), 10)
+    assert np.isinf(fit.medians[["estimate", "lower", "upper"]]).all(axis=None)
 
 
 def test_ignoring_entry_understates_the_registrys_risks():

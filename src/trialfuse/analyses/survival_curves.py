@@ -25,7 +25,10 @@ _MEDIANS = ["estimate", "lower", "upper", "restricted_mean", "restricted_mean_er
 
 def _first_at_half(times: Floats, survival: Floats) -> float:
     """Where a curve lies at one half for a while, the middle of that. Infinite if not reached."""
-    reached, below = times[survival <= 0.5 + 1e-9], times[survival < 0.5 - 1e-9]
+    reached, below = (
+        times[survival <= 0.5 + 1e-9],
+        times[(survival < 0.5 - 1e-9) & (times < np.inf)],
+    )
     return float(np.mean([reached[0], *below[:1]])) if len(reached) else np.inf
 
 
@@ -33,16 +36,19 @@ def _median(scores: CensoredScores, curve: ProductLimit, arm: int) -> list[float
     """Its limits are where those of the curve cross one half (Brookmeyer and Crowley 1982). They
     are Greenwood's, on the log scale, times the design's effect on the error at the median."""
     ended, survival = curve.ended[1:].sum(axis=0), curve.survival[1:]
-    median = _first_at_half(curve.times, survival)
+    # One of the last few times would point to its person, and the curve is noise by then.
+    followed = curve.at_risk >= min(FEWEST_PEOPLE, curve.at_risk[0] / 10)
+    times = np.where(followed, curve.times, np.inf)
+    median = _first_at_half(times, survival)
     variances = np.cumsum(ratio(ended, curve.at_risk * (curve.at_risk - ended)))
-    if len(alive := np.flatnonzero((curve.times <= median) & (survival * variances > 0))):
+    if len(alive := np.flatnonzero(followed & (times <= median) & (survival * variances > 0))):
         family = replace(scores.follow_up.family, horizon=float(curve.times[alive[-1]]))
         there = replace(scores, follow_up=replace(scores.follow_up, family=family)).arm_means()
         error = there.level(arm, 1.0 * (np.arange(family.outputs) != 1)).standard_error
         variances *= (error / survival[alive[-1]]) ** 2 / variances[alive[-1]]
     reach = np.minimum(ndtri((1 + CONFIDENCE) / 2) * np.sqrt(variances), 50.0)
     upper = np.where(survival > 0, survival * np.exp(reach), 1.0)
-    return [median, *(_first_at_half(curve.times, s) for s in (survival * np.exp(-reach), upper))]
+    return [median, *(_first_at_half(times, s) for s in (survival * np.exp(-reach), upper))]
 
 
 def describe_medians(analysis: Analysis) -> pd.DataFrame | None:
@@ -81,7 +87,8 @@ def _curve(table: Table, predictor: Predictor, times: Floats, scale: float) -> p
     at_risk = (
         np.array([((entries <= t) & (t <= rows.times)) @ table.weights for t in times]) * scale
     )
-    order = np.lexsort([rows.times, *np.nan_to_num(table.values[:4])])
+    some = np.arange(0, len(table), 1 + len(table) // (16 * _PEOPLE))
+    order = some[np.argsort(predictor.by(times[-1]).means(table.take(some), arm)[:, 0])]
     people = table.take(order[systematic_sample(weights[order], _PEOPLE)])
     frame = pd.DataFrame({"time": times, "at_risk": at_risk.round()})
     frame["observed"] = curve.incidences[0, curve.after(times)]

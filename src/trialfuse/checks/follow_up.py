@@ -126,7 +126,8 @@ def vet_time_units(name: str, tables: Sequence[Table], findings: Findings) -> No
         rows = FollowUp.of(table.outcome_columns)
         at_risk = rows.times - (0.0 if rows.entries is None else rows.entries)
         lengths.append(float(np.average(rows.times, weights=table.weights)))
-        hazards.append(((rows.endings > 0) @ table.weights + 1) / (at_risk @ table.weights or 1.0))
+        events = float((rows.endings > 0) @ table.weights)
+        hazards.append((events + 1) / float(at_risk @ table.weights or 1.0))
     longer = int(np.argmax(lengths))
     stretches = (
         lengths[longer] / (lengths[1 - longer] or 1.0),

@@ -50,7 +50,7 @@ class _Endings:
     def listed(self, keys: Any = None) -> str:
         return listed(sorted((self.shown[key] for key in keys or self.shown), key=natural_order))
 
-    def named(self, option: str, values: Sequence[Any]) -> list[Label]:
+    def named(self, option: str, values: Any) -> list[Label]:
         found = [self.known[key] for key in map(value_key, values) if key in self.known]
         # A table in which everyone had the event has no 0, and that is no slip.
         if not found and (option == "cause" or len(self.shown) > 1):

@@ -113,7 +113,7 @@ class CensoredScores(Scores):
         value[:, 0] = np.where(spared, value[:, 0], 1.0) * some  # as the score intervals need
         estimate = replace(means.estimate, value=value)
         return CensoredMeans(
-            **vars(means) | {"estimate": estimate},
+            **vars(replace(means, estimate=estimate)),
             own=estimate,
             hazard_ratio=cache(partial(self._hazard_ratio, among)),
             jackknife=jackknife,
@@ -147,9 +147,8 @@ class CensoredScores(Scores):
         rows, trial, shares = self.follow_up.rows, self.trial, self.shares(among)
         people = self._by_arm(1.0 * (shares > 0))[trial.arm]
         pair = np.flatnonzero(np.isin(trial.arm, (arm, against)) & (shares > 0))
-        weights, edges = np.ones((1, len(trial))), np.array([np.inf])
-        if self.predicted is not None:
-            weights, edges = self.follow_up.stabilized
+        unweighted = np.ones((1, len(trial))), np.array([np.inf])
+        weights, edges = unweighted if self.predicted is None else self.follow_up.stabilized
         treated = trial.arm[pair] == arm
         copies = trial.weights[pair]
         test = LogRank(

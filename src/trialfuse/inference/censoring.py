@@ -103,7 +103,7 @@ class Censoring:
         (start, end), columns = window, columns[:_MOST_COLUMNS]
         censored = (rows.endings == 0) & (start <= rows.times) & (rows.times < end)
         most = int(np.clip(_MOST_VALUES // len(weights), *_CELLS))
-        cuts = [_cuts(rows.times[censored], most), [start, end]]
+        cuts = [_cuts(rows.times[censored], most), np.array(window)]
         if rows.entries is not None:
             cuts.append(_cuts(rows.entries[(start < rows.entries) & (rows.entries < end)], most))
         edges = np.append(start, np.unique(np.concatenate(cuts)))

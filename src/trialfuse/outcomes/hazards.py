@@ -172,7 +172,7 @@ class Hazards(Family):
         """(batch, outputs, rows), up to any `time`."""
         rates, relative = self.baselines(own)[:, :, self.arm].T, _exp(eta).swapaxes(0, 1)
         widths = self._spent(np.array([time]))[:, 0]
-        found = np.zeros((self.outputs, *relative.shape[1:]))
+        found: Floats = np.zeros((self.outputs, *relative.shape[1:]))
         for piece in np.flatnonzero(widths)[::-1]:
             found = self.step_back(found, relative * rates[piece, :, :, None], widths[piece])
         return found.swapaxes(0, 1)
@@ -226,7 +226,7 @@ class Hazards(Family):
         count, common = len(self._shapes[1]), len(self.knots)
         shapes = [f"baseline shape {order + 1}" for order in range(common)]
         shapes += [f"baseline shape by arm {order + 1}" for order in range(count - common)]
-        named = {}
+        named: dict[str, Floats] = {}
         for cause, end in enumerate(ends):
             named |= {term + end: linear[:, at, cause] for at, term in enumerate(terms)}
             named |= {name + end: own[:, cause * count + at] for at, name in enumerate(shapes)}

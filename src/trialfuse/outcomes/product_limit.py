@@ -14,12 +14,12 @@ from trialfuse.arrays import Floats, Ints, Mask
 Rows = Ints | Mask | slice
 
 
-def from_here_on(values: Floats) -> Floats:
+def from_here_on(values: Floats | Ints) -> Floats:
     """Sums from each place of the last axis to its end."""
-    return np.flip(np.flip(values, -1).cumsum(axis=-1), -1)
+    return np.flip(np.flip(values, -1).cumsum(axis=-1, dtype=float), -1)
 
 
-def ratio(top: Floats, bottom: Floats) -> Floats:
+def ratio(top: Floats | Ints, bottom: Floats) -> Floats:
     """Zero where nobody is left."""
     return top / np.where(bottom > 0, bottom, np.inf)
 

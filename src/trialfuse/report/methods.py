@@ -22,6 +22,10 @@ _SOURCES = {
     "prognosis": "Schuler A, Walsh D, Hall D, Walsh J, Fisher C. Increasing the efficiency of"
     " randomized trial estimates via linear adjustment for a prognostic score. International"
     " Journal of Biostatistics 2022;18(2):329–356.",
+    "censoring": "Robins JM, Rotnitzky A. Recovery of information and adjustment for dependent"
+    " censoring using surrogate markers. In: AIDS Epidemiology. Birkhäuser, 1992:297–331.",
+    "log-rank": "Ye T, Shao J, Yi Y. Covariate-adjusted log-rank test: guaranteed efficiency gain"
+    " and universal applicability. Biometrika 2024;111(2):691–705.",
     "score": "Miettinen O, Nurminen M. Comparative analysis of two rates. Statistics in Medicine"
     " 1985;4(2):213–226.",
 }
@@ -148,6 +152,11 @@ def methods(record: FitRecord) -> tuple[str, list[str]]:
             else ""
         )
         + "; its validity rests on randomization and not on the outcome model.",
+        "Censoring was taken to be independent given the arm and the covariates, and was allowed"
+        f" for by augmented inverse-probability weighting {cite('censoring')}. The hazard ratio was"
+        f" marginal, from the covariate-adjusted log-rank score {cite('log-rank')}."
+        if schema.outcome.is_censored
+        else "",
         f"Its 95% intervals for risks were score intervals {cite('score')} at the effective sample"
         " size" + ("." if all(of_risks) else "; the others were robust t intervals.")
         if any(of_risks)

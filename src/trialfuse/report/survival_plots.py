@@ -1,6 +1,7 @@
 """Kaplan-Meier or incidence curves with their numbers at risk, beside the model's."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -42,7 +43,7 @@ def _draw(
 
     def write(text: str, time: float, row: int, colour: str, align: str = "center") -> None:
         place = (0, -72 * (_TICKS + _LINE * row))
-        look = {"ha": align, "va": "top", "size": SMALL - 1, "color": colour}
+        look: Any = {"ha": align, "va": "top", "size": SMALL - 1, "color": colour}
         axes.annotate(text, (time, 0), place, ("data", "axes fraction"), "offset points", **look)
 
     write("At risk", 0, 0, GREY)

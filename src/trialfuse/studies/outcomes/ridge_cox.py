@@ -38,7 +38,8 @@ def ridge_cox_risks(
     x, events = np.vstack([arm, (covariates - centres) / spreads])[:, order], events[order]
     gains = np.zeros(len(_PENALTIES))
     for fold in range(_FOLDS):
-        kept, slopes = order % _FOLDS != fold, np.zeros(len(x))
+        kept = order % _FOLDS != fold
+        slopes: Floats = np.zeros(len(x))
         for place, penalty in enumerate(_PENALTIES):
             slopes = _fitted(x[:, kept], events[kept], penalty, slopes)
             gains[place] += _log_likelihood(x, events, slopes)

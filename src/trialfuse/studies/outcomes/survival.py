@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,12 @@ from trialfuse.studies.experiment import Experiment, Measures, grid
 from trialfuse.studies.flexibility.designs import DESIGNS
 from trialfuse.studies.outcomes.ridge_cox import ridge_cox_risks
 
-_ROLES = {"treatment": "treated", "outcome": "time", "event": "event", "horizon": 1.0}
+_ROLES: dict[str, Any] = {
+    "treatment": "treated",
+    "outcome": "time",
+    "event": "event",
+    "horizon": 1.0,
+}
 _COVARIATES = ["x0", "x1", "x2", "x3"]
 _REGISTRY_ROWS, _TRIAL_ROWS, _TRIALS = 2000, 300, 20
 _HIDDEN = 0.6  # the hidden variable's share of the noise's standard deviation
@@ -140,13 +146,13 @@ def predict(seed: int, design: str, noise: str, confounded: bool) -> Measures:
     times, left = np.exp(errors - means[arm, np.arange(total)]), rng.uniform(0, 3, total)
     frame = pd.DataFrame(drawn.covariates.T).add_prefix("x")
     both = frame.assign(treated=arm, time=np.minimum(times, left), event=1 * (times < left))
-    fit = tf.fit(both[:rows], both[trial], **_ROLES, covariates=list(frame))  # type: ignore[arg-type]
+    fit = tf.fit(both[:rows], both[trial], **_ROLES, covariates=list(frame))
 
     truth = ndtr(means[:, new]) if noise == "log-normal" else -np.expm1(-np.exp(means[:, new]))
     found = [fit.predict(frame[new], do=each) for each in (0, 1)]
     estimate, lower, upper = np.transpose(found, (2, 0, 1))
     given = (both[name].to_numpy(float)[trial] for name in ("time", "event", "treated"))
-    rival = ridge_cox_risks(*given, drawn.covariates[:, trial], drawn.covariates[:, new], 1.0)  # type: ignore[call-arg,arg-type]
+    rival = ridge_cox_risks(*given, drawn.covariates[:, trial], drawn.covariates[:, new], 1.0)  # type: ignore[call-arg]
     return {
         "risk_squared_error": float(np.mean((estimate - truth) ** 2)),
         "ridge_cox_squared_error": float(np.mean((rival - truth) ** 2)),
