@@ -184,3 +184,11 @@ def test_a_plan_gives_the_size_that_a_bound_saves():
     assert row["size"] + row["saved"] == plan.needed["size"].iloc[-1]
     assert row["false_positives"] == pytest.approx(0.05) and row["false_positives_if_wrong"] > 0.2
     assert {-bound, bound} < set(plan.errors["bias"]) and "as `max_bias` says" in words(plan)
+
+
+def test_a_long_tail_keeps_the_tails_equal():
+    """Its one-sided limits miss twice as often as they should, on a side that no sample shows."""
+    rng = np.random.default_rng(9)
+    long_tailed = (t.assign(y=rng.lognormal(0, 1.5, len(t))) for t in tables(0.0))
+    found = widths(tf.fit(*long_tailed, **ROLES).effects())
+    assert found["fused"] == pytest.approx(found["anchored"], rel=0.03)

@@ -10,10 +10,10 @@ from trialfuse.errors import InputError
 from trialfuse.fusion.bounded import Bounded
 from trialfuse.fusion.hypotheses import HYPOTHESES, bias_deviations
 from trialfuse.fusion.sides import Sides
-from trialfuse.fusion.steered import Steered
+from trialfuse.fusion.steered import Steered, arm_skewness
 from trialfuse.inference.arm_means import ArmMeans
 from trialfuse.inference.estimate import Estimate
-from trialfuse.inference.intervals import Interval
+from trialfuse.inference.intervals import Interval, Student
 from trialfuse.options import Options
 from trialfuse.outcomes.measures import Measure
 from trialfuse.outcomes.outcome import Outcome
@@ -67,7 +67,10 @@ class FusedMeans:
         # A hypothesis's bias is in deviations of one person, and an error is √Σ(1/n) of those.
         errors = min(np.sum(1 / ours.sizes[arms]) ** -0.5, _MOST_ERRORS)
         biases = np.column_stack(deviations) * errors
-        return Steered(anchored, Estimate.stack(estimates), self.priors[held], biases)
+        # Only a mean without a ceiling has a tail to miss, and in a ratio the arms' skews cancel.
+        tailed = np.isinf(ours.outcome.range[1]) and isinstance(anchored, Student)
+        skewness = arm_skewness(estimates[0]) if tailed else 0.0
+        return Steered(anchored, Estimate.stack(estimates), self.priors[held], biases, skewness)
 
     def differences(
         self, measure: Measure, arm: int, against: int

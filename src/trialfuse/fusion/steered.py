@@ -22,6 +22,7 @@ from trialfuse.inference.intervals import Interval
 
 # Fine near zero, and far enough for a second estimate that is a thousand times as precise.
 _OTHER_POINTS = np.sinh(np.linspace(-17.0, 17.0, 680))
+_ONE_SIDED, _TWO_SIDED = ndtri([0.95, 0.975]).tolist()
 _LEAST_SPREAD = 2e-3
 _FARTHEST_SCORE = 7.0  # past it, a chance is one to within rounding
 _LEAST_OWN = 0.05  # keeps two estimates with nearly one error from dividing by zero
@@ -36,6 +37,17 @@ def _score(anchored: Interval, value: float) -> float:
     return float(np.sign(score) * max(_FARTHEST_SCORE, far))
 
 
+def arm_skewness(estimate: Estimate) -> float:
+    """That of one arm's mean, beyond noise. It bounds a difference's, which cannot be read off a
+    sample: the one that misses an arm's long tail is the one that shows none."""
+    excess = [0.0]
+    for each in (each for each in estimate.influences if each.units.are_people):
+        arms = (squares := each.by_group(2)) > 0
+        own = each.by_group(3)[arms] ** 2 / squares[arms] ** 3 - 6 / (each.freedom[arms] + 1) ** 2
+        excess.append(own.sum() / max(len(own), 1))
+    return float(np.sqrt(max(excess)))
+
+
 class Steered(Interval):
     """`stack` has the anchored estimate, then each source's. The hypotheses have these `weights`,
     and `biases` (hypotheses, sources) are their standard deviations in anchored errors.
@@ -44,7 +56,12 @@ class Steered(Interval):
     """
 
     def __init__(
-        self, anchored: Interval, stack: Estimate, weights: Floats, biases: Floats
+        self,
+        anchored: Interval,
+        stack: Estimate,
+        weights: Floats,
+        biases: Floats,
+        skewness: float = 0.0,
     ) -> None:
         self.anchored, covariance = anchored, stack.covariance / stack[0].variance
         # The test needs an m that is independent of y, but all estimates average over the same
@@ -68,8 +85,12 @@ class Steered(Interval):
             np.maximum.accumulate(scores[:half]),
             np.minimum.accumulate(scores[: half - 1 : -1])[::-1],
         )
+        # Skewness moves a one-sided limit by skewness · (2z² + 1) / 6 (Hall 1992). Equal tails
+        # cancel that and unequal ones do not, so the limits give back as much of their gain.
+        lost = skewness * (2 * _ONE_SIDED**2 + 1) / 6 / (_TWO_SIDED - _ONE_SIDED)
+        self._effects += min(lost, 1.0) * (self._scores - self._effects)
         lower, self.estimate, upper = self.quantile(np.array([0.025, 0.5, 0.975])).tolist()
-        self.standard_error = (upper - lower) / (2 * ndtri(0.975))  # what its width implies
+        self.standard_error = (upper - lower) / (2 * _TWO_SIDED)  # what its width implies
 
     def quantile(self, chances: Floats) -> Floats:
         effects = np.interp(ndtri(chances), self._scores, self._effects)
