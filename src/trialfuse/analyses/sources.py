@@ -61,7 +61,7 @@ def _merged(joint: Joint, found: list[BoundaryRecord], shares: np.ndarray) -> Bo
         diagnostics=replace(
             lead.diagnostics, converged=all(b.diagnostics.converged for b in found)
         ),
-        **{role: tuple(n for n in names if n in members) for role, members in sets.items()},  # type: ignore[arg-type]
+        **{role: tuple(n for n in names if n in members) for role, members in sets.items()},
     )
 
 

@@ -66,7 +66,7 @@ def _own_rules(roles: Roles, name: str, every: Collection[str]) -> Roles:
                 found[prefix + key.removeprefix(f"{name}.")] = rule
         return found
 
-    return replace(roles, **{option: own(option) for option in _RULES})
+    return replace(roles, rename=own("rename"), recode=own("recode"), missing=own("missing"))
 
 
 def _without_columns(roles: Roles, lacking: Collection[str]) -> Roles:

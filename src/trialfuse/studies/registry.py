@@ -16,6 +16,7 @@ BUILT_IN = {
     "gaps": "What missing values and unmeasured covariates cost.",
     "outcomes": "Whether the headline covers for counts, amounts and censored times.",
     "policies": "The regret of a policy beside trial-only rules, and the coverage of its value.",
+    "sources": "What a second source adds, what a biased one costs, and whether intervals hold.",
     "thesis": "The experiments of the thesis, beside its published figures.",
     "validity": "Whether borrowing is safe and worth it, against rival methods.",
     "validity-tuning": "The scenarios on which the defaults of borrowing are chosen.",

@@ -1,0 +1,1 @@
+"""Predictions and the fused interval from two sources."""
