@@ -1,5 +1,8 @@
 """From the search's sample to the posterior over the user's columns."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -7,7 +10,8 @@ from trialfuse.arrays import Floats, Ints, Mask
 from trialfuse.models.basis import PRODUCT
 from trialfuse.models.search.chains import Sample
 from trialfuse.models.search.space import Space
-from trialfuse.results.boundary import BoundaryRecord, SearchDiagnostics, pairs_frame
+from trialfuse.outcomes.bent import ARMS, Bend
+from trialfuse.results.boundary import BoundaryRecord, SearchDiagnostics, pairs_frame, spread_frame
 from trialfuse.tables.table import Schema
 
 MOST_LISTED = 5000
@@ -44,13 +48,13 @@ def _pairs(names: list[str], space: Space, sample: Sample) -> pd.DataFrame:
     return pairs_frame([row for row in rows if row[2] >= _LEAST_PAIR])
 
 
-def covariate_masks(schema: Schema, space: Space, states: Mask) -> Mask:
-    """(subsets, covariates): the covariates of each subset, those kept always included."""
+def covariate_masks(schema: Schema, space: Space, states: Mask, bends: Sequence[Bend] = ()) -> Mask:
+    """(subsets, covariates): the covariates of each subset, with those that are in all."""
     masks = np.zeros((len(states), len(schema.covariates)), dtype=bool)
     masks[:, space.covariates[: space.main_count]] = states[:, : space.main_count]
     for term, product in enumerate(space.products, start=len(space) - len(space.products)):
         masks[:, product.covariates] |= states[:, [term]]
-    masks[:, list(schema.always)] = True
+    masks[:, [*schema.always, *(b.covariate for b in bends if b.covariate != ARMS)]] = True
     return masks
 
 
@@ -69,12 +73,14 @@ def distinct_rows(masks: Mask) -> tuple[Ints, Ints]:
     return firsts, groups
 
 
-def _by_covariates(schema: Schema, space: Space, sample: Sample) -> tuple[Ints, Floats, Floats]:
+def _by_covariates(
+    schema: Schema, space: Space, sample: Sample, bends: Sequence[Bend]
+) -> tuple[Ints, Floats, Floats]:
     """For each set of covariates, likeliest first: its best subset of terms, its evidence summed
     over its other terms, and its probability."""
     log_posterior = sample.log_evidence + space.log_prior(sample.states)
     order = np.argsort(-log_posterior, kind="stable")
-    members = covariate_masks(schema, space, sample.states[order])
+    members = covariate_masks(schema, space, sample.states[order], bends)
     firsts, groups = distinct_rows(members)
     peaks = log_posterior[order[firsts]]
     summed = peaks + np.log(np.bincount(groups, np.exp(log_posterior[order] - peaks[groups])))
@@ -87,13 +93,31 @@ def _by_covariates(schema: Schema, space: Space, sample: Sample) -> tuple[Ints, 
     return order[firsts][ranking], log_evidence[ranking], probability[ranking]
 
 
+def with_bends(record: BoundaryRecord, bends: Sequence[Bend]) -> BoundaryRecord:
+    """With those that it does not list yet. A covariate matters if it moves the outcome's centre
+    or its spread, and the evidence for the two is about independent."""
+    rows, terms = list(record.spread.itertuples(index=False, name=None)), record.terms.copy()
+    for bend in sorted(bends, key=lambda each: -each.probability):
+        if any(bend.name == name for name, *_ in rows):
+            continue
+        without = 0.0 if bend.covariate == ARMS else 1 - terms["inclusion"][bend.name]
+        if without:
+            terms.loc[bend.name, "inclusion"] = 1 - without * (1 - bend.probability)
+        rows.append((bend.name, bend.probability, without > 0.5))
+    return replace(record, terms=terms, spread=spread_frame(rows))
+
+
 def describe_boundary(
-    schema: Schema, space: Space, sample: Sample, diagnostics: SearchDiagnostics
+    schema: Schema,
+    space: Space,
+    sample: Sample,
+    diagnostics: SearchDiagnostics,
+    bends: Sequence[Bend] = (),
 ) -> tuple[BoundaryRecord, Mask]:
     """The record, and for each row of its `models` the best subset of terms."""
-    leaders, log_evidence, probability = _by_covariates(schema, space, sample)
+    leaders, log_evidence, probability = _by_covariates(schema, space, sample, bends)
     states = sample.states[leaders]
-    subsets = name_tuples(schema, covariate_masks(schema, space, states))
+    subsets = name_tuples(schema, covariate_masks(schema, space, states, bends))
     names = [column.name for column in schema.covariates]
     roles = _roles(schema, space)
     chances = np.column_stack([_chances(sample, role) for role in roles])
@@ -112,4 +136,4 @@ def describe_boundary(
         diagnostics=diagnostics,
         pairs=_pairs(names, space, sample),
     )
-    return record, states
+    return with_bends(record, bends), states

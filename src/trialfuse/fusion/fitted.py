@@ -37,7 +37,7 @@ def expected(model: Model, people: Table, arms: Sequence[int]) -> Floats:
 
     def complete(values: Floats) -> Floats:
         eta = model.predictors_at(model.points, values, arms)
-        return model.family.responses(eta, own, arms)[:, 0]
+        return model.family_at(values, arms).responses(eta, own, arms)[:, 0]
 
     parts = (over_gaps(part, model.covariates, model.gaps, complete) for part in in_slices(people))
     return np.concatenate(list(parts), axis=2)
@@ -48,7 +48,7 @@ def _log_likelihoods(model: Model, rows: Table, arm: int) -> Floats:
         return np.log(model.means(rows, [arm])[0, rows.outcome.astype(np.intp), range(len(rows))])
     eta = model.predictors_at(model.points, rows.values, [arm])[0]
     own = model.points[:, : model.family.own_count]
-    return model.family.log_likelihood(rows.outcome_columns, eta, own)[0]
+    return model.family_at(rows.values, [arm]).log_likelihood(rows.outcome_columns, eta, own)[0]
 
 
 def _groups(model: Model, table: Table) -> Iterator[tuple[Model, int, Ints]]:

@@ -13,6 +13,7 @@ from trialfuse.errors import InputError
 from trialfuse.models.model import Fits
 from trialfuse.models.problem import Problem
 from trialfuse.options import Options
+from trialfuse.outcomes.bent import Bent
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,9 @@ HYPOTHESES = (*RELATED, UNRELATED)
 # The share of the effect's bias that is confounding. The rest is a treatment that really differs.
 # On the flexibility study's tuning half, this lost next to nothing against a share of one.
 _CONFOUNDING = 0.75
+# What the arms do to the spread is an effect too. At this share of the effect's bias, a free effect
+# leaves its log a deviation of one, wider than its prior.
+_BEND_SHARE = 0.4
 
 
 def _stated_priors(stated: Mapping[str, float]) -> Floats:
@@ -143,5 +147,7 @@ def bias_shapes(problem: Problem, columns: Ints, known: Fits) -> Floats:
     slopes = means[:, own:].reshape(len(means), -1, width) * (spreads * (kinds >= 0))[:, :, None]
     stretch = (steps @ slopes).reshape(len(means), -1)
     shapes[:, 2, own:, own:] = stretch[:, :, None] * stretch[:, None]
+    of_arms = family.of_arms if isinstance(family, Bent) else np.zeros(own, dtype=bool)
+    shapes[:, 1, :own, :own] = np.diag(of_arms * _BEND_SHARE**2)
     shapes[:, 5, :own, :own] = np.eye(own)
     return shapes

@@ -8,7 +8,7 @@ from trialfuse.fusion.predictive import Draws
 _LEVEL = 0.05
 
 
-def _excludes_zero(slopes: Floats) -> bool:
+def excludes_zero(slopes: Floats) -> bool:
     """Wald's test on draws (draws, slopes), of the slopes that most of them hold."""
     from scipy.special import chdtri
 
@@ -32,5 +32,5 @@ def modifiers(posterior: Draws) -> tuple[Floats, Mask]:
         own = slopes[:, members[:, covariate]].reshape(len(slopes), -1)
         held = own.any(axis=1)
         chances[covariate] = held.mean()
-        named[covariate] = held.mean() > 0.5 and _excludes_zero(own[held])
+        named[covariate] = held.mean() > 0.5 and excludes_zero(own[held])
     return chances, named

@@ -15,6 +15,7 @@ from trialfuse.models.basis import ERROR, PRODUCT, Basis
 from trialfuse.models.likelihood import predictors
 from trialfuse.models.model import Fits
 from trialfuse.models.problem import Problem
+from trialfuse.outcomes.bent import bends_of
 from trialfuse.outcomes.family import Family
 from trialfuse.tables.table import Table
 
@@ -61,6 +62,10 @@ def _level_shocks(factor: int, draws: int, columns: int) -> Floats:
     return np.stack([half, -half], axis=1).reshape(-1, columns, _SHOCKS)
 
 
+def _by_arm(basis: Basis, values: Floats, arms: Sequence[int]) -> Floats:
+    return basis.matrix(np.tile(values, len(arms)), np.repeat(arms, values.shape[1]))
+
+
 @dataclass(frozen=True)
 class Draws:
     """A regression posterior, averaged over subsets: a column that a draw lacks has a zero."""
@@ -74,7 +79,18 @@ class Draws:
     @cached_property
     def covariates(self) -> Ints:
         """Those that a prediction depends on."""
-        return self.basis.read_by(self.columns)
+        bending = [at for bend in bends_of(self.family) for at in bend.columns]
+        return self.basis.read_by(np.append(self.columns, np.array(bending, dtype=np.intp)))
+
+    @cached_property
+    def _straight(self) -> Basis:
+        return self.basis.narrowed(np.arange(1))[0]
+
+    def family_at(self, values: Floats, arms: Sequence[int]) -> Family:
+        """For complete rows under each of the `arms` in turn."""
+        if not bends_of(self.family):
+            return self.family
+        return self.family.at(_by_arm(self._straight, values, arms))
 
     @cached_property
     def _narrowed(self) -> tuple[Basis, Ints]:
@@ -83,8 +99,7 @@ class Draws:
     def predictors_at(self, points: Floats, values: Floats, arms: Sequence[int]) -> Floats:
         """(arms, points, predictors, rows)."""
         basis, columns = self._narrowed
-        matrix = basis.matrix(np.tile(values, len(arms)), np.repeat(arms, values.shape[1]))
-        by_arm = np.split(matrix[columns], len(arms), axis=1)
+        by_arm = np.split(_by_arm(basis, values, arms)[columns], len(arms), axis=1)
         found = [predictors(self.family, points, part)[0] for part in by_arm]
         return found[0][None] if len(found) == 1 else np.stack(found)
 
@@ -123,7 +138,7 @@ class Draws:
         own = self.points[:, : self.family.own_count]
 
         def complete(values: Floats) -> Floats:
-            return self.family.responses(self.linear(values, arms), own, arms)
+            return self.family_at(values, arms).responses(self.linear(values, arms), own, arms)
 
         return over_gaps(table, self.covariates, self.gaps, complete)
 

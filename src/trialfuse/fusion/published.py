@@ -26,6 +26,7 @@ from trialfuse.models.problem import Problem
 from trialfuse.models.regression import Regression
 from trialfuse.models.search.posterior import Search, search_subsets
 from trialfuse.models.search.space import Space, subsets_of
+from trialfuse.outcomes.bent import carried
 
 MOST_ENUMERATED = 10
 _MOST_SEARCHED = 64
@@ -89,6 +90,10 @@ class Published:
     def _on_trial(self) -> Search:
         return search_subsets(self.problem.trial, self._space, self.problem.options)
 
+    def _starts(self, columns: Ints) -> Floats:
+        screen = self.observational.screen
+        return carried(screen.fit(columns).means, screen.model.family, self.problem.model.family)
+
     def _covariates(self, states: Mask) -> Mask:
         return self.problem.basis.covariates_in(self._space.columns(states))
 
@@ -99,7 +104,7 @@ class Published:
     def _fitted(self, states: Mask) -> list[_Subset]:
         """By Laplace's approximation."""
         problem, columns = self.problem, self._space.columns(states)
-        known = problem.observational.fit(columns, self.observational.screen.fit(columns).means)
+        known = problem.observational.fit(columns, self._starts(columns))
         fits = (problem.pooled.fit(columns, known.means), known, problem.trial.fit(columns))
         rough = [
             place
@@ -180,7 +185,7 @@ class Published:
     def averaged_prediction(self) -> Draws:
         problem, columns = self.problem, self.boundary[None]
         identifiable = self.over_hypotheses.probabilities[:1]
-        pooled = problem.pooled.fit(columns, self.observational.screen.fit(columns).means)
+        pooled = problem.pooled.fit(columns, self._starts(columns))
         alone = search_components(self._on_trial, problem, on_trial=True, count=64)
         rest = Components(
             alone.columns, alone.means, alone.precisions, alone.weights * (1 - identifiable)

@@ -1,13 +1,14 @@
 """The fusion of two tables for the regression families."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from trialfuse.arrays import Floats, Ints, logsumexp, softmax
 from trialfuse.fusion import adaptive
 from trialfuse.fusion.backend import AdjustmentTest, Fusion, HypothesisPosterior
+from trialfuse.fusion.bends import with_trial_bends
 from trialfuse.fusion.hypotheses import HYPOTHESES, RELATED, prior_weights
 from trialfuse.fusion.predictive import Components, Draws, draw
 from trialfuse.fusion.published import Published
@@ -49,12 +50,12 @@ class RegressionBackend:
 
     @cached_property
     def _published(self) -> Published:
-        """The published methods keep to terms in one covariate each."""
+        """The published methods keep to terms in one covariate each, and to the straight family."""
         basis = self.problem.basis
         members = np.flatnonzero(basis.covariates_in(self.boundary[None])[0])
         mains = np.flatnonzero((basis.kinds == MAIN) & np.isin(basis.owners, members))
         columns = np.union1d(mains, self.boundary[basis.kinds[self.boundary] < PRODUCT])
-        return Published(self.problem, columns, self.search)
+        return Published(self.problem.straight, columns, self.search)
 
     def adjustment_test(self, boundary_only: bool = False) -> AdjustmentTest:
         return self._published.adjustment_test(boundary_only)
@@ -63,7 +64,9 @@ class RegressionBackend:
         return self._published.over_hypotheses
 
     def fuse(self) -> Fusion:
-        problem, priors = self.problem, prior_weights(self.options)
+        bending = partial(with_trial_bends, self.problem, self.search, self.boundary)
+        problem, search = self.problem.once("trial bends", bending)
+        priors = prior_weights(self.options)
         anchored = np.array([hypothesis.anchored for hypothesis in HYPOTHESES])
         guarded = bool(priors[anchored].any() and priors[~anchored].any())
         # The anchored posterior is also the yardstick for how much was borrowed.
@@ -71,7 +74,7 @@ class RegressionBackend:
         wanted = [h for h, a, b in zip(HYPOTHESES, priors, anchors, strict=True) if a or b]
         parts = []
         if learning := [hypothesis for hypothesis in wanted if hypothesis in RELATED]:
-            parts.append(adaptive.related(problem, self.search, learning))
+            parts.append(adaptive.related(problem, search, learning))
         if problem.dataset.alone:  # the search was of the trial's own rows
             parts.append(adaptive.on_trial_alone(self._searched))
         elif len(learning) < len(wanted):

@@ -14,6 +14,8 @@ import numpy as np
 
 from trialfuse.arrays import Floats
 from trialfuse.fusion.predictive import Draws
+from trialfuse.outcomes.bent import BentOdds
+from trialfuse.outcomes.family import Family
 
 _RADIUS = 1.959964  # the normal 97.5% point
 # Gauss-Hermite: with 9 nodes a mean chance is within 0.0005 up to a deviation of 2 logits.
@@ -46,32 +48,34 @@ class SingleIndex:
             loadings = np.concatenate([loadings, shared], axis=1)
         return centres, loadings
 
-    def _response(self, arm: int, indices: Floats, moves: Floats | float = 0.0) -> Floats:
+    def _family(self, values: Floats, arm: int) -> Family:
+        return self.posterior.family_at(values, [arm]).under(arm)
+
+    def _response(self, family: Family, indices: Floats, moves: Floats | float = 0.0) -> Floats:
         """(points, outputs, rows), with the own parameters at their mean plus `moves`."""
-        family = self.posterior.family.under(arm)
         own = np.tile(self._moments[0, : family.own_count], (len(indices), 1))
         return family.response(indices[:, None], own + moves)
 
     def _weighed(
-        self, arm: int, indices: Floats, weights: Floats, moves: Floats | float = 0.0
+        self, family: Family, indices: Floats, weights: Floats, moves: Floats | float = 0.0
     ) -> Floats:
-        response, used = self._response(arm, indices, moves), np.flatnonzero(weights)
+        response, used = self._response(family, indices, moves), np.flatnonzero(weights)
         return sum((weights[at] * response[:, at] for at in used), np.zeros(indices.shape))
 
-    def _mean(self, arm: int, centre: Floats, loadings: Floats) -> Floats:
+    def _mean(self, family: Family, centre: Floats, loadings: Floats) -> Floats:
         nodes = centre + _NODES[:, None] * _length(loadings)
-        return np.einsum("n,nor->or", _MASSES / _MASSES.sum(), self._response(arm, nodes))
+        return np.einsum("n,nor->or", _MASSES / _MASSES.sum(), self._response(family, nodes))
 
     def means(self, values: Floats, arm: int) -> Floats:
         """(outputs, rows)."""
         centres, loadings = self._normal(values, [arm])
-        return self._mean(arm, centres[0], loadings[0])
+        return self._mean(self._family(values, arm), centres[0], loadings[0])
 
-    def _own_loadings(self, arm: int, centre: Floats, weights: Floats) -> Floats:
+    def _own_loadings(self, family: Family, centre: Floats, weights: Floats) -> Floats:
         """(shocks, rows): those of s'(c - E c)."""
         count = self.posterior.family.own_count
         steps = _STEP * np.eye(count + 2, k=-1)  # no move, then the index's, then each of c's
-        moved = self._weighed(arm, centre + steps[:, :1], weights, steps[:, 1:-1])
+        moved = self._weighed(family, centre + steps[:, :1], weights, steps[:, 1:-1])
         slopes = moved[1:] - moved[0]
         # Where the response is flat to rounding, no shift of the index can be told.
         steep = np.abs(slopes[0]) > 1e-10 * np.abs(moved[0])
@@ -87,13 +91,15 @@ class SingleIndex:
         from scipy.special import ndtr
 
         centres, loadings = self._normal(values, arms)
-        means = [weights @ self._mean(*each) for each in zip(arms, centres, loadings, strict=True)]
+        families = [self._family(values, arm) for arm in arms]
+        each_arm = list(zip(families, centres, loadings, strict=True))
+        means = [weights @ self._mean(*each) for each in each_arm]
         if self.posterior.family.own_count:
-            for arm, centre, own in zip(arms, centres, loadings, strict=True):
-                own[: len(self._moments) - 1] += self._own_loadings(arm, centre, weights)
+            for family, centre, own in each_arm:
+                own[: len(self._moments) - 1] += self._own_loadings(family, centre, weights)
         if len(arms) == 1:
             reach = _RADIUS * _length(loadings[0]) * np.array([[1.0], [-1.0]])
-            estimate, ends = means[0], self._weighed(arms[0], centres + reach, weights)
+            estimate, ends = means[0], self._weighed(families[0], centres + reach, weights)
         else:
             estimate, change = means[0] - means[1], loadings[0] - loadings[1]
             deviation = np.maximum(_length(change), np.finfo(float).tiny)
@@ -101,13 +107,19 @@ class SingleIndex:
             across = np.sqrt(np.maximum(_length(loadings[1]) ** 2 - along**2, 0.0))
             first, second = _RADIUS * np.cos(_ANGLES), _RADIUS * np.sin(_ANGLES)
             shift = first * along + second * across
-            ends = self._weighed(arms[0], centres[0] + shift + first * deviation, weights)
-            ends -= self._weighed(arms[1], centres[1] + shift, weights)
+            ends = self._weighed(families[0], centres[0] + shift + first * deviation, weights)
+            ends -= self._weighed(families[1], centres[1] + shift, weights)
         lower, upper = ends.min(axis=0), ends.max(axis=0)
         if len(arms) == 1:  # exact for a linear g, the only one that can cross zero
             positive = ndtr(_RADIUS * (upper + lower) / np.maximum(upper - lower, 1e-100))
+        elif isinstance(self.posterior.family, BentOdds):
+            # The arms have different g, so equal indices are no tie: the limits give the scale.
+            middle = self._weighed(families[0], centres[:1], weights)[0]
+            middle -= self._weighed(families[1], centres[1:], weights)[0]
+            towards_zero = np.where(middle > 0, middle - lower, upper - middle)
+            positive = ndtr(_RADIUS * middle / np.maximum(towards_zero, 1e-100))
         else:
-            low, high = self._weighed(arms[0], np.array([[-1.0], [1.0]]), weights)[:, 0]
+            low, high = self._weighed(families[0], np.array([[-1.0], [1.0]]), weights)[:, 0]
             offset = self.posterior.family.offset(self._moments[:1], *arms)
             positive = ndtr(np.sign(high - low) * (centres[0] - centres[1] + offset) / deviation)
         limits = np.minimum(lower, estimate), np.maximum(upper, estimate)

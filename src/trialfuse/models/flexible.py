@@ -1,4 +1,4 @@
-"""From the additive problem to one that fits: first products, then a remainder."""
+"""From the additive problem to one that fits: first products, then a remainder, then bends."""
 
 from dataclasses import replace
 from itertools import compress
@@ -8,6 +8,7 @@ import numpy as np
 
 from trialfuse.arrays import Mask
 from trialfuse.models.basis import INTERACTION, PRODUCT
+from trialfuse.models.bending import further_bends
 from trialfuse.models.boosting import learn_remainder
 from trialfuse.models.misfit import misfit_variances
 from trialfuse.models.problem import Problem
@@ -18,6 +19,7 @@ from trialfuse.models.search.climb import climb
 from trialfuse.models.search.screen import Screen
 from trialfuse.models.shortlist import shortlist
 from trialfuse.options import SearchOptions
+from trialfuse.outcomes.bent import bent
 
 _ROUNDS = 4  # each sees what the noise of the one before hid
 _MOST_COEFFICIENTS, _ROWS_PER_COEFFICIENT = 200, 25  # of all products together
@@ -58,9 +60,7 @@ def _informed(
     return problem.informed(shifts, misfit), (screen, state)
 
 
-def flexible_problem(additive: Problem) -> tuple[Problem, Start]:
-    """The problem with what its observational rows call for, and its `centred_screen`. Additive
-    rows pay only for a look at their residuals."""
+def _with_learned_terms(additive: Problem) -> tuple[Problem, Start]:
     options, (screen, state) = additive.options, _start(additive)
     # The textbook prior goes with the textbook model.
     if not (
@@ -90,3 +90,24 @@ def flexible_problem(additive: Problem) -> tuple[Problem, Start]:
     chosen = compress(basis.products, start[1][len(start[1]) - len(basis.products) :])
     misfit = misfit_variances(list(chosen), remainder, information.mean(axis=1))
     return _informed(problem, start, discounts | _settled(start), misfit)
+
+
+def flexible_problem(additive: Problem) -> tuple[Problem, Start]:
+    """The problem with what its observational rows call for, and its `centred_screen`. Additive
+    rows of equal noise pay only for a look at their residuals."""
+    options, (problem, (screen, state)) = additive.options, _with_learned_terms(additive)
+    if not (isinstance(options, SearchOptions) and (options.interactions or options.splines)):
+        return problem, (screen, state)
+    columns = screen.space.columns(state[None])
+    matter = np.flatnonzero(problem.basis.covariates_in(columns)[0])
+    point = screen.fit(columns).means
+    bends = further_bends(problem, problem.observational, columns[0], point, matter)
+    if not (bends and (family := bent(problem.model.family, bends))):
+        return problem, (screen, state)
+    # Products and trees stay as they were learned. Weighted, they would neglect the noisy people,
+    # whose errors count as much: on diamond prices, predictions were a third worse.
+    problem = problem.with_family(family).informed({}, problem.misfit)
+    screen, state = start = _start(problem)
+    columns = screen.space.columns(state[None])
+    discounts = _discounts(residuals_of(problem, columns[0], screen.fit(columns).means), start)
+    return _informed(problem, start, discounts | _settled(start), problem.misfit)

@@ -24,7 +24,7 @@ def predictors(family: Family, points: Floats, matrix: Floats) -> tuple[Floats, 
     return eta.reshape(len(points), width, -1), own
 
 
-def _mixed(block: Block, values: Floats) -> tuple[Floats, Floats]:
+def mixed(block: Block, values: Floats) -> tuple[Floats, Floats]:
     """The summed log likelihood, and the weight that each completion has in its derivatives."""
     if block.log_shares is None:
         return values @ block.weights, block.weights
@@ -36,12 +36,12 @@ def _mixed(block: Block, values: Floats) -> tuple[Floats, Floats]:
 
 def log_likelihoods(family: Family, columns: Ints, points: Floats, block: Block) -> Floats:
     """(draws,): one subset at many points."""
-    matrix = block.matrix[columns]
+    matrix, family = block.matrix[columns], family.at(block.matrix)
     step = max(4, _CACHED_VALUES // (8 * family.predictors * matrix.shape[1]))
     parts = []
     for first in range(0, len(points), step):
         eta, own = predictors(family, points[first : first + step], matrix)
-        parts.append(_mixed(block, family.log_likelihood(block.outcome, eta, own))[0])
+        parts.append(mixed(block, family.log_likelihood(block.outcome, eta, own))[0])
     return np.concatenate(parts)
 
 
@@ -54,23 +54,24 @@ def _gradient(matrix: Floats, rows: Derivatives, weights: Floats) -> Floats:
 
 def value_and_gradient(family: Family, columns: Ints, point: Floats, block: Block) -> Floats:
     """(1 + k,): the log likelihood of one subset at one point, then its gradient."""
-    matrix = block.matrix[columns][None]
+    matrix, family = block.matrix[columns][None], family.at(block.matrix)
     rows = family.derivatives(block.outcome, *predictors(family, point[None], matrix))
-    value, weights = _mixed(block, rows.value)
+    value, weights = mixed(block, rows.value)
     return np.append(value, _gradient(matrix, rows, weights))
 
 
 def mean_gradient(family: Family, points: Floats, block: Block) -> Floats:
     """(all coordinates,): the log likelihood's gradient, averaged over points."""
+    family = family.at(block.matrix)
     rows = family.derivatives(block.outcome, *predictors(family, points, block.matrix))
-    weights = np.broadcast_to(_mixed(block, rows.value)[1], rows.value.shape)[:, None]
+    weights = np.broadcast_to(mixed(block, rows.value)[1], rows.value.shape)[:, None]
     linear = (block.matrix @ (rows.score * weights).mean(axis=0).T).ravel()
     if rows.own_score is None:
         return linear
     return np.append((rows.own_score * weights).sum(axis=2).mean(axis=0), linear)
 
 
-def _information(family: Family, matrix: Floats, rows: Derivatives, weights: Floats) -> Floats:
+def information_of(family: Family, matrix: Floats, rows: Derivatives, weights: Floats) -> Floats:
     if isinstance(rows.curvature, LevelCovariance):
         return rows.curvature.information(matrix, weights)
     own, width = family.own_count, family.predictors
@@ -108,7 +109,7 @@ def _lost_information(matrix: Floats, rows: Derivatives, weights: Floats, block:
 
 def expansions(family: Family, columns: Ints, points: Floats, block: Block) -> Quadratic:
     """Second-order expansions of the log likelihood: subset `columns[i]` around `points[i]`."""
-    result = Quadratic.zeros(*points.shape)
+    result, family = Quadratic.zeros(*points.shape), family.at(block.matrix)
     padding, own = len(block.matrix) - 1, family.own_count
     widths = (columns != padding).sum(axis=1)
     values_per_row = columns.shape[1] * family.predictors + 3 * own
@@ -124,8 +125,8 @@ def expansions(family: Family, columns: Ints, points: Floats, block: Block) -> Q
         if block.offset is not None:
             eta += block.offset
         rows = family.derivatives(block.outcome, eta, own_values)
-        value, weights = _mixed(block, rows.value)
-        information = _information(family, matrix, rows, weights)
+        value, weights = mixed(block, rows.value)
+        information = information_of(family, matrix, rows, weights)
         if block.log_shares is not None:
             information -= _lost_information(matrix, rows, weights, block)
         found = Quadratic.around(at, value, _gradient(matrix, rows, weights), information)

@@ -73,7 +73,7 @@ class Problem:
         own = [place for place in basis.level_errors if place in basis.trial_only]
         if not own or trial is None:
             return self
-        found = fit_level_effects(self.model.family, basis, own, trial)
+        found = fit_level_effects(self.model.family.straight, basis, own, trial)
         return replace(self, basis=found.applied_to(basis), levels={**self.levels, "trial": found})
 
     def _inheriting(self, new: "Problem", *cached: str) -> "Problem":
@@ -84,6 +84,22 @@ class Problem:
         family = self.model.family
         model = Model(family, scale_mixture(self.options.prior, family, basis.kind_names))
         return self._inheriting(replace(self, basis=basis, model=model), "gaps")
+
+    def model_of(self, family: Family) -> Model:
+        return Model(family, scale_mixture(self.options.prior, family, self.basis.kind_names))
+
+    def with_family(self, family: Family) -> "Problem":
+        """With more bends or fewer, and the same rows."""
+        if family is self.model.family:
+            return self
+        new = self._inheriting(replace(self, model=self.model_of(family)), "gaps")
+        for name in vars(self).keys() & {"observational", "trial"}:
+            vars(new)[name] = vars(self)[name].under(new.model)
+        return new
+
+    @property
+    def straight(self) -> "Problem":
+        return self.with_family(self.model.family.straight)
 
     def informed(self, shifts: dict[int, float], misfit: dict[int, float]) -> "Problem":
         return self._inheriting(

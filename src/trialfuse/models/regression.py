@@ -1,7 +1,8 @@
 """A model on a table: the modes, Laplace evidences and exact densities of its subsets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from trialfuse.engines.newton import Quadratic, maximize, positive_definite, tim
 from trialfuse.models import likelihood
 from trialfuse.models.model import Fits, Model
 from trialfuse.models.rows import Rows
+from trialfuse.outcomes.bent import carried
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,11 @@ class Regression:
     model: Model
     rows: Rows
     origin: Floats  # own parameters and intercepts that fit the table without covariates
+
+    def under(self, model: Model) -> Self:
+        """The same rows, under a family with more bends or fewer."""
+        origin = carried(self.origin, self.model.family, model.family)
+        return replace(self, model=model, origin=origin)
 
     def likelihood(self, columns: Ints, points: Floats) -> Quadratic:
         found = self.rows.total(partial(likelihood.expansions, self.model.family, columns, points))

@@ -32,7 +32,7 @@ class Residuals:
     def _derivatives(self) -> tuple[Floats, Floats, Floats]:
         """For the few linear predictors that the rows say most about."""
         at = predictors(self.family, self.point, self.matrix[self.columns])
-        rows = self.family.derivatives(self.table.outcome_columns, *at)
+        rows = self.family.at(self.matrix).derivatives(self.table.outcome_columns, *at)
         curvatures = np.abs(rows.curvature_diagonal()[0])
         kept = np.argsort(-curvatures @ self.table.weights, kind="stable")[:_MOST_PREDICTORS]
         slopes = self.point[0, self.family.own_count :].reshape(len(self.columns), -1).T
@@ -106,7 +106,7 @@ def _filled(problem: Problem, table: Table, basis: Basis, columns: Ints, point: 
         for copy, log_weights in enumerate(found.log_weights.T if len(rows) else ()):
             matrix = narrow.matrix(found.values[:, :, copy], rows.arm, observational=True)
             at = predictors(family, point, matrix[places])
-            log_weights += family.log_likelihood(rows.outcome_columns, *at)[0]
+            log_weights += family.at(matrix).log_likelihood(rows.outcome_columns, *at)[0]
         values[:, found.rows] = found.drawn(np.random.default_rng(problem.options.seed))
     return replace(table, values=values)
 

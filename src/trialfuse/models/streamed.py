@@ -1,12 +1,13 @@
 """A regression on rows that are encoded anew for each pass, so that passes are worth saving."""
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from trialfuse.arrays import Floats, Ints
 from trialfuse.engines.newton import Quadratic
-from trialfuse.models.model import Fits
+from trialfuse.models.model import Fits, Model
 from trialfuse.models.regression import Regression
 from trialfuse.models.rows import StreamedRows
 
@@ -16,6 +17,9 @@ class StreamedRegression(Regression):
     rows: StreamedRows
     pilot: Regression  # on a sample, weighted to stand for all rows
     pilot_size: int
+
+    def under(self, model: Model) -> Self:
+        return replace(super().under(model), pilot=self.pilot.under(model))
 
     def likelihood(self, columns: Ints, points: Floats) -> Quadratic:
         basis, columns = self.rows.basis.narrowed(columns)

@@ -33,17 +33,18 @@ class Linear(Family):
         """(batch,): the part of a row's log likelihood that does not depend on its residual."""
         return -np.log(self.unit(own) * self._step) - 0.5 * LOG_TWO_PI
 
-    def _residuals(self, outcome: Floats, eta: Floats, own: Floats) -> tuple[Floats, Floats]:
-        """Residuals in deviations, and their squares."""
-        deviation = self.unit(own)[:, None]
-        residual = ((outcome - self._origin) / self._step - eta[:, 0]) / deviation
-        return residual, residual * residual + _ROUNDING * np.exp(-2.0 * self._bounded(own))
+    def residuals(self, outcome: Floats, eta: Floats, own: Floats) -> tuple[Floats, Floats]:
+        """Residuals in deviations, and their squares. `own` may be (batch, rows)."""
+        precision = np.exp(-self._bounded(own))
+        residual = (outcome - self._origin) / self._step - eta[:, 0]
+        residual *= precision * (self._step / self.spread)
+        return residual, residual * residual + _ROUNDING * precision**2
 
     def log_likelihood(self, outcome: Floats, eta: Floats, own: Floats) -> Floats:
-        return self.log_normalizer(own)[:, None] - 0.5 * self._residuals(outcome, eta, own)[1]
+        return self.log_normalizer(own)[:, None] - 0.5 * self.residuals(outcome, eta, own)[1]
 
     def derivatives(self, outcome: Floats, eta: Floats, own: Floats) -> Derivatives:
-        residual, square = self._residuals(outcome, eta, own)
+        residual, square = self.residuals(outcome, eta, own)
         deviation = self.unit(own)[:, None]
         # The larger of the observed and the expected curvature keeps Newton's steps short.
         return Derivatives(

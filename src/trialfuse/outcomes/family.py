@@ -119,6 +119,15 @@ class Family(ABC):
         """Whose responses are that arm's, where arms differ in more than their predictors."""
         return self
 
+    def at(self, matrix: Floats) -> Self:
+        """For the rows of a basis's `matrix`, where people differ in their own parameters."""
+        return self
+
+    @property
+    def straight(self) -> "Family":
+        """The family in which they do not."""
+        return self
+
     def offset(self, point: Floats, arm: int, against: int) -> float:
         """What that is worth in the first predictor of `arm`, at one point (1, coordinates)."""
         return 0.0

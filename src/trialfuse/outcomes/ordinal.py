@@ -44,14 +44,14 @@ class ProportionalOdds(Family):
         return float(self.cut_scales[-1]) / math.sqrt(self.level_count - 1)
 
     @property
-    def _spacing(self) -> Floats:
+    def spacing(self) -> Floats:
         """(gaps, cuts): the centred cuts are `gaps @ spacing`."""
         above = np.arange(self.level_count - 1) > np.arange(self.own_count)[:, None]
         return above - above.mean(axis=1, keepdims=True)
 
     def _margins(self, outcome: Floats, eta: Floats, gaps: Floats) -> tuple[Floats, Floats, Floats]:
         level = outcome.astype(np.intp)
-        edges = _with_ends(gaps @ self._spacing, -np.inf, np.inf)
+        edges = _with_ends(gaps @ self.spacing, -np.inf, np.inf)
         width = _with_ends(np.log(-np.expm1(-gaps)))
         return (
             eta[:, 0] - edges[:, 1:].take(level, axis=1),
@@ -70,7 +70,7 @@ class ProportionalOdds(Family):
         under_loss, under_slope, under_bend = logistic_loss_derivatives(under)
 
         # (batch, own, levels): how each level's upper cut, lower cut and width move.
-        moves = _with_ends(gaps[:, :, None] * self._spacing)
+        moves = _with_ends(gaps[:, :, None] * self.spacing)
         upper, lower = moves[..., 1:], moves[..., :-1]
         ratio = gaps / -np.expm1(-gaps)
         own_level = _with_ends(np.eye(self.own_count))
@@ -102,7 +102,7 @@ class ProportionalOdds(Family):
 
     def response(self, eta: Floats, own: Floats) -> Floats:
         # One exp serves all cuts. Levels lie outermost in memory, so each step is contiguous.
-        cuts = np.exp(-np.clip(_gaps(own) @ self._spacing, -300.0, 300.0))
+        cuts = np.exp(-np.clip(_gaps(own) @ self.spacing, -300.0, 300.0))
         odds = np.exp(np.clip(eta[:, 0], -300.0, 300.0))
         probability, before = np.empty((self.level_count, *odds.shape)), np.zeros(1)
         for cut, level in zip(cuts.T, probability, strict=False):
@@ -121,7 +121,7 @@ class ProportionalOdds(Family):
     def own_prior(self, own: Floats, jacobian: bool = True) -> tuple[Floats, Floats, Floats]:
         """Sorted independent normal cuts, less their mean, which is the intercept's prior."""
         gaps, scales, count = _gaps(own), self.cut_scales, self.own_count
-        spacing = self._spacing
+        spacing = self.spacing
         cuts = gaps @ spacing
         by_scale = -0.5 * (cuts**2).sum(axis=1)[:, None] / scales**2 - count * np.log(scales)
         mixed = np.logaddexp.reduce(by_scale, axis=1)
@@ -136,7 +136,7 @@ class ProportionalOdds(Family):
     def coefficients(
         self, terms: Sequence[str], levels: Sequence[str], linear: Floats, own: Floats
     ) -> dict[str, Floats]:
-        cuts = _gaps(own) @ self._spacing - linear[:, 0]
+        cuts = _gaps(own) @ self.spacing - linear[:, 0]
         named = super().coefficients(terms[1:], levels, linear[:, 1:], own)
         return named | {
             f"cut {levels[j]}|{levels[j + 1]}": cuts[:, j] for j in range(self.level_count - 1)

@@ -13,6 +13,11 @@ def pairs_frame(rows: list[tuple[str, str, float, float]]) -> pd.DataFrame:
     return frame.sort_values("probability", ascending=False, kind="stable", ignore_index=True)
 
 
+def spread_frame(rows: list[tuple[str, float, bool]]) -> pd.DataFrame:
+    frame = pd.DataFrame(rows, columns=["column", "probability", "only"])
+    return frame.astype({"probability": float, "only": bool})
+
+
 @dataclass(frozen=True)
 class SearchDiagnostics:
     converged: bool
@@ -35,6 +40,7 @@ class BoundaryRecord:
     models: pd.DataFrame  # covariates, log_evidence, probability
     diagnostics: SearchDiagnostics
     pairs: pd.DataFrame = field(default_factory=lambda: pairs_frame([]))
+    spread: pd.DataFrame = field(default_factory=lambda: spread_frame([]))
 
     @property
     def ranking(self) -> Ints:

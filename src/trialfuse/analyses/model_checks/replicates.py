@@ -72,7 +72,8 @@ class _Quantities:
                 means, squares = ([(scores**power @ chances)[:, None]] for power in (1, 2))
         else:
             assert isinstance(posterior, Draws)
-            family, eta = posterior.family, posterior.linear(rows.values, [arm])[0]
+            family = posterior.family_at(rows.values, [arm])
+            eta = posterior.linear(rows.values, [arm])[0]
             given = rows.outcome_columns, eta, posterior.points[:, : family.own_count]
             mean, variance = (moment[:, None] for moment in family.moments(*given))
             means, squares = [mean], [mean**2 + variance]

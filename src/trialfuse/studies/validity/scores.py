@@ -106,7 +106,9 @@ def _losses(fit: Fit, known: Known) -> dict[str, float]:
     analysis, people = fit.with_rows(), known.table(fit.description.schema)
     backend, rivals = analysis.backend, Rivals(analysis.dataset, people)
     assert isinstance(backend, RegressionBackend)
-    findimb = Published(backend.problem, backend.boundary, backend.search).averaged_prediction()
+    findimb = Published(
+        backend.problem.straight, backend.boundary, backend.search
+    ).averaged_prediction()
     predictions = {
         "trialfuse": np.array([fit.record.predictor.means(people, arm).T for arm in (0, 1)]),
         **{name: getattr(rivals, name) for name in REGRESSIONS},
