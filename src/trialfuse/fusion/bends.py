@@ -8,11 +8,9 @@ from trialfuse.fusion.predictive import Draws, Predictive
 from trialfuse.models.bending import further_bends
 from trialfuse.models.problem import Problem
 from trialfuse.models.search.centring import centred_screen
-from trialfuse.models.search.posterior import Search, laplace_search
+from trialfuse.models.search.posterior import UNREPORTED_TOLERANCE, Search, laplace_search
 from trialfuse.models.search.screen import Screen
 from trialfuse.outcomes.bent import BentOdds, bent
-
-UNREPORTED_TOLERANCE = 0.03
 
 
 def trial_screen(problem: Problem) -> tuple[Screen, Mask]:

@@ -17,11 +17,11 @@ from trialfuse.models.rows import Block, MemoryRows
 from trialfuse.models.score_tests import SLOPE, ScoreTests
 from trialfuse.models.search.space import REFINEMENT_CHANCE
 from trialfuse.models.streamed import StreamedRegression
-from trialfuse.outcomes.bent import ARMS, Bend, Bent, ByRow, bent, carried
+from trialfuse.outcomes.bent import ARMS, CURVES, Bend, Bent, ByRow, bent, carried
 
 _MOST_ROWS, _MOST_CELLS = 2**17, 2**24  # what more rows would show is under 1% of a deviation
 _MOST_PARAMETERS, _ROWS_PER_PARAMETER = 48, 15  # of all the bends that one table adds
-_CURVE_ODDS = 0.5  # against a straight bend
+_CURVE_ODDS = 0.5  # of each curve against the one before
 _ROUNDS, _MOST_TESTED = 8, 8
 _WORTH_TESTING = 2.5  # standard deviations of a rough chi-squared above its mean
 # A score test is a straight line through the present fit. Beside a strong bend, a far weaker one
@@ -41,21 +41,24 @@ def _sample(regression: Regression) -> MemoryRows:
     return MemoryRows(tuple(replace(b, weights=b.weights * min(share, 1.0)) for b in kept))
 
 
-def _candidates(problem: Problem, matter: Ints) -> dict[Bend, float]:
+def _candidates(problem: Problem, matter: Ints, known: Sequence[Bend]) -> dict[Bend, float]:
     """With their prior log odds. A bend is one more refinement of the arms or of a covariate that
-    does `matter`. Any other covariate is one choice among all."""
+    does `matter`. Any other covariate is one choice among all. One that bends may take every curve,
+    or else a covariate that goes with it would stand in for the curve that it lacks."""
     basis, schema = problem.basis, problem.dataset.schema
     found, odds = {}, log(REFINEMENT_CHANCE / (1 - REFINEMENT_CHANCE))
     if schema.treatment and basis.base_width > 1:
         found[Bend(schema.treatment.name, ARMS, tuple(range(1, basis.base_width)))] = odds
-    mattering, curved = set(matter.tolist()), set(basis.curved.tolist())
+    bending, curved = {bend.covariate for bend in known}, set(basis.curved.tolist())
+    mattering = {*matter.tolist(), *bending}
     for place, column in enumerate(schema.covariates):
         if place not in basis.level_errors:  # whose column holds the other rows' outcomes
             bend = Bend(column.name, place, tuple(basis.columns_of(Part(place)).tolist()))
             found[bend] = odds - (place not in mattering) * log(len(schema.covariates))
-            if place in curved:
-                found[replace(bend, curved=True)] = found[bend] + log(_CURVE_ODDS)
-    return found
+            for curve in range(1, len(CURVES) if place in bending else 2) if place in curved else ():
+                found[replace(bend, curve=curve)] = found[bend] + curve * log(_CURVE_ODDS)
+    taken = {replace(bend, probability=0.0) for bend in known}
+    return {bend: odds for bend, odds in found.items() if bend not in taken}
 
 
 @dataclass(frozen=True)
@@ -82,7 +85,7 @@ class _Scored:
         ends = np.cumsum([len(block.outcome) for block in blocks])
         values = np.split(rows.value, ends[:-1], axis=1)
         weights = np.hstack([mixed(*pair)[1].ravel() for pair in zip(blocks, values, strict=True)])
-        return _Scored(family, matrix, fitted, weights, family.for_tests(rows, weights))
+        return _Scored(family, matrix, fitted, weights, family.for_tests(rows, fitted, weights))
 
     def promising(self, candidates: Sequence[Bend]) -> list[Bend]:
         """By a chi-squared that takes all rows as alike, and ignores the fitted terms."""
@@ -143,11 +146,10 @@ def further_bends(
     fits the subset `columns`, and the covariates that `matter` are likelier to bend."""
     if (family := bent(problem.model.family)) is None:
         return []
-    rows, priors, known = _sample(regression), _candidates(problem, matter), len(family.bends)
+    rows, known = _sample(regression), len(family.bends)
     most = min(_MOST_PARAMETERS, int(rows.count) // _ROWS_PER_PARAMETER)
     for _ in range(_ROUNDS):
-        for bend in family.bends:
-            priors.pop(replace(bend, probability=0.0), None)
+        priors = _candidates(problem, matter, family.bends)
         found = _Scored.of(family, problem.basis, rows.blocks, columns, point)
         room = most - (family.own_count - problem.model.family.own_count)
         more = [

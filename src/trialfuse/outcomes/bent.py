@@ -7,7 +7,7 @@ family's own parameters in a point, by column and then by shape.
 """
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -24,8 +24,16 @@ _FARTHEST = 4.0  # standard deviations: the exponential of a wild value would ta
 _MOST_SHAPES = 5  # all that a scale of seven levels has; on longer ones the gaps move smoothly
 # Prior deviations of a log: doubled noise between arms, or over three deviations of a covariate.
 _ARM_SCALE, _COVARIATE_SCALE = 0.7, 0.25
-_CURVE_CENTRE, _CURVE_SPREAD = 0.53, 0.55  # of log(1 + x²), for a standard normal x
 _CAPPED = 3.0  # mean absolute residuals, which 2% of normal ones exceed
+_HUBER_STEPS, _SETTLED = 20, 0.02  # as a share of the cap, a shift whose square is negligible
+# A line, a bowl, a step, a parabola and a notch: about standardized for a standard normal x.
+CURVES: tuple[Callable[[Floats], Floats], ...] = (
+    lambda x: x,
+    lambda x: (np.log1p(x * x) - 0.53) / 0.55,
+    lambda x: np.tanh(2 * x) / 0.8,
+    lambda x: (x * x - 1) / 1.4,
+    lambda x: (np.exp(-4 * x * x) - 0.33) / 0.36,
+)
 
 
 @dataclass(frozen=True)
@@ -35,7 +43,7 @@ class Bend:
     name: str
     covariate: int
     columns: tuple[int, ...]  # of the basis: the arms' codes, or main effects
-    curved: bool = False  # along the distance from the covariate's centre
+    curve: int = 0  # a place in CURVES
     probability: float = 0.0
 
     @property
@@ -45,7 +53,13 @@ class Bend:
     def of(self, matrix: Floats) -> Floats:
         """(columns, rows): its part of z."""
         values = np.clip(matrix[self.columns[0] : self.columns[-1] + 1], -_FARTHEST, _FARTHEST)
-        return (np.log1p(values**2) - _CURVE_CENTRE) / _CURVE_SPREAD if self.curved else values
+        return CURVES[self.curve](values)
+
+    @property
+    def labels(self) -> list[str]:
+        if len(self.columns) > 1:
+            return [f"{self.name} (standardized {n + 1})" for n in range(len(self.columns))]
+        return [f"{self.name} ({f'curve {self.curve}' if self.curve else 'standardized'})"]
 
 
 class ByRow(NamedTuple):
@@ -70,7 +84,7 @@ class Bent(Family):
     @abstractmethod
     def by_row(self, outcome: Floats, eta: Floats, own: Floats) -> ByRow: ...
 
-    def for_tests(self, rows: ByRow, weights: Floats) -> ByRow:
+    def for_tests(self, rows: ByRow, fitted: Floats, weights: Floats) -> ByRow:
         """Of one point, with own scores that hold without the family's further assumptions."""
         return rows
 
@@ -163,17 +177,27 @@ class Bent(Family):
     ) -> dict[str, Floats]:
         named = self.base.coefficients(terms, levels, linear, self._shared(own))
         logs = [f"log gap of {level}" for level in levels[1:-1]] or ["log residual sd"]
-        columns = [
-            f"{bend.name}{' (curve)' * bend.curved} (standardized{number * (len(bend.columns) > 1)})"
-            for bend in self.bends
-            for number in (f" {place + 1}" for place in range(len(bend.columns)))
-        ]
+        columns = [label for bend in self.bends for label in bend.labels]
         slopes = own[:, self.base.own_count :].reshape(len(own), len(columns), -1) @ self.shapes.T
         return named | {
             f"{log}: {column}": slopes[:, place, which]
             for place, column in enumerate(columns)
             for which, log in enumerate(logs)
         }
+
+
+def _capped(residual: Floats, fitted: Floats, shares: Floats) -> tuple[Floats, float]:
+    """The residuals of Huber's (1964) regression on the `fitted` columns, and their cap. Under
+    least squares one outlier moves the mean of a small group, whose people then all seem noisy."""
+    sizes = np.sqrt(fitted**2 @ shares)
+    for _ in range(_HUBER_STEPS):
+        cap = _CAPPED * float(shares @ np.abs(residual))
+        capped = np.clip(residual, -cap, cap)
+        pull = fitted @ (shares * capped)
+        if np.all(np.abs(pull) <= _SETTLED * cap * sizes):
+            break
+        residual = residual - np.linalg.lstsq((fitted * shares) @ fitted.T, pull)[0] @ fitted
+    return capped, cap
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -191,13 +215,14 @@ class BentLinear(Bent):
         roots = [np.sqrt(square + 1.0)[:, None]]
         return ByRow(value, residual * precision, precision**2, square[:, None] - 1.0, None, roots)
 
-    def for_tests(self, rows: ByRow, weights: Floats) -> ByRow:
+    def for_tests(self, rows: ByRow, fitted: Floats, weights: Floats) -> ByRow:
         """A quasi-score from capped squares, with its variance measured (Koenker 1981), so that it
         holds under heavy tails. Less its slope in the mean, it holds under skew too."""
-        residual, shares = (rows.score / np.sqrt(rows.curvature))[0], weights / weights.sum()
-        cap = _CAPPED * (shares @ np.abs(residual))
-        inside = residual * (np.abs(residual) < cap)
-        score = np.minimum(residual**2, cap**2) - 2 * (shares @ inside) * residual
+        precision, shares = np.sqrt(rows.curvature[0]), weights / weights.sum()
+        residual = rows.score[0] / precision
+        capped, cap = _capped(residual, fitted * precision, shares)
+        inside = capped * (np.abs(capped) < cap)
+        score = capped**2 - 2 * (shares @ inside) * capped
         score -= shares @ score
         # What an exact fit leaves is below the rounding that the family adds, and is no noise.
         noisy = shares @ residual**2 > 0.5 * shares @ (rows.own_score[0, 0] + 1.0)
