@@ -3,6 +3,7 @@
 import numpy as np
 
 from trialfuse.fusion.analysis import Analysis
+from trialfuse.fusion.bends import effect_varies_by_cut
 from trialfuse.inference.adjustable import lopsided_gaps
 from trialfuse.inference.transport import UNREACHED
 from trialfuse.prior_choice import NormalPrior
@@ -18,8 +19,7 @@ catalogue(
         ),
         "not_proportional": (
             "The treatment does not move all levels of {column!r} in one way, so one odds ratio "
-            "hides some of its effect: read the effect on each level. Predictions take each "
-            "level's share from the trial. Consider family='categorical'."
+            "hides some of its effect: read the effect on each level. Predictions allow for it."
         ),
         "no_counterparts": (
             "Among those given {column!r} = {arm}, the observational table has nobody like"
@@ -43,7 +43,7 @@ def cautions(analysis: Analysis) -> Findings:
     schema, outcome = dataset.schema, dataset.schema.outcome.name
     if names := [schema.covariates[i].name for i in lopsided_gaps(analysis.scores.people)]:
         findings.warn("lopsided_gaps", *names)
-    if analysis.recalibration:
+    if schema.has_cuts and effect_varies_by_cut(analysis.fusion.fused):
         findings.warn(NOT_PROPORTIONAL, outcome)
     if not dataset.alone:
         assert schema.treatment is not None

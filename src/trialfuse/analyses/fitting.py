@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from trialfuse.analyses.boundary import name_tuples
+from trialfuse.analyses.boundary import name_tuples, with_bends
 from trialfuse.analyses.cautions import cautions
 from trialfuse.analyses.survival_curves import describe_medians
 from trialfuse.checks.populations import Populations, compare_populations
@@ -14,6 +14,7 @@ from trialfuse.fusion.backend import IDENTIFIABLE, AdjustmentTest, HypothesisPos
 from trialfuse.fusion.effects import people_bought, width_ratio
 from trialfuse.fusion.modifiers import modifiers
 from trialfuse.fusion.predictive import Draws, Predictive
+from trialfuse.outcomes.bent import bends_of
 from trialfuse.results.boundary import BoundaryRecord
 from trialfuse.results.description import Description
 from trialfuse.results.fit import FindImb, FitRecord
@@ -66,9 +67,10 @@ def _with_trial_only(
 
 
 def _with_modifiers(boundary: BoundaryRecord, fused: Predictive) -> BoundaryRecord:
-    """From both tables. Tables of counts single out none."""
+    """From both tables, as are the bends. Tables of counts single out none."""
     if not isinstance(fused, Draws):
         return boundary
+    boundary = with_bends(boundary, bends_of(fused.family))
     chances, named = modifiers(fused)
     terms = boundary.terms.assign(modifies_effect=chances)
     # What only the trial shows to modify the effect matters too.

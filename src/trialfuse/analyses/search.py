@@ -22,6 +22,7 @@ from trialfuse.models.search.posterior import (
     search_subsets,
 )
 from trialfuse.options import Options, SearchOptions
+from trialfuse.outcomes.bent import bends_of
 from trialfuse.results.boundary import BoundaryRecord, SearchDiagnostics
 from trialfuse.tables.table import Dataset
 
@@ -64,7 +65,10 @@ def _among_regressions(
         refined=problem.refined,
         shrunk=tuple(dataset.schema.covariates[place].name for place in problem.basis.level_errors),
     )
-    record, leaders = describe_boundary(dataset.schema, search.space, search.sample, diagnostics)
+    bends = bends_of(problem.model.family)
+    record, leaders = describe_boundary(
+        dataset.schema, search.space, search.sample, diagnostics, bends
+    )
     return record, Searched(problem, search, leaders)
 
 

@@ -65,6 +65,13 @@ class Boundary(Result, BoundaryViews):
         return self.record.pairs.copy()
 
     @property
+    def spread(self) -> pd.DataFrame:
+        """The treatment and the covariates that change a continuous outcome's spread, or whose
+        slope differs between an ordinal outcome's cuts: column, probability, and whether that is
+        the only way in which it acts."""
+        return self.record.spread.copy()
+
+    @property
     def models(self) -> pd.DataFrame:
         """The leading subsets, likeliest first: covariates, log_evidence, probability."""
         return self.record.models.copy()
@@ -143,6 +150,7 @@ def boundary_contents(record: BoundaryRecord) -> dict[str, Any]:
         "modifiers": record.modifiers,
         "curved": record.curved,
         "pairs": record.pairs,
+        "spread": record.spread,
         "terms": record.terms.reset_index(),
         "models": record.models.head(20),
         "diagnostics": record.diagnostics,

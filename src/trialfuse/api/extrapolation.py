@@ -6,8 +6,8 @@ import numpy as np
 
 from trialfuse.errors import warn
 from trialfuse.fusion.predictive import Draws
-from trialfuse.fusion.recalibration import Recalibrated
 from trialfuse.results.fit import FitRecord
+from trialfuse.saving.recalibrated import Recalibrated
 from trialfuse.tables.table import Table
 from trialfuse.tables.view import View
 

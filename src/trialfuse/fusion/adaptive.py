@@ -10,12 +10,12 @@ import numpy as np
 
 from trialfuse.arrays import LOG_TWO_PI, Floats, Ints, Mask, sigmoid, softplus, systematic_sample
 from trialfuse.engines.newton import Quadratic, maximize, plus_diagonal, solve, whitened
+from trialfuse.fusion.bends import trial_screen
 from trialfuse.fusion.hypotheses import RELATED, UNRELATED, Hypothesis, bias_shapes
 from trialfuse.fusion.predictive import Components
 from trialfuse.inference.design_effects import registry_design_effects
 from trialfuse.models.model import Fits
 from trialfuse.models.problem import Problem
-from trialfuse.models.search.centring import centred_screen
 from trialfuse.models.search.chains import Sample
 from trialfuse.models.search.climb import climb
 from trialfuse.models.search.posterior import (
@@ -171,10 +171,8 @@ def related(problem: Problem, search: Search, hypotheses: list[Hypothesis]) -> C
 def unrelated(problem: Problem, worth: float) -> Candidates:
     """The trial alone, searched over all the covariates that it measured. If its log evidence
     is plainly below `worth`, its best subset stands for all of them."""
-    covariates = problem.dataset.schema.covariates
-    lacking = [index for index, column in enumerate(covariates) if not column.in_trial]
-    space = problem.space(lacking, learned=False)
-    screen, state = problem.once("trial screen", lambda: centred_screen(problem.trial, space))
+    screen, state = trial_screen(problem)
+    space = screen.space
     odds = screen.log_odds(state[None])[space.allowed(state[None])]
     total = float(screen.log_posterior(state[None])[0] + softplus(-np.abs(odds)).sum())
     if total < worth:

@@ -13,8 +13,7 @@ from trialfuse.fusion.fitted import point_model
 from trialfuse.fusion.fused import FusedMeans, checked_bound
 from trialfuse.fusion.hypotheses import fuses_by_posterior, prior_weights
 from trialfuse.fusion.prediction import Predictor
-from trialfuse.fusion.predictive import DRAWS, Predictive
-from trialfuse.fusion.recalibration import Recalibrated, recalibrated
+from trialfuse.fusion.predictive import Predictive
 from trialfuse.fusion.sides import Sides
 from trialfuse.fusion.source import Source, Weighting
 from trialfuse.fusion.verdict import Verdict, judge
@@ -74,18 +73,8 @@ class Analysis:
         return average_draws(posterior, people, schema.arm_count, bool(schema.outcome.levels))
 
     @cached_property
-    def recalibration(self) -> Recalibrated | None:
-        if not (self.dataset.schema.has_cuts and self.fusion.guarded):
-            return None
-        modelled = self._average(self.fusion.anchored.thinned(DRAWS // 2), self.scores.people)
-        modelled = modelled.mean(axis=0)
-        return recalibrated(self.fusion.anchored, modelled, self.scores, self.options.seed)
-
-    @cached_property
     def predictor(self) -> Predictor:
         fusion, outputs = self.fusion, self.dataset.schema.outcome.outputs
-        if self.recalibration:
-            return Predictor(self.recalibration, None, outputs)
         guarded = fusion.guarded and fusion.fused is not fusion.anchored
         return Predictor(fusion.fused, fusion.anchored if guarded else None, outputs, True)
 

@@ -55,7 +55,9 @@ def _candidates(problem: Problem, matter: Ints, known: Sequence[Bend]) -> dict[B
         if place not in basis.level_errors:  # whose column holds the other rows' outcomes
             bend = Bend(column.name, place, tuple(basis.columns_of(Part(place)).tolist()))
             found[bend] = odds - (place not in mattering) * log(len(schema.covariates))
-            for curve in range(1, len(CURVES) if place in bending else 2) if place in curved else ():
+            for curve in (
+                range(1, len(CURVES) if place in bending else 2) if place in curved else ()
+            ):
                 found[replace(bend, curve=curve)] = found[bend] + curve * log(_CURVE_ODDS)
     taken = {replace(bend, probability=0.0) for bend in known}
     return {bend: odds for bend, odds in found.items() if bend not in taken}

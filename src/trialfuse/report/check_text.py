@@ -121,8 +121,8 @@ def odds_text(tests: pd.DataFrame, slopes: pd.DataFrame) -> str:
     if rejected:
         opening = (
             f"Proportional odds fails for {listing(rejected)}. A large table exposes even a slight"
-            " difference, so judge its size from the slopes. family='categorical' does not assume"
-            " proportional odds."
+            " difference, so judge its size from the slopes. `fit` and `markov_boundary` let a"
+            " slope differ where that is clear (see `boundary.spread`); `regress` does not."
         )
     parts = [paragraph(opening)]
     for key, these in tests.groupby("table", sort=False):

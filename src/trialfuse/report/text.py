@@ -66,6 +66,19 @@ def data_section(description: Description, sources: Sequence[str] = ()) -> str:
     )
 
 
+def _spread_sentences(spread: pd.DataFrame, description: Description) -> str:
+    if spread.empty:
+        return ""
+    outcome, names = description.schema.outcome.name, listing(list(spread["column"]))
+    if description.schema.has_cuts:
+        text = f" The model lets the slope of {names} differ between the cuts of {outcome}."
+    else:
+        text = f" The spread of {outcome} varies with {names}, and rows are weighted accordingly."
+    if only := list(spread.loc[spread["only"], "column"]):
+        text += f" Only the spread of {outcome}, not its centre, depends on {listing(only)}."
+    return text
+
+
 def boundary_sentence(record: BoundaryRecord, description: Description) -> str:
     outcome, inclusion = description.schema.outcome.name, record.terms["inclusion"]
     if record.covariates:
@@ -76,13 +89,14 @@ def boundary_sentence(record: BoundaryRecord, description: Description) -> str:
     lone = [c.name for c in description.schema.covariates if not c.in_observational]
     if added := [name for name in lone if inclusion[name] > 0.5 and name not in record.covariates]:
         text += f" The trial adds {listing(added)}, which the observational table lacks."
-    named = {*record.covariates, *added, *record.modifiers}
+    named = {*record.covariates, *added, *record.modifiers, *record.spread["column"]}
     doubtful = [name for name, chance in inclusion.items() if chance > 0.3 and name not in named]
     if doubtful:
         text += f" The evidence on {listing(doubtful)} is unclear."
     pairs = record.pairs[record.pairs["probability"] > 0.5]
     if together := [f"{first} with {second}" for first, second, *_ in pairs.to_numpy()]:
         text += f" Some act together: {listing(together)}."
+    text += _spread_sentences(record.spread, description)
     if record.modifiers:
         text += f" The effect of treatment appears to vary with {listing(record.modifiers)}."
     return text
