@@ -161,7 +161,7 @@ def test_constant_noise_of_any_shape_bends_nothing(noise):
 def test_an_outlier_in_a_small_group_does_not_make_it_noisy():
     table = continuous(0, 2000).assign(b=lambda d: 1 * (d.b > 1.6))
     table.loc[table.b.idxmax(), "y"] = 900.0
-    assert not bending(tf.markov_boundary(table, **ROLES, always=["b"], trusted=["y"]))
+    assert not bending(tf.markov_boundary(table, **ROLES, always=["a", "b"], trusted=["y"]))
 
 
 def test_an_exact_fit_has_no_spread():
@@ -254,5 +254,5 @@ def test_regress_and_the_published_test_keep_the_straight_model():
     assert not tf.regress(table, **ROLES).summary().index.str.contains("log residual").any()
     straight = {"splines": False, "interactions": False, "covariates": ["a"]}
     plain = tf.fit(table, continuous(2, 300, by_arm_and_c), **ROLES | straight)
-    factors = [f.adjustment_sets()["log_bayes_factor"].max() for f in (plain, fitted("continuous"))]
+    factors = [f.adjustment_sets["log_bayes_factor"].max() for f in (plain, fitted("continuous"))]
     assert factors[0] == pytest.approx(factors[1], abs=0.02)
