@@ -13,7 +13,7 @@ from trialfuse.outcomes.measures import Measure
 from trialfuse.outcomes.outcome import Outcome
 from trialfuse.tables.table import Schema, Table
 
-_MOST_PEOPLE, _PEOPLE_AT_ONCE = 1000, 32
+_MOST_PEOPLE, _PEOPLE_AT_ONCE, _RESPONSES_AT_ONCE = 1000, 32, 320
 _DRAWS_FOR_SHIFT = 16  # a difference between two sets of people, so the draws' own noise cancels
 _USUAL_RESPONSES = 10  # arms times outputs, past which fewer people are taken
 
@@ -47,7 +47,8 @@ def average_draws(posterior: Predictive, table: Table, arms: int, discrete: bool
         shift = np.average(everyone, axis=2, weights=table.weights) - everyone[:, :, rows].mean(
             axis=2
         )
-    step = _PEOPLE_AT_ONCE * (8 if np.isnan(people.values).any() else 1)
+    step = max(_PEOPLE_AT_ONCE, _RESPONSES_AT_ONCE // (arms * outputs))
+    step *= 8 if np.isnan(people.values).any() else 1
     parts = (people.take(slice(first, first + step)) for first in range(0, len(people), step))
     total = np.sum(
         [posterior.responses(p, range(arms)).swapaxes(1, 2) @ p.weights for p in parts], 0

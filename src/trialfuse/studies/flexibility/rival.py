@@ -9,6 +9,7 @@ import pandas as pd
 
 from trialfuse.arrays import Floats
 from trialfuse.errors import InputError
+from trialfuse.studies.flexibility.tables import HORIZON, LONGEST_FOLLOW_UP
 
 _FOLDS = 3
 _LEAST_CHANCE = 0.05
@@ -49,7 +50,10 @@ def _with_arm(x: Floats, arm: Floats | int) -> Floats:
 
 
 def _arrays(table: pd.DataFrame) -> tuple[Floats, Floats, Floats]:
-    x = table.drop(columns=["treated", "y"])
+    if "event" in table:  # the event by the horizon, weighted by the true chance of seeing it
+        seen = 1 - table["y"] / LONGEST_FOLLOW_UP
+        table = table.assign(y=table["event"] * (table["y"] <= HORIZON) / seen)
+    x = table.filter(regex=r"^x\d+$")
     return x.to_numpy(float), table["treated"].to_numpy(float), table["y"].to_numpy(float)
 
 

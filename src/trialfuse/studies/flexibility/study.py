@@ -8,10 +8,10 @@ from trialfuse.arrays import Floats
 from trialfuse.studies.experiment import Experiment, Measures, Study, grid
 from trialfuse.studies.flexibility.designs import DESIGNS, HELD_OUT, TUNING
 from trialfuse.studies.flexibility.rival import RivalFit, boosted_rival
-from trialfuse.studies.flexibility.tables import Tables, draw_tables
+from trialfuse.studies.flexibility.tables import HORIZON, Tables, draw_tables
 from trialfuse.tables.roles import FamilyName
 
-_FAMILIES = ["continuous", "binary", "ordinal"]
+_FAMILIES = ["continuous", "binary", "ordinal", "survival"]
 
 
 def _errors(means: Floats, truth: Floats, prefix: str = "") -> dict[str, float]:
@@ -34,6 +34,8 @@ def scores(tables: Tables, family: FamilyName, rival: RivalFit | None) -> Measur
         outcome="y",
         covariates=list(tables.people),
         family=family,
+        event="event" if family == "survival" else None,
+        horizon=HORIZON if family == "survival" else None,
     )
     truth, effects = tables.means, fit.effects()
     predictions = [fit.predict(tables.people, do=arm) for arm in (0, 1)]

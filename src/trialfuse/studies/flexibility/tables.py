@@ -11,7 +11,8 @@ from trialfuse.studies.flexibility.designs import DESIGNS
 
 _NEW_PEOPLE = 500
 _HIDDEN = 0.6  # the hidden variable's share of the noise's standard deviation
-_SHARES_BELOW = {"binary": [0.65], "ordinal": [0.15, 0.4, 0.65, 0.85]}
+HORIZON, LONGEST_FOLLOW_UP = 1.0, 4.0  # censoring is uniform up to the second
+_SHARES_BELOW = {"binary": [0.65], "survival": [0.65], "ordinal": [0.15, 0.4, 0.65, 0.85]}
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ def draw_tables(
     `confounding` times it adds to the registry's log odds of treatment.
 
     Levels are cut from the continuous outcome, with noise at least as large as the signal.
+    A time is log-normal, and within the horizon when the binary outcome is one.
     """
     random, total = np.random.default_rng(seed), rows + trial_rows + _NEW_PEOPLE
     registry, trial, new = slice(rows), slice(rows, -_NEW_PEOPLE), slice(-_NEW_PEOPLE, None)
@@ -51,10 +53,14 @@ def draw_tables(
     outcome = outcome + deviation * (_HIDDEN * hidden + np.sqrt(1 - _HIDDEN**2) * noise)
     if family != "continuous":
         cuts = np.quantile(outcome, _SHARES_BELOW[family])
+        time = HORIZON * np.exp((cuts[0] - outcome) / deviation)
         outcome = np.searchsorted(cuts, outcome)
         means = ndtr((means[..., None] - cuts) / deviation).sum(axis=2)
     people = pd.DataFrame(drawn.covariates.T).add_prefix("x")
     everyone = people.assign(treated=treated, y=outcome)
+    if family == "survival":
+        ending = random.uniform(0, LONGEST_FOLLOW_UP, total)
+        everyone = everyone.assign(y=np.minimum(time, ending), event=1 * (time <= ending))
     return Tables(
         everyone[registry],
         everyone[trial],
