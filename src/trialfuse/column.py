@@ -23,3 +23,17 @@ class Column:
     @property
     def is_factor(self) -> bool:
         return bool(self.levels)
+
+    @property
+    def unit(self) -> str:
+        """Only a copy that is labelled for readers has one."""
+        return ""
+
+    @property
+    def values(self) -> tuple[Label, ...]:
+        """The levels as the data have them, also in such a copy."""
+        return self.levels
+
+    def having(self, level: object) -> str:
+        """A level, as a sentence names it."""
+        return f"{self.name} = {level}"

@@ -33,6 +33,13 @@ def _require_positive(name: str, value: object) -> None:
         raise InputError(f"`{name}` must be a positive number, not {value!r}.")
 
 
+def _is_worded(value: object, depth: int) -> bool:
+    """Whether it is some text, or mappings up to `depth` deep that end in text."""
+    if isinstance(value, Mapping):
+        return depth > 0 and all(_is_worded(item, depth - 1) for item in value.values())
+    return isinstance(value, str) and bool(value.strip())
+
+
 @dataclass(frozen=True, kw_only=True)
 class Checked:
     def validate(self) -> None:
@@ -142,6 +149,30 @@ class Combination(Checked):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Presentation(Checked):
+    """What people read"""
+
+    labels: Mapping[str, str | Mapping[Any, str]] = field(default_factory=dict)
+    """For each column, what to call it or its levels. Default: an SPSS, Stata or SAS file's."""
+    units: Mapping[str, str] | str = field(default_factory=dict)
+    """For each column, what it is measured in. One unit alone is the outcome's."""
+    title: str | None = None
+    """The heading of the report and of the printed answer."""
+
+    def validate(self) -> None:
+        super().validate()
+        if not (self.title is None or _is_worded(self.title, 0)):
+            raise InputError(f"`title` must be some text, not {self.title!r}.")
+        if isinstance(self.labels, str) or not _is_worded(self.labels, 2):
+            raise InputError(
+                "Give `labels` as text by column, as in labels={'sbp': 'Systolic pressure'}, or by"
+                " column and level, as in labels={'sex': {'F': 'female'}}."
+            )
+        if not _is_worded(self.units, 1):
+            raise InputError("Give `units` as text by column, as in units={'age': 'years'}.")
+
+
+@dataclass(frozen=True, kw_only=True)
 class ModelOptions(Estimation, Roles):
     """What one regression takes."""
 
@@ -161,7 +192,7 @@ class SearchOptions(Candidates, ModelOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options(Combination, Judgement, SearchOptions):
+class Options(Presentation, Combination, Judgement, SearchOptions):
     """What a fit takes."""
 
     def validate(self) -> None:

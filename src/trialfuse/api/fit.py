@@ -40,6 +40,7 @@ from trialfuse.report.fit_text import boundary_test, fit_text
 from trialfuse.report.source_text import sources_frame
 from trialfuse.results.description import Description
 from trialfuse.results.fit import FindImb, FitRecord
+from trialfuse.results.labels import Labels
 from trialfuse.tables.table import Dataset, Table
 
 if TYPE_CHECKING:
@@ -444,6 +445,8 @@ def fit_dataset(
         analysis, found = analyse(dataset, options)
         record = describe_fit(analysis, Description.of(dataset), found.record)
         record, searched, sources = replace(record, source_name=name), found.searched, {}
+    findings = (*record.description.findings, *Labels(dataset.schema).unused())
+    record = replace(record, description=replace(record.description, findings=findings))
     record = without_rare_levels(record, dataset)
     boundary = Boundary(record.boundary, record.description, searched, inputs=inputs)
     return Fit(record, boundary, Summaries(record, analysis, sources=sources), inputs=inputs)

@@ -40,11 +40,11 @@ def figure_of(panels: Sequence[Panel], otherwise: str = "") -> Figure:
     return figure_of(panels)
 
 
-def _inclusion(record: BoundaryRecord) -> Figure:
+def _inclusion(record: BoundaryRecord, description: Description) -> Figure:
     from trialfuse.report.covariate_plots import inclusion_panel
 
     return figure_of(
-        [inclusion_panel(record)] if len(record.terms) else [], "no covariate was used"
+        [inclusion_panel(record, description)] if len(record.terms) else [], "no covariate was used"
     )
 
 
@@ -104,7 +104,7 @@ class BoundaryViews(Tabled):
 
     def plot_inclusion(self) -> Figure:
         """The probability that each of the leading covariates matters."""
-        return _inclusion(self.record)
+        return _inclusion(self.record, self.description)
 
     def _tables(self) -> dict[str, pd.DataFrame]:
         from trialfuse.report import frames as tables
@@ -158,7 +158,7 @@ class FitViews(Tabled):
 
     def plot_inclusion(self) -> Figure:
         """The probability that each of the leading covariates matters."""
-        return _inclusion(self.record.boundary)
+        return _inclusion(self.record.boundary, self.description)
 
     def plot_curves(self, covariates: Names = None) -> Figure:
         """The outcome under each arm along each covariate, by default the influential ones."""
@@ -199,7 +199,7 @@ class FitViews(Tabled):
         """How far the people of the two tables resemble each other."""
         from trialfuse.report.agreement_plots import overlap_panels
 
-        panels = self._by_source(lambda fit: overlap_panels(fit.populations))
+        panels = self._by_source(overlap_panels)
         return figure_of(panels, "the tables share no covariate")
 
     def plot_benefit(self) -> Figure:

@@ -62,6 +62,28 @@ def _recode(texts: list[str]) -> dict[str, dict[str, str]]:
     return recodes
 
 
+def _labels(texts: list[str]) -> dict[str, dict[str, str]]:
+    """Among a column's levels, its own name stands for the column."""
+    labels: dict[str, dict[str, str]] = {}
+    for text in texts:
+        has_levels = ":" in text.partition("=")[0]
+        column, rest = _split(text, ":", "labels") if has_levels else ("", text)
+        for key, words in _worded_pairs(rest, "labels"):
+            labels.setdefault(column or key, {})[key] = words
+    return labels
+
+
+def _worded_pairs(text: str, option: str) -> list[tuple[str, str]]:
+    """A comma that no further `=` follows is part of the words."""
+    return [_split(pair, "=", option) for pair in re.split(r",(?=[^,]*=)", text)]
+
+
+def _units(texts: list[str]) -> dict[str, str] | str:
+    if len(texts) == 1 and "=" not in texts[0]:
+        return texts[0]
+    return dict(pair for text in texts for pair in _worded_pairs(text, "units"))
+
+
 def _missing(texts: list[str]) -> dict[str, list[str]]:
     codes: dict[str, list[str]] = {}
     for column, values in (_split(text, "=", "missing") for text in texts):
@@ -99,6 +121,8 @@ _FORMS: dict[str, tuple[Callable[[list[str]], Any], str]] = {
     "rename": (_rename, "Write old=new,old=new."),
     "recode": (_recode, "Write column:old=new,old=new, once per column."),
     "missing": (_missing, "Write column=code,code, once per column."),
+    "labels": (_labels, "Write column=words, or column:level=words,level=words."),
+    "units": (_units, "Write column=unit,column=unit."),
     "hypothesis_weights": (_weights, "Write name=probability,name=probability."),
     "prior": (read_prior, "Write adaptive, adaptive:SCALE or normal:SCALE."),
 }

@@ -50,4 +50,4 @@ class Binary(Ranked):
 
     @property
     def chances_name(self) -> str:
-        return f"chance of {self.name} = {self.levels[-1]}"
+        return f"chance of {self.column.having(self.levels[-1])}"

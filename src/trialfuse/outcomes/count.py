@@ -190,6 +190,8 @@ class Count(NonNegative):
     @property
     def unit(self) -> str:
         exposure = self.further.get("exposure")
+        if exposure and exposure.unit:
+            return f" per {exposure.unit.removesuffix('s')}"
         return f" per unit of {exposure.name}" if exposure else " per person"
 
     @property

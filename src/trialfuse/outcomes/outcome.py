@@ -140,7 +140,7 @@ class Outcome(ABC):
     @property
     def unit(self) -> str:
         """What follows a difference in a quantity."""
-        return " percentage points" * self.in_percent
+        return " percentage points" if self.in_percent else f" {self.column.unit}".rstrip()
 
     @property
     def scale_note(self) -> str:
@@ -200,7 +200,7 @@ class Levelled(Outcome):
         return f"unordered categories, {', '.join(first)} and {last}"
 
     def quantity(self, level: object = None) -> str:
-        return f"the chance of {self.name} = {self.levels[-1] if level is None else level}"
+        return f"the chance of {self.column.having(self.levels[-1] if level is None else level)}"
 
     @property
     def chances_name(self) -> str:

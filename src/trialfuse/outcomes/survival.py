@@ -107,7 +107,7 @@ class Survival(Outcome):
     def event(self) -> str:
         """The event of interest, in words."""
         column = self.further["event"]
-        return f"{column.name} = {column.levels[1]}"
+        return column.having(column.levels[1])
 
     @property
     def description(self) -> str:
@@ -118,13 +118,18 @@ class Survival(Outcome):
             + (f", observed from {entry.name} on" if entry else "")
         )
 
+    @property
+    def _until(self) -> str:
+        time, unit = f"{self.horizon:,.10g}", self.column.unit
+        return f"up to {time} {unit}" if unit else f"up to {self.name} {time}"
+
     def quantity(self, level: object = None) -> str:
-        return f"the risk of {self.event} up to {self.name} {self.horizon:,.10g}"
+        return f"the risk of {self.event} {self._until}"
 
     @property
     def scale_note(self) -> str:
         return (
-            f"Risks are up to {self.name} {self.horizon:,.10g}. The restricted mean is the time"
+            f"Risks are {self._until}. The restricted mean is the time"
             " without an event up to then. The trial's hazard ratio is over all follow-up"
             + (", for this cause alone" * (self.causes > 1))
             + "; an observational one compares cumulative hazards by that time."

@@ -12,6 +12,7 @@ from trialfuse.report.answer import amount, arm_name, compared, quantity, reject
 from trialfuse.report.charts import Row
 from trialfuse.report.drawing import BLUE, GREY, INK, PALE, VERMILLION, Panel, Series
 from trialfuse.report.fit_text import hypothesis_totals
+from trialfuse.report.labels import for_readers
 from trialfuse.report.wording import difference_unit, with_interval
 from trialfuse.results.fit import FitRecord
 
@@ -34,6 +35,7 @@ def leading_comparisons(record: FitRecord) -> list[Comparison]:
     return [each for each in verdict.comparisons if each in ranked[:_MOST_ROWS]]
 
 
+@for_readers
 def bias_panel(record: FitRecord) -> Panel:
     shown, factor = leading_comparisons(record), scale(record)
     limits = np.array([(c.bias, c.lower, c.upper) for c in shown])
@@ -132,9 +134,10 @@ def overlap_sentence(populations: Populations) -> str:
     )
 
 
-def overlap_panels(populations: Populations) -> list[Panel]:
+@for_readers
+def overlap_panels(record: FitRecord) -> list[Panel]:
     """The score that tells the tables apart, and the covariates in which they differ most."""
-    if not populations.covariates:
+    if not (populations := record.populations).covariates:
         return []
     tables = {
         Series("Observational", VERMILLION, "", "--"): np.array(populations.observational),

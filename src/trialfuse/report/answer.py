@@ -8,6 +8,7 @@ from trialfuse.fusion.hypotheses import HYPOTHESES, prior_weights
 from trialfuse.fusion.verdict import Comparison
 from trialfuse.report.borrowing_text import assumption, from_format_1, width_change
 from trialfuse.report.design_text import design_sentences, randomization
+from trialfuse.report.labels import for_readers
 from trialfuse.report.layout import number, rounded
 from trialfuse.report.text import boundary_sentence
 from trialfuse.results.fit import FitRecord
@@ -67,7 +68,7 @@ def _limits(record: FitRecord, lower: float, upper: float) -> str:
 def arm_name(record: FitRecord, label: object) -> str:
     treatment = record.description.schema.treatment
     assert treatment is not None
-    return f"{treatment.name} = {label}"
+    return treatment.having(label)
 
 
 def control_name(record: FitRecord) -> str:
@@ -167,8 +168,8 @@ def effect_paragraphs(record: FitRecord) -> list[str]:
 
 
 def compared(record: FitRecord, found: Comparison) -> str:
-    outcome = record.description.schema.outcome.name
-    level = "" if found.level is None else f" for {outcome} = {found.level}"
+    outcome = record.description.schema.outcome.column
+    level = "" if found.level is None else f" for {outcome.having(found.level)}"
     if found.against is None:
         return f"the outcome under {arm_name(record, found.arm)}{level}"
     against = arm_name(record, found.against)
@@ -296,6 +297,7 @@ def context_paragraphs(record: FitRecord) -> list[str]:
     ]
 
 
+@for_readers
 def answer(record: FitRecord) -> list[str]:
     """The opening paragraphs."""
     return effect_paragraphs(record) + context_paragraphs(record)

@@ -6,6 +6,7 @@ import pandas as pd
 from trialfuse.analyses.sensitivity.assumed_bias import BiasLine, BiasRecord
 from trialfuse.analyses.subgroups.curves import followed_level
 from trialfuse.report.answer import amount, arm_name, compared, in_percent, quantity, scale
+from trialfuse.report.labels import for_readers
 from trialfuse.report.layout import page, paragraph, table
 from trialfuse.report.wording import with_interval
 from trialfuse.results.fit import FitRecord
@@ -50,6 +51,7 @@ def line_sentences(record: FitRecord, line: BiasLine) -> str:
     )
 
 
+@for_readers
 def bias_paragraphs(record: FitRecord, found: BiasRecord) -> list[str]:
     return [line_sentences(record, line) for line in leading_lines(record, found)] + [
         f"The observational table holds neither {arm_name(record, arm)} nor the control, so no"
@@ -74,6 +76,7 @@ def bound_sentences(record: FitRecord, line: BiasLine) -> str:
     )
 
 
+@for_readers
 def bound_paragraphs(record: FitRecord, found: BiasRecord) -> list[str]:
     return [bound_sentences(record, line) for line in leading_lines(record, found) if line.averaged]
 
@@ -86,6 +89,7 @@ def _table(record: FitRecord, title: str, frame: pd.DataFrame) -> str:
     return table(title, shown) if len(shown) else ""
 
 
+@for_readers
 def bias_text(record: FitRecord, found: BiasRecord, bounds: pd.DataFrame) -> str:
     known = "The fused effect if the bias (observational minus true) were known"
     return page(
@@ -98,6 +102,7 @@ def bias_text(record: FitRecord, found: BiasRecord, bounds: pd.DataFrame) -> str
     )
 
 
+@for_readers
 def dropout_paragraphs(record: FitRecord, dropout: pd.DataFrame) -> list[str]:
     """For each arm, what the people without an outcome would have to be like."""
     level, paragraphs = followed_level(record), []

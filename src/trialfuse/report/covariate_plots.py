@@ -13,9 +13,11 @@ from trialfuse.report import charts
 from trialfuse.report.answer import arm_name, control_name, in_percent, scale
 from trialfuse.report.charts import Row
 from trialfuse.report.drawing import BLUE, COLOURS, GREY, INK, PALE, Panel, Series
+from trialfuse.report.labels import for_readers
 from trialfuse.report.layout import number
 from trialfuse.report.wording import difference_unit, followed
 from trialfuse.results.boundary import BoundaryRecord
+from trialfuse.results.description import Description
 from trialfuse.results.fit import FitRecord
 
 _MOST_BARS = 25
@@ -27,7 +29,9 @@ def _inclusion(rows: Sequence[Row], axes: Axes) -> None:
     axes.set_xlabel("Probability")
 
 
-def inclusion_panel(record: BoundaryRecord) -> Panel:
+@for_readers
+def inclusion_panel(record: BoundaryRecord, description: Description) -> Panel:
+    """The `description` brings the labels."""
     ranked = record.terms["inclusion"].sort_values(ascending=False, kind="stable")
     shown = ranked.head(_MOST_BARS)
     rows = [
@@ -94,6 +98,7 @@ def _spoken(curve: Curve, lines: Sequence[tuple[Series, Floats]], unit: str) -> 
     return f"{unit} by {curve.covariate}. {'; '.join(parts)}"
 
 
+@for_readers
 def curve_panels(record: FitRecord, curves: Sequence[Curve], change: bool = False) -> list[Panel]:
     """The outcome under each arm along each covariate, or with `change` each arm's effect. The
     panels share one scale, so that covariates can be compared."""

@@ -34,6 +34,7 @@ from trialfuse.report.drawing import (
     Panel,
     Series,
 )
+from trialfuse.report.labels import for_readers
 from trialfuse.report.wording import (
     ESTIMATOR_TITLES,
     difference_unit,
@@ -84,6 +85,7 @@ def _forest(
     charts.label_x(axes, unit)
 
 
+@for_readers
 def effect_panels(record: FitRecord) -> list[Panel]:
     """For each arm, a forest plot of the estimates of its headline effect."""
     schema = record.description.schema
@@ -138,6 +140,7 @@ def _stacked(rows: Sequence[Row], axes: Axes) -> None:
     charts.label_x(axes, "Percent of people")
 
 
+@for_readers
 def level_panels(record: FitRecord) -> list[Panel]:
     """Each arm's share of each outcome level, by the anchored and by the fused estimate."""
     schema = record.description.schema
@@ -186,6 +189,7 @@ def _histogram(
     charts.label_x(axes, difference_unit(record))
 
 
+@for_readers
 def benefit_panels(record: FitRecord, benefits: Sequence[Benefit]) -> list[Panel]:
     """For each arm, a histogram of the effects that are estimated for the trial's people."""
     limits = charts.span(np.append([each.edges for each in benefits], 0.0) * scale(record))
@@ -232,6 +236,7 @@ def benefit_sentence(record: FitRecord, benefit: Benefit) -> str:
     )
 
 
+@for_readers
 def subgroup_panels(
     record: FitRecord, subgroups: Sequence[Subgroups], most_arms: int | None = None
 ) -> list[Panel]:

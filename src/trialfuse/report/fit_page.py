@@ -21,6 +21,7 @@ from trialfuse.report.fit_text import (
     warning_sentences,
 )
 from trialfuse.report.html import Beside, Block, Grid, Items, Page, Section, Text
+from trialfuse.report.labels import for_readers
 from trialfuse.report.methods import methods, settings
 from trialfuse.report.policy_plots import policy_blocks
 from trialfuse.report.source_text import source_counts
@@ -82,7 +83,7 @@ def _covariates(found: Summaries) -> list[Block]:
     blocks: list[Block] = [Text(boundary_sentence(boundary, record.description))]
     if len(boundary.terms):
         roles = page_tables.terms_grid(boundary)
-        blocks.append(Beside([inclusion_panel(boundary), roles]))
+        blocks.append(Beside([inclusion_panel(boundary, record.description), roles]))
     if found.curves:
         part = len(found.curves) < len(boundary.covariates)
         blocks += [
@@ -125,7 +126,7 @@ def _agreement(found: Summaries, source: str = "") -> list[Block]:
         ),
         Text("Are they the same kind of people?", "heading"),
         Text(agreement_plots.overlap_sentence(record.populations)),
-        Beside(agreement_plots.overlap_panels(record.populations)),
+        Beside(agreement_plots.overlap_panels(record)),
     ]
 
 
@@ -210,6 +211,7 @@ def _methods(record: FitRecord) -> list[Block]:
     return [Text(paragraph), Items(references, "note", numbered=True), stated]
 
 
+@for_readers
 def fit_page(found: Summaries) -> Page:
     record, description = found.record, found.record.description
     schema = description.schema
@@ -259,7 +261,8 @@ def fit_page(found: Summaries) -> Page:
     if record.judged and not record.sources:
         facts.append(("Agreement of the two", record.judged.label.capitalize()))
     return Page(
-        title=f"The effect of {schema.treatment.name} on {schema.outcome.name}",
+        title=record.options.title
+        or f"The effect of {schema.treatment.name} on {schema.outcome.name}",
         facts=facts,
         sections=[section for section in sections if section.blocks],
         footer=f"Written by trialfuse {__version__}. This page holds summaries, and no one's row.",

@@ -6,6 +6,7 @@ from trialfuse.fusion.backend import IDENTIFIABLE, NOT_IDENTIFIABLE
 from trialfuse.fusion.hypotheses import HYPOTHESES
 from trialfuse.report.answer import context_paragraphs, effect_paragraphs, estimators_in, scale_note
 from trialfuse.report.borrowing_text import fused_meaning
+from trialfuse.report.labels import for_readers
 from trialfuse.report.layout import cell, listing, page, paragraph, table
 from trialfuse.report.source_text import source_counts, sources_table
 from trialfuse.report.survival_text import medians_table
@@ -105,6 +106,7 @@ def findimb_sentence(found: FindImb) -> str:
     )
 
 
+@for_readers
 def fit_text(record: FitRecord, test: pd.Series | None, findimb: FindImb | None) -> str:
     """Only a lone source has a `test`."""
     agreement = []
@@ -116,6 +118,7 @@ def fit_text(record: FitRecord, test: pd.Series | None, findimb: FindImb | None)
         ]
     return page(
         [
+            paragraph(record.options.title or ""),
             *map(paragraph, effect_paragraphs(record)),
             *map(paragraph, warning_sentences(record)),
             *map(paragraph, context_paragraphs(record)),

@@ -6,6 +6,7 @@ from trialfuse.report import page_tables, text
 from trialfuse.report.covariate_plots import inclusion_panel
 from trialfuse.report.fit_page import answer_blocks
 from trialfuse.report.html import Beside, Block, Grid, Items, Text, fragment_html
+from trialfuse.report.labels import for_readers
 from trialfuse.report.layout import number
 from trialfuse.report.source_text import source_counts
 from trialfuse.results.boundary import BoundaryRecord
@@ -20,6 +21,7 @@ def _with_data(blocks: list[Block], description: Description, sources: Sequence[
     )
 
 
+@for_readers
 def fit_html(record: FitRecord) -> str:
     return _with_data(
         answer_blocks(record) + page_tables.effect_blocks(record),
@@ -28,8 +30,9 @@ def fit_html(record: FitRecord) -> str:
     )
 
 
+@for_readers
 def boundary_html(record: BoundaryRecord, description: Description) -> str:
-    plots = [inclusion_panel(record)] if len(record.terms) else []
+    plots = [inclusion_panel(record, description)] if len(record.terms) else []
     blocks: list[Block] = [
         Text(text.boundary_sentence(record, description), "lead"),
         Beside([*plots, page_tables.models_grid(record)]),

@@ -7,6 +7,7 @@ import pandas as pd
 
 from trialfuse.analyses.planning.bounds import SMALLEST_TRIAL
 from trialfuse.analyses.planning.record import POWER, PlanRecord
+from trialfuse.report.labels import for_readers
 from trialfuse.report.layout import listing, number, page, paragraph, table
 from trialfuse.report.text import data_section
 from trialfuse.results.description import Description
@@ -157,6 +158,7 @@ def _bounds_table(found: PlanRecord, schema: Schema) -> str:
     )
 
 
+@for_readers
 def plan_text(found: PlanRecord, description: Description) -> str:
     schema = description.schema
     units = partial(_units, plan_scale(schema))

@@ -11,6 +11,7 @@ from trialfuse.report.answer import control_name, scale
 from trialfuse.report.check_plots import forest_panel
 from trialfuse.report.drawing import BLUE, GREY, PALE, Panel, Series
 from trialfuse.report.html import Beside, Block, Items, Text
+from trialfuse.report.labels import for_readers
 from trialfuse.report.wording import difference_unit
 from trialfuse.results.fit import FitRecord
 
@@ -46,6 +47,7 @@ def _qini_panel(record: FitRecord, found: Targeting) -> Panel:
     return Panel("The gain along the budget", subtitle, description, draw, legend=(_RANKED, _LOT))
 
 
+@for_readers
 def policy_panels(record: FitRecord, found: PolicyRecord) -> list[Panel]:
     """The policy against other rules, then the Qini curve."""
     named = [(policy_text.rule_name(record, row), row) for row in policy_text.rivals(found)]

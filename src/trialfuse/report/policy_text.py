@@ -10,6 +10,7 @@ from trialfuse.analyses.policy.terms import Terms
 from trialfuse.analyses.policy.tree import Condition, Group
 from trialfuse.column import Column
 from trialfuse.report.answer import amount, arm_name, control_name, in_percent, scale
+from trialfuse.report.labels import for_readers
 from trialfuse.report.layout import listing, page, paragraph, table
 from trialfuse.report.wording import followed, percent
 from trialfuse.results.fit import FitRecord
@@ -51,6 +52,7 @@ def _clause(column: Column, conditions: list[Condition]) -> str:
     return f"{column.name} is {'neither' if outside[1:] else 'not'} {' nor '.join(outside)}"
 
 
+@for_readers
 def group_sentences(record: FitRecord, groups: tuple[Group, ...]) -> list[str]:
     columns, arms = record.description.schema.covariates, _arms(record)
 
@@ -172,6 +174,7 @@ def method_sentences(record: FitRecord, found: PolicyRecord) -> str:
     )
 
 
+@for_readers
 def policy_paragraphs(record: FitRecord, terms: Terms, found: PolicyRecord | None) -> list[str]:
     if found is None:
         return [terms_sentences(record, terms, None), NOT_VALUED]
@@ -186,6 +189,7 @@ def policy_paragraphs(record: FitRecord, terms: Terms, found: PolicyRecord | Non
     return list(filter(None, paragraphs))
 
 
+@for_readers
 def policy_text(record: FitRecord, terms: Terms, found: PolicyRecord | None) -> str:
     first, *others = policy_paragraphs(record, terms, found)
     if found is None:

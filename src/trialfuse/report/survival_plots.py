@@ -12,6 +12,7 @@ from trialfuse.outcomes.survival import Survival
 from trialfuse.report.answer import arm_name, model_name
 from trialfuse.report.drawing import COLOURS, FAINT, GREY, SMALL, Panel, Series, shortened
 from trialfuse.report.html import Beside, Block, Grid, Text
+from trialfuse.report.labels import for_readers
 from trialfuse.report.survival_text import medians_table
 from trialfuse.results.fit import FitRecord
 
@@ -54,6 +55,7 @@ def _draw(
             write(_count(people), time, row, series.colour)
 
 
+@for_readers
 def survival_panels(record: FitRecord, curves: pd.DataFrame) -> list[Panel]:
     """One for each table, on the same scales. With no competing event they fall from 100%."""
     outcome, treatment = record.description.schema.outcome, record.description.schema.treatment

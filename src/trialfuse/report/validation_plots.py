@@ -11,6 +11,7 @@ from trialfuse.report.answer import arm_name, compared, in_percent, quantity, sc
 from trialfuse.report.bias_text import bound_sentences, leading_lines, line_sentences
 from trialfuse.report.check_plots import forest_panel
 from trialfuse.report.drawing import BLUE, FAINT, GREEN, GREY, PALE, Panel, Series
+from trialfuse.report.labels import for_readers
 from trialfuse.report.policy_plots import gain_panel
 from trialfuse.report.validation_text import METHOD_TITLES, calibration_sentences
 from trialfuse.report.wording import difference_unit, followed
@@ -52,6 +53,7 @@ def _calibration_panel(record: FitRecord, found: ValidationRecord) -> Panel:
     return Panel("Calibration", subtitle, calibration_sentences(record, found), draw)
 
 
+@for_readers
 def validation_panels(record: FitRecord, found: ValidationRecord) -> list[Panel]:
     panels = [] if record.description.alone else [_loss_panel(found)]
     panels.append(_calibration_panel(record, found))
@@ -89,6 +91,7 @@ def _bias_panel(record: FitRecord, found: BiasRecord, line: BiasLine) -> Panel:
     )
 
 
+@for_readers
 def bias_panels(record: FitRecord, found: BiasRecord) -> list[Panel]:
     return [_bias_panel(record, found, line) for line in leading_lines(record, found)]
 
@@ -117,6 +120,7 @@ def _bound_panel(record: FitRecord, line: BiasLine, both: TwoEstimates) -> Panel
     )
 
 
+@for_readers
 def bound_panels(record: FitRecord, found: BiasRecord) -> list[Panel]:
     lines = leading_lines(record, found)
     return [_bound_panel(record, line, line.averaged) for line in lines if line.averaged]

@@ -8,6 +8,7 @@ import pandas as pd
 from trialfuse.analyses.policy.terms import why_no_policy
 from trialfuse.analyses.validation.record import ValidationRecord
 from trialfuse.report.answer import amount, arm_name, in_percent, scale
+from trialfuse.report.labels import for_readers
 from trialfuse.report.layout import listing, number, page, paragraph, table
 from trialfuse.report.policy_text import gain_sentence
 from trialfuse.report.wording import followed, percent
@@ -100,6 +101,7 @@ def policy_sentences(record: FitRecord, found: ValidationRecord) -> str:
     return " ".join([f"Treating by predicted benefit gives {given} of these people.", *compared])
 
 
+@for_readers
 def validation_paragraphs(record: FitRecord, found: ValidationRecord) -> list[str]:
     return [
         loss_sentences(found),
@@ -112,6 +114,7 @@ def _policy_name(record: FitRecord, arm: object) -> str:
     return "by benefit" if arm is None else f"everyone {arm_name(record, arm)}"
 
 
+@for_readers
 def validation_text(record: FitRecord, found: ValidationRecord) -> str:
     unit = ", in percent" * in_percent(record)
     losses = found.losses.assign(method=found.losses["method"].map(METHOD_TITLES))

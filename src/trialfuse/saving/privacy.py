@@ -10,6 +10,7 @@ from trialfuse.errors import InputError
 from trialfuse.fusion.table_draws import TableDraws
 from trialfuse.options import Options
 from trialfuse.results.fit import FitRecord
+from trialfuse.results.labels import Labels
 from trialfuse.tables.spelling import name_key
 
 
@@ -27,13 +28,16 @@ def _for_new_rows(record: FitRecord) -> Options:
         return {name: rule if is_read(name) else type(rule)() for name, rule in rules.items()}
 
     recode, missing = of_covariates(options.recode), of_covariates(options.missing)
-    return replace(options, recode=recode, missing=missing, catalog=None)
+    labels = Labels(record.description.schema)  # those of a withheld level would name it
+    words: dict[str, Any] = {"labels": labels.in_use, "units": labels.units}
+    return replace(options, recode=recode, missing=missing, catalog=None, **words)
 
 
 def anonymous(record: FitRecord) -> FitRecord:
     description, options = record.description.anonymous(), _for_new_rows(record)
     schema = description.schema
-    roles = replace(schema.roles, recode=options.recode, missing=options.missing, catalog=None)
+    cleared = ("recode", "missing", "catalog", "labels", "units")
+    roles = replace(schema.roles, **{name: getattr(options, name) for name in cleared})
     arms = schema.treatment and replace(schema.treatment, ignored=())
     description = replace(description, schema=replace(schema, roles=roles, treatment=arms))
     sources = {name: replace(s, fit=anonymous(s.fit)) for name, s in record.sources.items()}
