@@ -124,9 +124,31 @@ def test_people_count_once(ids, streamed, tmp_path):
     options = {"memory": 1e-5 if streamed else 2.0, "id": "id" if ids else None}
     found = tf.check(sources, trial, **ROLES, **options)
     counts = [each.counts["observational"] for each in found.sources.values()]
-    assert [(c.repeated_from_trial, c.in_other_sources) for c in counts] == [(50, 0), (60, 100)]
-    assert sum(count.used for count in found.counts.values()) == 1500
-    assert "100 rows of the source 'second' that 'first' also has" in " ".join(str(found).split())
+    assert [count.repeated_from_trial for count in counts] == [50, 60]
+    assert "The source 'second' shares 100 rows with 'first'" in " ".join(str(found).split())
+
+
+def test_a_source_given_twice_is_no_more_precise():
+    twice, once = (
+        tf.fit(s, TRIAL, max_bias=0.0, **ROLES) for s in ({"a": SOUND, "b": SOUND}, SOUND)
+    )
+    for estimator in ("fused", "observational"):
+        assert interval(twice, estimator) == pytest.approx(interval(once, estimator), abs=2e-3)
+
+
+def test_shared_people_do_not_pass_one_sources_selection_to_another():
+    selected = SOUND[(SOUND["t"] == 0) | (SOUND["y"] > truth(SOUND, 1) + 0.5)]
+    found, alone = (
+        tf.fit({"selected": selected, "all": SOUND}, TRIAL, **ROLES),
+        tf.fit(SOUND, TRIAL, **ROLES),
+    )
+    assert found.verdicts["selected"].label == "conflict"
+    assert found.verdicts["all"].bias == pytest.approx(alone.verdict.bias, abs=0.03)
+
+
+def test_a_tiny_source_does_not_dilute_a_large_one():
+    found = tf.fit({"large": SOUND, "tiny": registry(10, 6)}, TRIAL, **ROLES)
+    assert found.sources["share"][1] < 0.05
 
 
 def stack():
@@ -155,7 +177,7 @@ def test_a_recode_pools_a_stack():
         ({"a": SOUND, "b": BIASED.drop(columns="y")}, {}, "no column 'y' in the source 'b'"),
         ({"a": SOUND, "b": "nowhere.csv"}, {}, "source 'b'.*no file"),
         ({"a": SOUND, "trial": BIASED}, {}, "none the name 'trial'"),
-        ({"a": SOUND, "b": SOUND}, {}, "Every row of the source 'b' is also in 'a'"),
+        ({}, {}, "no source"),
         ({"a": SOUND, "b": BIASED}, {"decimal": {"c": ","}}, "names no table"),
         ({"a": SOUND, "b": BIASED}, {"covariates": ["x", "nothing"]}, "no column 'nothing'"),
         ({"a": SOUND.assign(k=SOUND["g"]), "b": BIASED.assign(k=BIASED["x"] ** 3)}, {}, "'k'"),

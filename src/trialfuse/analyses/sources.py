@@ -72,7 +72,9 @@ def analyse_sources(joint: Joint, options: Options) -> tuple[Several, list[Bound
         boundaries.append(found.record)
         progress.advance("Searching the sources", len(analyses), len(joint.sources))
     ranking = _merged(joint, boundaries, np.ones(len(boundaries))).ranking
-    return Several(joint, options, Backends(analyses, tuple(joint.views)), ranking), boundaries
+    return Several(
+        joint, options, Backends(analyses, tuple(joint.views), joint.overlaps), ranking
+    ), boundaries
 
 
 def describe_sources(analysis: Several, boundaries: list[BoundaryRecord]) -> FitRecord:

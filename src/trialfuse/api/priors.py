@@ -25,8 +25,10 @@ from trialfuse.analyses.sensitivity.priors import (
 from trialfuse.api.plots import figure_of
 from trialfuse.api.result import Result
 from trialfuse.errors import InputError
+from trialfuse.fusion.several import NEEDS_ONE
 from trialfuse.keywords import takes
-from trialfuse.loading.streaming import open_dataset
+from trialfuse.loading.joint import Joint
+from trialfuse.loading.sources import open_sources
 from trialfuse.options import Options, narrowed
 from trialfuse.prior_choice import AdaptivePrior, NormalPrior
 from trialfuse.report.check_text import chance_name, prior_text, sensitivity_text
@@ -187,7 +189,8 @@ def prior_check(given: PriorCheckArguments) -> PriorCheck:
     chosen, others = narrowed(given, Options), _listed(given.priors)
     if chosen.treatment is None and (given.trial is not None or chosen.source is not None):
         raise InputError("Name the treatment column with `treatment`.")
-    dataset = open_dataset(given.data, given.trial, chosen)
+    if isinstance(dataset := open_sources(given.data, given.trial, chosen)[0], Joint):
+        raise InputError(NEEDS_ONE)
     shown = list(_distinct([AdaptivePrior(), _THESIS_PRIOR, chosen.prior, *others]).values())
     implied = tuple(implied_by(prior, dataset, chosen) for prior in shown)
     refitted = None

@@ -22,9 +22,7 @@ from trialfuse.inference.transport import Transport
 from trialfuse.tables.table import Table
 from trialfuse.tables.view import View
 
-NEEDS_ONE = (
-    "This concerns one source, and the fit has several. Fit that source alone with the trial."
-)
+NEEDS_ONE = "This concerns one source, and there are several. Fit that source alone with the trial."
 _PEOPLE, _DRAWS = 100, 128  # that measure a posterior's variance, to within about a tenth
 # Standard errors by which a bias must pass `max_bias` for its source to be left out. The choice
 # looks at the trial, and so could cost as much coverage as its level, 0.3%.
@@ -49,6 +47,7 @@ class Backends:
 
     analyses: Mapping[str, Analysis]
     views: tuple[View, ...]
+    overlaps: Floats  # (sources, sources): the correlations that shared people give them
 
     @cached_property
     def observational(self) -> Blended:
@@ -96,17 +95,19 @@ class Several(Analysis):
         return least_favourable([each.verdict for each in self.members.values()])
 
     def _precision(self, member: Analysis) -> float:
-        people = member.scores.people
+        """Of its predictions, less the trial's part of that, which every source has."""
+        people, own = member.scores.people, member.dataset.outcome_moments.totals[0]
+        part = own / (own + member.scores.trial.weights.sum())
         people = people.take(systematic_sample(people.weights, min(len(people), _PEOPLE)))
         arms = range(self.dataset.schema.arm_count)
         responses = member.predictor.fused.thinned(_DRAWS).responses(people, arms)
-        return 1 / max(float(responses.var(axis=1).mean()), 1e-300)
+        return part / max(float(responses.var(axis=1).mean()), 1e-300)
 
     @cached_property
     def shares(self) -> Floats:
-        """Of each source in the predictions, by the precision of its own. A rejected source's take
-        the effect from the trial alone, as the others' could. So it counts only for the precision
-        that it has beyond theirs, which is that of how the covariates act."""
+        """Of each source in the predictions, by the precision that it brings. A rejected source's
+        take the effect from the trial alone, as the others' could. So it counts only for the
+        precision that it has beyond theirs, which is that of how the covariates act."""
         precisions = np.array([self._precision(each) for each in self.members.values()])
         rejected = np.array([each.rejected for each in self.members.values()])
         precisions = np.maximum(precisions - rejected * precisions[~rejected].sum(), 0.0)
@@ -139,7 +140,9 @@ class Several(Analysis):
 
     def _joined(self, parts: Sequence[Sides]) -> SeveralSides:
         conflicts = np.array([each.verdict.label == "conflict" for each in self.members.values()])
-        return SeveralSides.joining(parts, ~conflicts | conflicts.all(), ~self.past_bound)
+        return SeveralSides.joining(
+            parts, ~conflicts | conflicts.all(), ~self.past_bound, self.backend.overlaps
+        )
 
     @cached_property
     def sides(self) -> Sides:

@@ -152,17 +152,31 @@ class SeveralSides(Sides):
     parts: Sequence[Sides]
     standing: Mask  # the sources that make up the observational estimate
     vouched: Mask  # those that a bound on the bias is taken to cover
+    overlaps: Floats  # (sources, sources): the correlations that shared people give them
 
     @staticmethod
-    def joining(parts: Sequence[Sides], standing: Mask, vouched: Mask) -> "SeveralSides":
-        first = parts[0]
-        return SeveralSides(
-            first.anchored, first.modelled, first.correction, parts, standing, vouched
-        )
+    def joining(
+        parts: Sequence[Sides], standing: Mask, vouched: Mask, overlaps: Floats
+    ) -> "SeveralSides":
+        first = parts[0].anchored, parts[0].modelled, parts[0].correction
+        return SeveralSides(*first, parts, standing, vouched, overlaps)
 
-    @property
+    def _independent(self, among: Mask) -> list[Sides]:
+        """With each shared person counted once: a correlation matrix is at most the diagonal of
+        its rows' sums, so each source's variance is multiplied by that."""
+        found = list(self.parts)
+        for place, factor in enumerate(self.overlaps @ among):
+            if factor > 1:
+                own = found[place].correction
+                wider = replace(own.estimate * factor**0.5, value=own.estimate.value)
+                found[place] = replace(
+                    found[place], correction=Correction(wider, own.sizes / factor)
+                )
+        return found
+
+    @cached_property
     def by_source(self) -> Sequence[Sides]:
-        return self.parts
+        return self._independent(np.ones(len(self.parts), dtype=bool))
 
     @property
     def arms(self) -> list[int]:
@@ -171,7 +185,7 @@ class SeveralSides(Sides):
     @cached_property
     def observational(self) -> ArmMeans:
         """From the sources that have every arm that any has or, failing those, from all."""
-        means = [part.observational for part in self.parts]
+        means = [part.observational for part in self._independent(self.standing)]
         has = np.array([each.sizes > 0 for each in means]) & self.standing[:, None]
         whole = (has == has.any(axis=0)).all(axis=1, keepdims=True)
         return _averaged(means, has & whole if whole.any() else has)
@@ -179,7 +193,7 @@ class SeveralSides(Sides):
     @cached_property
     def trusting(self) -> ArmMeans:
         """A mean with positive weights, whose bias is no larger than the largest of theirs."""
-        means = [part.trusting for part in self.parts]
+        means = [part.trusting for part in self._independent(self.vouched)]
         return _averaged(
             means, np.array([each.sizes > 0 for each in means]) & self.vouched[:, None]
         )

@@ -20,7 +20,7 @@ from trialfuse.loading import people
 from trialfuse.loading.coder import CodedParts, Coder, fingerprints
 from trialfuse.loading.digest import stacked
 from trialfuse.loading.inspection import TypedTables
-from trialfuse.loading.register import Register
+from trialfuse.loading.register import Entry, Register
 from trialfuse.reading.batches import Batches
 from trialfuse.reading.raw import RawTable
 from trialfuse.tables.findings import Findings, catalogue
@@ -96,24 +96,21 @@ def take_census(
     counted = vet_ids(Roll.joined(census.rolls), raw, roles, findings) if sought.roll else None
     if findings.errors:
         return None
-    repeats: dict[int, int] = {}
-    if census.like_trial:
-        beside = schema, typed.tables[1], typed.raws[1]
-        repeats = _repeats(batches, coder, raw, *beside, partial(_of_trial, *beside, findings))
-    if from_trial := len(repeats):
-        report_repeats(from_trial, raw.stands_for, findings)
-    if findings.errors:
-        return None
-    for entry in register.earlier(schema):
-        find = partial(entry.repeats, findings=findings)
-        found = _repeats(batches, coder, raw, entry.schema, entry.table, entry.raw, find)
-        entry.report(len(found.keys() - repeats.keys()), raw.stands_for - len(repeats), findings)
-        repeats |= found
-    gone = raw.frame.index.isin(list(repeats))
-    register.enter(schema, typed.tables[0].take(~gone), raw.take(~gone))
-    if repeats:
+    beside = schema, typed.tables[-1], typed.raws[-1]
+    of_trial = partial(_of_trial, *beside, findings)
+    if census.like_trial and (repeats := _repeats(batches, coder, raw, *beside, of_trial)):
+        report_repeats(len(repeats), raw.stands_for, findings)
+        if findings.errors:
+            return None
         coder = replace(coder, repeats=repeats)
         census = _counted(batches, coder, schema, _less(sizes, repeats), _Sought(carried))
+
+    def shared(entry: Entry) -> int:
+        find = partial(entry.repeats, findings=findings)
+        return len(_repeats(batches, coder, raw, entry.schema, entry.table, entry.raw, find))
+
+    kept = ~raw.frame.index.isin(list(coder.repeats))
+    register.enter(schema, typed.tables[0].take(kept), raw.take(kept), shared, findings)
     sample = people.renumbered(Table.stack(*census.sample))
     if counted:
         sample = people.counted_once(sample, counted, sample.extras["person"].astype(np.int64))
@@ -122,12 +119,7 @@ def take_census(
         sample = sample.as_sample(float(census.outcome.totals[0]))
     findings.note("streamed", rows=census.count.used, table=raw.title, sample=len(sample))
     stream = Stream(CodedParts(batches, coder), census.margins, census.outcome)
-    count = replace(
-        census.count,
-        people=counted.count if counted else 0,
-        repeated_from_trial=from_trial,
-        in_other_sources=len(repeats) - from_trial,
-    )
+    count = replace(census.count, people=counted.count if counted else 0)
     return replace(typed.dataset(sample, count), stream=stream)
 
 

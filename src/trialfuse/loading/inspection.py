@@ -205,22 +205,19 @@ def inspect_tables(
 
 
 def settle(register: Register, typed: TypedTables, findings: Findings) -> Dataset:
-    """Tables in memory, counted, and with nobody in both or in an earlier source."""
+    """Tables in memory, counted, and with nobody in both."""
     table, raw = typed.tables[0], typed.raws[0]
     if len(typed.tables) == 1:
         return typed.dataset(table, typed.count(0, table))
     gone = people.find_trial_people(typed.schema, typed.tables, typed.raws, findings)
     if repeated := int(gone.sum()):
         report_repeats(repeated, len(table), findings)
-    for entry in register.earlier(typed.schema) if not gone.all() else ():
-        found = entry.repeats(table, raw, findings) & ~gone
-        entry.report(int(found.sum()), int((~gone).sum()), findings)
-        gone |= found
-    if gone.any():
-        table = people.renumbered(people.contiguous(table.take(~gone)))
-    register.enter(typed.schema, table, raw.take(~gone))
-    count = replace(typed.count(0, table, repeated), in_other_sources=int(gone.sum()) - repeated)
-    return typed.dataset(table, count)
+        table, raw = people.renumbered(people.contiguous(table.take(~gone))), raw.take(~gone)
+    if not gone.all():
+        register.enter(
+            typed.schema, table, raw, lambda e: int(e.repeats(table, raw, findings).sum()), findings
+        )
+    return typed.dataset(table, typed.count(0, table, repeated))
 
 
 def read_one(source: Any, key: str, title: str, roles: Roles) -> RawTable:

@@ -8,6 +8,7 @@ from operator import add
 
 import numpy as np
 
+from trialfuse.arrays import Floats
 from trialfuse.column import Column
 from trialfuse.columns.names import OBSERVATIONAL
 from trialfuse.errors import InputError
@@ -24,6 +25,19 @@ class Joint(Dataset):
     """Its `observational` table is the sources' samples. Nothing is fitted to that."""
 
     sources: Mapping[str, Dataset] = field(default_factory=dict)
+    shared: Mapping[tuple[str, str], int] = field(default_factory=dict)  # rows that two both have
+
+    @property
+    def overlaps(self) -> Floats:
+        """(sources, sources): the correlation that shared people give two sources' means."""
+        names, sizes = (
+            list(self.sources),
+            [d.counts["observational"].used for d in self.sources.values()],
+        )
+        rows = np.array([[self.shared.get((one, other), 0) for other in names] for one in names])
+        return np.minimum((rows + rows.T) / np.sqrt(np.outer(sizes, sizes)), 1.0) + np.eye(
+            len(names)
+        )
 
     @cached_property
     def views(self) -> list[View]:
@@ -130,7 +144,9 @@ def _sample(dataset: Dataset) -> Table:
     return replace(table, extras=extras | {"sampling_weight": weights})
 
 
-def joined(sources: Mapping[str, Dataset], roles: Roles) -> Joint:
+def joined(
+    sources: Mapping[str, Dataset], roles: Roles, shared: Mapping[tuple[str, str], int]
+) -> Joint:
     (lead, first), *others = sources.items()
     for name, dataset in others:
         _refuse_unlike(name, dataset, lead, first)
@@ -160,4 +176,5 @@ def joined(sources: Mapping[str, Dataset], roles: Roles) -> Joint:
         by_source({name: each.findings for name, each in sources.items()}),
         dropouts=None if seen.all() else everyone.take(~seen),
         sources=sources,
+        shared=shared,
     )

@@ -1,6 +1,10 @@
-"""The people of the sources that were read so far, so that nobody counts in two."""
+"""The people whom sources share.
 
-from collections.abc import Iterator
+They stay in both. Taking them out of one would select its rows by whatever selected the other's,
+and so pass that source's bias on. They count once in the errors of what averages the sources.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -15,13 +19,13 @@ from trialfuse.tables.view import View
 
 catalogue(
     {
-        "repeated_rows.sources": (
-            "Left out {rows:#row} of the observational table that {other!r} also has, so that "
-            "nobody counts twice."
+        "shared_people": (
+            "The observational table shares {rows:#row} with {other!r}{how}. Each source is judged "
+            "on all its rows, and where they are combined those people count once."
         ),
         "separate_ids.sources": (
             "The observational table has {rows:#row} with a {column!r} that {other!r} also has, "
-            "but they resemble those people no more than strangers would, so they are kept. If "
+            "but they resemble those people no more than strangers would, so both count. If "
             "they are the same people, pass trusted=[{column!r}]."
         ),
     }
@@ -43,44 +47,41 @@ class Entry:
         try:
             found = find_trial_people(self.schema, *pair, noted, thinning)
         except InputError:
-            raise self._refusal("the covariates are too coarse", "name more of them") from None
-        if found.any() and self.raw.stands_for:
-            raise self._refusal("both are read in parts, too few at once", "raise `memory`")
+            raise InputError(
+                f"The observational table seems to share people with {self.name!r}, but the "
+                "covariates are too coarse to tell how many. Name more, or give both an `id`."
+            ) from None
         for each in noted:
             findings.warn(f"{each.code}.sources", *each.columns, **each.facts, other=self.name)
         return found
 
-    def _refusal(self, cause: str, mend: str) -> InputError:
-        return InputError(
-            f"The observational table seems to share people with {self.name!r}, but {cause} to "
-            f"tell all of them. Remove those people from one of the two, or {mend}."
-        )
-
-    def report(self, count: int, left: int, findings: Findings) -> None:
-        if count == left:
-            raise InputError(
-                f"Every row of the observational table is also in {self.name!r} or the trial. "
-                "Leave out one of these sources."
-            )
-        if count:
-            findings.warn("repeated_rows.sources", rows=count, other=self.name)
+    def under(self, schema: Schema) -> "Entry":
+        """Another source's schema, where this one stands in the trial's place."""
+        table = View.between(self.schema.covariates, schema.covariates)(self.table)
+        pairs = zip(schema.covariates, np.isnan(table.values).all(axis=1).tolist(), strict=True)
+        columns = tuple(replace(column, in_trial=not lacks) for column, lacks in pairs)
+        return replace(self, schema=replace(schema, covariates=columns), table=table)
 
 
 @dataclass(frozen=True)
 class Register:
     name: str = ""  # of the source that is being read
     entries: list[Entry] = field(default_factory=list)
+    shared: dict[tuple[str, str], int] = field(default_factory=dict)  # rows, by pair of names
 
-    def earlier(self, schema: Schema) -> Iterator[Entry]:
-        """Each under this schema, where it stands in the trial's place."""
+    def enter(
+        self,
+        schema: Schema,
+        table: Table,
+        raw: RawTable,
+        count: Callable[[Entry], int],
+        findings: Findings,
+    ) -> None:
+        """`count` gives the source's rows that are an earlier entry's people."""
         for entry in self.entries:
-            if entry.schema.outcome.levels != schema.outcome.levels:
-                continue  # such sources are refused when they are joined
-            table = View.between(entry.schema.covariates, schema.covariates)(entry.table)
-            measured = (~np.isnan(table.values).all(axis=1)).tolist()
-            pairs = zip(schema.covariates, measured, strict=True)
-            columns = tuple(replace(column, in_trial=has) for column, has in pairs)
-            yield replace(entry, schema=replace(schema, covariates=columns), table=table)
-
-    def enter(self, schema: Schema, table: Table, raw: RawTable) -> None:
+            if rows := count(entry.under(schema)):
+                scale = max(entry.raw.stands_for / len(entry.table), 1.0)
+                self.shared[entry.name, self.name] = rows = round(rows * scale)
+                how = ", judging by a sample of that" * (scale > 1)
+                findings.warn("shared_people", rows=rows, other=entry.name, how=how)
         self.entries.append(Entry(self.name, schema, table, raw))

@@ -51,7 +51,8 @@ def _is_table(value: Any) -> bool:
 
 def _are_named(given: Any) -> bool:
     values = list(given.values()) if isinstance(given, Mapping) else []
-    return bool(values) and (any(map(_is_table, values)) or all(isinstance(v, str) for v in values))
+    paths = isinstance(given, Mapping) and all(isinstance(each, str) for each in values)
+    return paths or any(map(_is_table, values))
 
 
 def _own_rules(roles: Roles, name: str, every: Collection[str]) -> Roles:
@@ -100,6 +101,8 @@ def _named(
 ) -> tuple[dict[str, Reader], list[str]]:
     """Each source's reader, and the order to read them in."""
     tables = {str(name).strip(): table for name, table in given.items()}
+    if not tables:
+        raise InputError("There is no source. For a trial alone, pass None first.")
     if len(tables) < len(given) or {"", _TRIAL} & tables.keys():
         raise InputError("Give each source its own name, and none the name 'trial'.")
     if trial is None or roles.source:
@@ -126,7 +129,7 @@ def _named(
         readers[name] = partial(
             inspect_or_stream, table, trial, _without_columns(own[name], lacking)
         )
-    # A streamed table can lose the people of one that is held, but not the reverse.
+    # A streamed table is searched whole for a held one's people. The reverse has only its sample.
     return dict(readers), sorted(tables, key=streamed.__contains__)
 
 
@@ -170,7 +173,9 @@ def inspect_all(observational: Any, trial: Any, roles: Roles) -> Sources:
     dataset = None
     if not findings.errors:
         with findings.catching("sources_differ"):
-            dataset = joined({name: accepted(one) for name, one in each.items()}, roles)
+            dataset = joined(
+                {name: accepted(one) for name, one in each.items()}, roles, register.shared
+            )
     return Sources(each, Inspection(findings, dataset=dataset))
 
 

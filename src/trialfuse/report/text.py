@@ -37,7 +37,6 @@ def count_sentence(name: str, count: RowCount, description: Description) -> str:
         "had no weight": count.without_weight,
         "were in an arm that the trial lacks": count.in_arms_not_in_trial,
         "repeated rows of the trial": count.repeated_from_trial,
-        "repeated rows of another source": count.in_other_sources,
         "had gaps in covariates and were kept": count.with_gaps,
     }
     return "; ".join(parts + [f"{n:,} {reason}" for reason, n in reasons.items() if n]) + "."

@@ -149,7 +149,6 @@ class RowCount:
     without_weight: int = 0
     in_arms_not_in_trial: int = 0
     people: int = 0  # where an `id` repeats: how many have the rows that are kept, with drop-outs
-    in_other_sources: int = 0
 
     def __add__(self, other: "RowCount") -> "RowCount":
         pairs = zip(astuple(self), astuple(other), strict=True)

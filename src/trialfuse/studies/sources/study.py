@@ -103,7 +103,9 @@ def coverage(seed: int, family: str, biases: str) -> Measures:
     sizes = np.array(biases.split(), float) * np.median([each.standard_error for each in anchored])
     limits = []
     for each in trials:
-        sides = SeveralSides.joining(list(map(_biased, each.sides.by_source, sizes)), both, both)
+        sides = SeveralSides.joining(
+            list(map(_biased, each.sides.by_source, sizes)), both, both, np.eye(2)
+        )
         limits.append(each.fused(sides).compare(measure, 1, 0).limits())
     ends = np.array([limits, [each.limits() for each in anchored]])
     covered = np.mean((ends[..., 0] <= _effect(family)) & (_effect(family) <= ends[..., 1]), axis=1)
