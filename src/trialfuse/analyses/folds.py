@@ -16,6 +16,7 @@ from trialfuse.fusion.retrial import with_trial
 from trialfuse.inference.design import Design
 from trialfuse.inference.scores import Scores
 from trialfuse.missing.noise import row_keys
+from trialfuse.models.search.posterior import UNREPORTED_TOLERANCE
 from trialfuse.tables.table import Schema, Table
 
 FOLDS, MOST_FOLDS = 5, 50
@@ -119,4 +120,6 @@ class Folds:
             return with_trial(analysis, people)
         dataset = dataset.with_randomized(people)  # the search saw every outcome, so it is redone
         assert dataset.trial is not None
-        return analyse(replace(dataset, observational=dataset.trial), analysis.options)[0]
+        return analyse(
+            replace(dataset, observational=dataset.trial), analysis.options, UNREPORTED_TOLERANCE
+        )[0]
