@@ -236,6 +236,12 @@ def tables_of(given: Sequence[Path | None], arguments: Any) -> tuple[Any, Path |
         return (configured, trial) if configured else (trial, None)
     if len(sources) == 1 and not sources[0][0]:
         return sources[0][1], trial
+    for name, path in files[2:]:
+        if not (name or os.path.exists(path.expanduser())):
+            raise InputError(
+                f"There is no file {path}. If it belongs to an option, join a list with commas and"
+                " no spaces, and quote a name that has spaces."
+            )
     named = {name or path.name.partition(".")[0]: path for name, path in sources}
     if len(named) < len(sources):
         raise InputError("Two sources have one name. Give each its own, as NAME=FILE.")
