@@ -13,6 +13,7 @@ BUILT_IN = {
     "consistency": "Whether the probability of no hidden confounding goes to 1 or 0 as it should.",
     "designs": "Whether the headline holds with clusters, strata, drop-out and other populations.",
     "flexibility": "Errors and coverage on published designs, beside a boosted rival.",
+    "form": "Coverage and false inclusion under unequal noise and non-proportional odds.",
     "gaps": "What missing values and unmeasured covariates cost.",
     "outcomes": "Whether the headline covers for counts, amounts and censored times.",
     "policies": "The regret of a policy beside trial-only rules, and the coverage of its value.",

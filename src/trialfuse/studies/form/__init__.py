@@ -1,0 +1,1 @@
+"""Unequal noise, and slopes that differ between cuts."""
