@@ -10,6 +10,7 @@ import numpy as np
 from trialfuse.arrays import Floats, Ints, Mask
 from trialfuse.engines.newton import plus_diagonal
 from trialfuse.errors import InputError
+from trialfuse.models.basis import PRODUCT
 from trialfuse.models.model import Fits
 from trialfuse.models.problem import Problem
 from trialfuse.options import Options
@@ -50,6 +51,9 @@ HYPOTHESES = (*RELATED, UNRELATED)
 # The share of the effect's bias that is confounding. The rest is a treatment that really differs.
 # On the flexibility study's tuning half, this lost next to nothing against a share of one.
 _CONFOUNDING = 0.75
+# A small trial cannot learn dozens of modifying products anew. So their bias is mostly one of their
+# joint size, which a free effect may take to zero, and little in each. As multiples of `modifiers`.
+_LEARNED_SIZE, _LEARNED_SHAPE = 2.0, 0.1
 # What the arms do to the spread is an effect too. At this share of the effect's bias, a free effect
 # leaves its log a deviation of one, wider than its prior.
 _BEND_SHARE = 0.4
@@ -138,7 +142,8 @@ def bias_shapes(problem: Problem, columns: Ints, known: Fits) -> Floats:
     by_column[:, 1] = _CONFOUNDING * confounded @ confounded.mT
     by_column[:, 1] += (1 - _CONFOUNDING) * moves @ moves.mT
     by_column[:, 3] = (steps * ((kinds >= 0) & ~modifies)[:, None]) @ steps.mT
-    by_column[:, 4] = (steps * modifies[:, None]) @ steps.mT
+    learned = modifies & (kinds >= PRODUCT)
+    by_column[:, 4] = (steps * np.where(learned, _LEARNED_SHAPE**2, modifies)[:, None]) @ steps.mT
     by_column *= family.unit(means[:, :own])[:, None, None, None] ** 2
 
     shapes = np.zeros((len(columns), 6, means.shape[1], means.shape[1]))
@@ -149,5 +154,7 @@ def bias_shapes(problem: Problem, columns: Ints, known: Fits) -> Floats:
     shapes[:, 2, own:, own:] = stretch[:, :, None] * stretch[:, None]
     of_arms = family.of_arms if isinstance(family, Bent) else np.zeros(own, dtype=bool)
     shapes[:, 1, :own, :own] = np.diag(of_arms * _BEND_SHARE**2)
+    size = _LEARNED_SIZE * (slopes * learned[:, :, None]).reshape(len(means), -1)
+    shapes[:, 4, own:, own:] += size[:, :, None] * size[:, None]
     shapes[:, 5, :own, :own] = np.eye(own)
     return shapes
