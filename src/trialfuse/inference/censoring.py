@@ -21,6 +21,9 @@ from trialfuse.outcomes.product_limit import FollowUp, ProductLimit, ratio
 _CELLS, _MOST_VALUES = (12, 64), 2**17
 _MOST_FITTED_ROWS, _MOST_COLUMNS, _MOST_BY_ARM = 6000, 48, 24
 _FEWEST_CENSORED = 10  # from which their covariates are modelled
+# The prior log odds that censoring is unrelated to the covariates. A slope that is shrunk away
+# biases the hazard ratio, and a needless one costs next to nothing, so it is never assumed.
+_UNRELATED = -8.0
 _FEWEST_AT_RISK = 10.0  # so that the first to enter cannot end the curve by one event
 _ROWS_AT_ONCE = 4096
 
@@ -60,7 +63,7 @@ def _slopes(
     knots = np.setdiff1d(np.quantile(ends, [1 / 3, 2 / 3]).round(9), [0.0, ends.max().round(9)])
     family = Hazards(horizon=float(ends.max()), knots=tuple(knots))
     outcome = np.array([clock[0], censored, clock[1], 0 * censored])[:, kept].round(9)
-    groups = [(len(columns), 0.0), (len(products), 0.0)]
+    groups = [(len(columns), _UNRELATED), (len(products), _UNRELATED)]
     prior = np.zeros((arms, 1)), np.full(arms, LEVEL_SCALE)
     mode = fit_ridge(family, Block(matrix, outcome, counted[kept]), *prior, groups).mode
     shared, by_arm = np.split(mode[0, family.own_count + arms :], [len(columns)])

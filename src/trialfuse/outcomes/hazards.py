@@ -26,12 +26,14 @@ from trialfuse.outcomes.product_limit import FollowUp
 # as Weibull's of shapes 0.7 and 1.5 do need 0.8.
 _COMMON_SCALE, _ARM_SCALE = 1.5, 0.7
 _MOST_ARM_SHAPES = 14  # with many arms, each has only the smoothest cosines to itself
+# Events of one row. An early event at a rare level can throw a first guess far out, and under this
+# cap its information still leaves the other rows' some digits.
+_MOST_EXPECTED = 1e10
 
 
 def _exp(values: Floats) -> Floats:
-    """One early event at a rare level can throw a first guess far out. Under the cap, its
-    information still leaves the other rows' some digits."""
-    return np.exp(np.minimum(values, 22.0))
+    """The cap keeps the square of a wild draw finite."""
+    return np.exp(np.minimum(values, 200.0))
 
 
 @dataclass(frozen=True)
@@ -126,8 +128,10 @@ class Hazards(Family):
         """The bend of the baselines' normalizer multiplies each arm's score, and is left out."""
         (spent, cells, events), (batch, causes, rows) = self._laid_out(outcome), eta.shape
         by_arm, shapes = self.baselines(own), self._shapes[0]
-        rates, relative = by_arm.reshape(batch, causes, -1), _exp(eta)
-        expected = relative * (rates @ spent)
+        rates = by_arm.reshape(batch, causes, -1)
+        passed = rates @ spent
+        relative = np.minimum(_exp(eta), _MOST_EXPECTED / (passed + 1e-100))
+        expected = relative * passed
         value = (events * self._log_hazards(rates, cells, eta) - expected).sum(axis=1)
         apart = np.eye(causes)
         found = Derivatives(value, events - expected, expected[:, :, None] * apart[..., None])
