@@ -43,7 +43,8 @@ def _world(scenario: str, confounding: float) -> World:
 def _trials(seed: int, scenario: str, confounding: float, count: int = TRIALS) -> list[Analysis]:
     sim = _world(scenario, confounding).draw(seed, trial_rows=300 * count)
     family = "table" if scenario == "table" else sim.family
-    return analyses(sim.observational, sim.trial, count, **sim.roles | {"family": family})
+    given = {"family": family, "trusted": [sim.outcome]}  # a count of 99 is no code here
+    return analyses(sim.observational, sim.trial, count, **sim.roles | given)
 
 
 def _move(outcome: Outcome, means: Floats, arm: int, measure: Measure, by: float) -> Floats | None:
