@@ -44,8 +44,12 @@ def _pairs(names: list[str], space: Space, sample: Sample) -> pd.DataFrame:
         if len(product.covariates) == 2:
             group = groups.setdefault(product.covariates, np.zeros((len(space), 2), dtype=bool))
             group[term] = True, product.by_arm
-    rows = [(names[a], names[b], *_chances(sample, group)) for (a, b), group in groups.items()]
-    return pairs_frame([row for row in rows if row[2] >= _LEAST_PAIR])
+    rows = []
+    for (first, second), group in groups.items():
+        together, modifying = _chances(sample, group).tolist()
+        if together >= _LEAST_PAIR:
+            rows.append((names[first], names[second], together, modifying))
+    return pairs_frame(rows)
 
 
 def covariate_masks(schema: Schema, space: Space, states: Mask, bends: Sequence[Bend] = ()) -> Mask:

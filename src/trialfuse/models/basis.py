@@ -371,7 +371,9 @@ def build_basis(
     arm_shares = _shares(dataset.margins.arms)
 
     wide = wide_factors(schema) if shrunk else []
-    unlearned = {index: np.zeros((1, len(columns[index].levels) + 1)) for index in wide}
+    unlearned: dict[int, Floats] = {
+        index: np.zeros((1, len(columns[index].levels) + 1)) for index in wide
+    }
     codes = dict(unlearned)
     for index, column in enumerate(columns):
         if (count := len(column.levels)) and index not in unlearned:

@@ -100,7 +100,8 @@ def grow_forests(features: Floats, target: Floats, weights: Floats, folds: Ints)
     shares = np.arange(1, count) / count
     thresholds = tuple(np.unique(shared_quantiles(values, shares)) for values in features)
     bins = np.column_stack(list(map(np.searchsorted, thresholds, features))).astype(float)
-    splits, leaves, owners = [], [], []
+    leaves: list[Floats] = []
+    splits, owners = [], []
     for fold in range(FOLDS):
         held = folds == fold
         booster = HistGradientBoostingRegressor(
