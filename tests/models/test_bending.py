@@ -49,7 +49,7 @@ def chances(table, arm):
 
 
 def bending(found):
-    return set(found.spread["column"])
+    return set(found.spread["covariate"])
 
 
 @cache
@@ -137,7 +137,7 @@ def test_a_covariate_that_acts_only_on_the_spread_is_in_the_boundary(spread, noi
     found = tf.markov_boundary(continuous(0, 3000, spread, noise), **ROLES)
     assert found.covariates == found.models["covariates"][0] == ("a", "c")
     assert found.inclusion["c"] > 0.99
-    assert found.spread[["column", "only"]].to_numpy().tolist() == [["c", True]]
+    assert found.spread[["covariate", "only"]].to_numpy().tolist() == [["c", True]]
     assert "not its centre, depends on c." in " ".join(str(found).split())
 
 

@@ -14,7 +14,7 @@ from trialfuse.disclosure import SMALL_CELLS
 from trialfuse.fusion.several import Backends, Several
 from trialfuse.loading.joint import Joint, by_source
 from trialfuse.options import Options
-from trialfuse.results.boundary import BoundaryRecord, pairs_frame
+from trialfuse.results.boundary import BoundaryRecord, pairs_frame, spread_frame
 from trialfuse.results.description import Description
 from trialfuse.results.fit import FitRecord, SourceRecord
 from trialfuse.tables.findings import Findings, catalogue
@@ -39,7 +39,7 @@ def _merged(joint: Joint, found: list[BoundaryRecord], shares: np.ndarray) -> Bo
     it modifies the effect. The subsets and the diagnostics are the leading source's."""
     names = [column.name for column in joint.schema.covariates]
     used = [(b, v, share) for b, v, share in zip(found, joint.views, shares, strict=True) if share]
-    chances, pairs = np.zeros((len(used), len(names), 3)), []
+    chances, pairs, spread = np.zeros((len(used), len(names), 3)), [], []
     sets: dict[str, set[str]] = {"covariates": set(), "curved": set(), "modifiers": set()}
     for own, (boundary, view, _) in zip(chances, used, strict=True):
         own[view.places] = boundary.terms.to_numpy()
@@ -50,6 +50,7 @@ def _merged(joint: Joint, found: list[BoundaryRecord], shares: np.ndarray) -> Bo
             (*sorted((spelled[a], spelled[b]), key=names.index), *rest)
             for a, b, *rest in boundary.pairs.to_numpy()
         ]
+        spread += [(spelled.get(name, name), *rest) for name, *rest in boundary.spread.to_numpy()]
     lead = found[int(shares.argmax())]
     terms = pd.DataFrame(chances.max(axis=0), pd.Index(names, name="covariate"), lead.terms.columns)
     terms["modifies_effect"] = shares[shares > 0] @ chances[:, :, 2]
@@ -58,6 +59,9 @@ def _merged(joint: Joint, found: list[BoundaryRecord], shares: np.ndarray) -> Bo
         lead,
         terms=terms,
         pairs=pairs_frame(pairs).drop_duplicates(["first", "second"], ignore_index=True),
+        spread=spread_frame(spread)
+        .groupby("covariate", as_index=False, sort=False)
+        .agg({"probability": "max", "only": "all"}),
         diagnostics=replace(
             lead.diagnostics, converged=all(b.diagnostics.converged for b in found)
         ),

@@ -68,12 +68,12 @@ def data_section(description: Description, sources: Sequence[str] = ()) -> str:
 def _spread_sentences(spread: pd.DataFrame, description: Description) -> str:
     if spread.empty:
         return ""
-    outcome, names = description.schema.outcome.name, listing(list(spread["column"]))
+    outcome, names = description.schema.outcome.name, listing(list(spread["covariate"]))
     if description.schema.has_cuts:
         text = f" The model lets the slope of {names} differ between the cuts of {outcome}."
     else:
         text = f" The spread of {outcome} varies with {names}, and rows are weighted accordingly."
-    if only := list(spread.loc[spread["only"], "column"]):
+    if only := list(spread.loc[spread["only"], "covariate"]):
         text += f" Only the spread of {outcome}, not its centre, depends on {listing(only)}."
     return text
 
@@ -88,7 +88,7 @@ def boundary_sentence(record: BoundaryRecord, description: Description) -> str:
     lone = [c.name for c in description.schema.covariates if not c.in_observational]
     if added := [name for name in lone if inclusion[name] > 0.5 and name not in record.covariates]:
         text += f" The trial adds {listing(added)}, which the observational table lacks."
-    named = {*record.covariates, *added, *record.modifiers, *record.spread["column"]}
+    named = {*record.covariates, *added, *record.modifiers, *record.spread["covariate"]}
     doubtful = [name for name, chance in inclusion.items() if chance > 0.3 and name not in named]
     if doubtful:
         text += f" The evidence on {listing(doubtful)} is unclear."

@@ -14,7 +14,7 @@ def pairs_frame(rows: list[tuple[str, str, float, float]]) -> pd.DataFrame:
 
 
 def spread_frame(rows: list[tuple[str, float, bool]]) -> pd.DataFrame:
-    frame = pd.DataFrame(rows, columns=["column", "probability", "only"])
+    frame = pd.DataFrame(rows, columns=["covariate", "probability", "only"])
     return frame.astype({"probability": float, "only": bool})
 
 

@@ -65,7 +65,7 @@ def _scores(
     covered = ((intervals["lower"] <= truths) & (truths <= intervals["upper"])).to_numpy()
     control, treated, benefit = covered.reshape(3, -1).mean(axis=1)
     errors = (intervals["estimate"].to_numpy() - truths) ** 2
-    found = set(fit.boundary.spread["column"])
+    found = set(fit.boundary.spread["covariate"])
     measures = {
         "prediction_squared_error": errors[:-_NEW_PEOPLE].mean(),
         "control_covered": control,
