@@ -65,14 +65,14 @@ class Queue:
         return max(float(self.priorities[last]), 0.0)
 
 
-def served(places: Floats, share: float) -> Floats:
+def served(ranking: Ranking, queue: Queue, share: float) -> Floats:
     """(rows,): the chance of being among the first `share` of the queue, with ties drawn by lot."""
-    ahead, tied = places[0], places[1] - places[0]
-    inside = np.divide(share - ahead, tied, out=1.0 * (ahead <= share), where=tied > 0)
+    ahead, last = queue.places(ranking.priority)
+    inside = np.divide(share - ahead, last - ahead, out=1.0 * (ahead <= share), where=last > ahead)
     return np.clip(inside, 0.0, 1.0)
 
 
 def treated_within(ranking: Ranking, queue: Queue, budget: float | None) -> Floats:
     """(rows,): the chance of being treated."""
-    inside = 1.0 if budget is None else served(queue.places(ranking.priority), budget)
+    inside = 1.0 if budget is None else served(ranking, queue, budget)
     return (ranking.priority > 0) * inside

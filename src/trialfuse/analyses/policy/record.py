@@ -1,7 +1,8 @@
 """A policy, and what the trial says that it is worth."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ from trialfuse.tables.table import Table
 
 _SHARES = np.arange(1, 11) / 10  # of the people, along the Qini curve
 _LIMITS, GAINS = ["estimate", "lower", "upper"], ["gain", "gain_lower", "gain_upper"]
+_Ranked = tuple[Ranking, Ranking, Queue]  # the typical people, a fold's, and the first as a queue
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,42 +110,39 @@ class PolicyMaker:
     def _shares(self, typical: Ranking, treated: Floats) -> Floats:
         return np.average(self._chances(typical, treated), axis=1, weights=self._typical.weights)
 
-    def _by_fold(self, terms: Terms) -> list[tuple[Ranking, Ranking, Queue]]:
+    def _by_fold(self, terms: Terms) -> list[_Ranked]:
         found, values = [], self.folds.scores.trial.values
         for step in self.steps:
             _, typical, own = self._rankings(terms, step.typical, step.own, values[:, step.rows])
             found.append((typical, own, Queue.of(typical.priority, self._typical.weights)))
         return found
 
-    def _beside_chance(self, folds: list[tuple[Ranking, Ranking, Floats, Floats]]) -> Floats:
+    def _beside_chance(
+        self, folds: list[_Ranked], treated: Callable[[Ranking, Queue], Floats]
+    ) -> Floats:
         """(2, arms, rows): the chances of each arm under each fold's rule, and under a lottery
-        with the same shares. A fold is its two rankings, and who is treated in each."""
+        with the same shares."""
         scores = self.folds.scores
         chances = np.zeros((2, scores.design.arms, len(scores.trial)))
-        for step, (typical, own, *treated) in zip(self.steps, folds, strict=True):
-            chances[0][:, step.rows] = self._chances(own, treated[1])
-            chances[1][:, step.rows] = self._shares(typical, treated[0])[:, None]
+        for step, (typical, own, queue) in zip(self.steps, folds, strict=True):
+            chances[0][:, step.rows] = self._chances(own, treated(own, queue))
+            chances[1][:, step.rows] = self._shares(typical, treated(typical, queue))[:, None]
         return chances
 
     def _targeting(self, costs: tuple[float, ...]) -> Targeting:
         """The area is the gain over chance, averaged over all shares (Yadlowsky and others 2021).
         Over those, a person is treated as often as they are ahead of others."""
         valuer, sign, spent = self._valuer, _sign(self.record), np.array(costs)
-        folds = [
-            (typical, own, queue.places(typical.priority), queue.places(own.priority))
-            for typical, own, queue in self._by_fold(Terms(costs))
-        ]
+        folds = self._by_fold(Terms(costs))
         nobody = np.eye(len(costs))[:, [self.record.description.schema.control]]
-        rows = [(0.0,) * 5]
+        rows = [[0.0] * 5]
         for share in _SHARES:
-            ranked, lottery = self._beside_chance(
-                [(*both, served(a, share), served(b, share)) for *both, a, b in folds]
-            )
+            ranked, lottery = self._beside_chance(folds, partial(served, share=share))
             by_chance = valuer.plain_gain(lottery - nobody, sign, spent)
-            rows.append((share, *valuer.gain(ranked - nobody, sign, spent)[0], by_chance))
+            rows.append([share, *valuer.gain(ranked - nobody, sign, spent)[0], by_chance])
             progress.advance("Valuing the policy", len(rows) - 1, len(_SHARES))
         ranked, lottery = self._beside_chance(
-            [(*both, 1 - a.mean(axis=0), 1 - b.mean(axis=0)) for *both, a, b in folds]
+            folds, lambda ranking, queue: 1 - queue.places(ranking.priority).mean(axis=0)
         )
         (area, lower, upper), p_value = valuer.gain(ranked - lottery, sign, spent)
         curve = pd.DataFrame(rows, columns=["share", *_LIMITS, "chance"])
@@ -154,12 +153,8 @@ class PolicyMaker:
         valuer, costs = self._valuer, np.array(terms.costs)
         arms = self.record.description.schema.treatment
         assert arms is not None
-        policy, lottery = self._beside_chance(
-            [
-                (*both, *(treated_within(each, queue, terms.budget) for each in both))
-                for *both, queue in self._by_fold(terms)
-            ]
-        )
+        treated = partial(treated_within, budget=terms.budget)
+        policy, lottery = self._beside_chance(self._by_fold(terms), treated)
         alike = (np.broadcast_to(arm[:, None], policy.shape) for arm in np.eye(len(costs)))
         rows = [
             [

@@ -133,12 +133,10 @@ class _Grower:
         if depth > 1:
             pairs = self.pairs(inside) if pairs is None else pairs
             sides = (parts, pairs), (whole - parts, parts[:, None] - pairs)
-            worth = -self.penalty + sum(
-                np.maximum(
-                    self._leaf(side, prices), self._split(side[..., None], below, prices).max(1)
-                )
-                for side, below in sides
-            )
+            worth = np.full(len(self.conditions), -self.penalty)
+            for side, below in sides:
+                split = self._split(side[..., None], below, prices).max(axis=1)
+                worth += np.maximum(self._leaf(side, prices), split)
         best = int(np.argmax(worth >= worth.max() - 1e-6 * self.penalty))
         if not worth[best] > self._leaf(whole, prices)[0]:
             return [((), inside)]
