@@ -179,6 +179,14 @@ def test_intervals_are_wider_in_the_noisier_arm_and_the_model_passes_its_checks(
     assert widths == pytest.approx(3.92 * np.array([1, 5]) / np.sqrt(300), rel=0.2)
 
 
+def test_the_models_own_error_grows_with_the_noise():
+    tables = (continuous(s, n, lambda d: np.exp(0.6 * d.c)) for s, n in ((1, 4000), (2, 3000)))
+    fit = tf.fit(*(each.assign(y=each.y + each.a * each.b) for each in tables), **ROLES)
+    new = pd.DataFrame({"a": 0.0, "b": 0.0, "c": [0.0, 2.0], "d": 0.0})
+    typical, noisy = fit.predict(new, 0).eval("upper - lower")
+    assert 2 < noisy / typical < np.exp(1.3)
+
+
 def test_a_treatment_that_raises_both_extremes_is_predicted_and_named():
     fit, new = fitted("ordinal"), people(9, 200)[1].drop(columns="t")
     for arm in (0, 1):

@@ -15,7 +15,7 @@ from trialfuse.models.basis import ERROR, PRODUCT, Basis
 from trialfuse.models.likelihood import predictors
 from trialfuse.models.model import Fits
 from trialfuse.models.problem import Problem
-from trialfuse.outcomes.bent import bends_of
+from trialfuse.outcomes.bent import BentLinear, bends_of
 from trialfuse.outcomes.family import Family
 from trialfuse.tables.table import Table
 
@@ -99,7 +99,13 @@ class Draws:
     def predictors_at(self, points: Floats, values: Floats, arms: Sequence[int]) -> Floats:
         """(arms, points, predictors, rows)."""
         basis, columns = self._narrowed
-        by_arm = np.split(_by_arm(basis, values, arms)[columns], len(arms), axis=1)
+        matrix = _by_arm(basis, values, arms)
+        if basis.misfit and isinstance(self.family, BentLinear):
+            # What the terms can miss unseen grows with the noise that hides it.
+            own = self.points[:, : self.family.own_count].mean(axis=0, keepdims=True)
+            ratios = self.family.at(matrix).relative_deviations(own)
+            matrix[np.flatnonzero(basis.kinds == ERROR)] *= np.maximum(ratios, 1.0)
+        by_arm = np.split(matrix[columns], len(arms), axis=1)
         found = [predictors(self.family, points, part)[0] for part in by_arm]
         return found[0][None] if len(found) == 1 else np.stack(found)
 

@@ -234,6 +234,10 @@ class BentLinear(Bent):
     def response(self, eta: Floats, own: Floats) -> Floats:
         return self.base.response(eta, own)
 
+    def relative_deviations(self, own: Floats) -> Floats:
+        """(batch, rows): over the `unit`, which is about their geometric mean."""
+        return np.exp(self._logs(own)[:, 0]) / self.unit(own)[:, None]
+
     def moments(self, outcome: Floats, eta: Floats, own: Floats) -> tuple[Floats, Floats]:
         return self.response(eta, own)[:, 0], (
             self.base.spread * np.exp(self._logs(own)[:, 0])
