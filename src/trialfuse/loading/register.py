@@ -58,7 +58,7 @@ class Entry:
     def under(self, schema: Schema) -> "Entry":
         """Another source's schema, where this one stands in the trial's place."""
         table = View.between(self.schema.covariates, schema.covariates)(self.table)
-        pairs = zip(schema.covariates, np.isnan(table.values).all(axis=1).tolist(), strict=True)
+        pairs = zip(schema.covariates, (np.isnan(row).all() for row in table.values), strict=True)
         columns = tuple(replace(column, in_trial=not lacks) for column, lacks in pairs)
         return replace(self, schema=replace(schema, covariates=columns), table=table)
 

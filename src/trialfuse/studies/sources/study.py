@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from trialfuse.analyses.sources import analyse_sources
-from trialfuse.arrays import Floats, sigmoid
+from trialfuse.arrays import Floats, Ints, sigmoid
 from trialfuse.fusion.analysis import Analysis
 from trialfuse.fusion.retrial import with_trial
 from trialfuse.fusion.several import Several
@@ -24,7 +24,7 @@ _FAMILIES = ["continuous", "binary"]
 _BIASES = ["0 0", "0 1.5", "0 -3", "0 8", "1.5 1.5", "-3 -3", "3 -3", "8 8"]
 
 
-def _means(family: str, values: Floats, arm: Floats | int) -> Floats:
+def _means(family: str, values: Floats, arm: Ints | int) -> Floats:
     a, b, c = values
     linear = -0.4 + 0.8 * a + 0.5 * np.tanh(2 * b) + 0.3 * c + arm * (0.4 + 0.3 * a)
     return sigmoid(linear) if family == "binary" else linear
