@@ -192,13 +192,3 @@ def test_a_long_tail_keeps_the_tails_equal():
     long_tailed = (t.assign(y=rng.lognormal(0, 1.5, len(t))) for t in tables(0.0))
     found = widths(tf.fit(*long_tailed, **ROLES).effects())
     assert found["fused"] == pytest.approx(found["anchored"], rel=0.03)
-
-
-def test_a_skewed_second_estimate_has_its_one_sided_limit_moved():
-    plain, skewed = (
-        Bounded(Student(0.0, 1e3), Student(0.0, 1.0, skewness=skewness), pair(0, 0), 5.0).limits()[
-            1
-        ]
-        for skewness in (0.0, 0.1)
-    )
-    assert skewed - plain == pytest.approx(0.1 * (2 * 1.645**2 + 1) / 6, rel=0.2)

@@ -9,9 +9,8 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from trialfuse.arrays import Floats
-from trialfuse.fusion.steered import ONE_SIDED, SKEW_SHIFT
 from trialfuse.inference.estimate import Estimate
-from trialfuse.inference.intervals import Interval, Student
+from trialfuse.inference.intervals import Interval
 
 _WEIGHTS = np.linspace(0.0, 1.0, 401)
 _TAILS = np.array([0.025, 0.975])
@@ -83,11 +82,7 @@ class TwoEstimates:
 
 
 def implied_errors(first: Interval, second: Interval, chances: Floats) -> Floats:
-    """(2, chances). At the bound the second estimate errs on one side only, where no other tail
-    cancels its skewness."""
-    errors = [(i.quantile(chances) - i.estimate) / ndtri(chances) for i in (first, second)]
-    skewness = second.skewness if isinstance(second, Student) else 0.0
-    return np.array([errors[0], errors[1] * (1 + skewness * SKEW_SHIFT / ONE_SIDED)])
+    return np.array([(i.quantile(chances) - i.estimate) / ndtri(chances) for i in (first, second)])
 
 
 class Bounded(Interval):

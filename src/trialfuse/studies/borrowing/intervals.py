@@ -86,7 +86,8 @@ def _scored(
     widths = np.ptp([each.limits() for each in anchored], axis=1)
     shown = np.mean([measure.compute(each.trusting.estimate.value) for each in sides]) - truth
     covered = np.mean((lower <= truth) & (truth <= upper))
-    return float(covered), float((upper - lower).sum() / widths.sum()), float(shown / error)
+    finite = np.isfinite(upper - lower + widths)
+    return float(covered), (upper - lower)[finite].sum() / widths[finite].sum(), shown / error
 
 
 def planted(seed: int, scenario: str, bias: float) -> Measures:

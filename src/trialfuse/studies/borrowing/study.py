@@ -109,6 +109,9 @@ STUDY = Study(
         ),
         Experiment("targeting", targeting, [{}], 55, "by benefit, after a conflict"),
     ],
-    [f"A run is one registry and {TRIALS} trials. Widths are over the anchored interval's."],
+    [
+        f"A run is one registry and {TRIALS} trials. Widths are over the anchored interval's, in"
+        " the trials where both are bounded."
+    ],
     conclusions=conclusions,
 )
