@@ -30,7 +30,7 @@ def _take_up(scores: Scores, shares: Floats) -> Floats:
         return np.eye(arms)
     taken = trial.extras["received"] == np.arange(arms)[:, None]
     found = sums_by(trial.arm, taken * shares * trial.weights, arms).T
-    return np.where(found.any(axis=1)[:, None], found, np.eye(arms))
+    return np.where(found.any(axis=1, keepdims=True), found, np.eye(arms))
 
 
 def _of_compliance(scores: Scores, shares: Floats, means: Floats, known: Mask) -> Estimate:

@@ -258,7 +258,7 @@ class Weighting:
     @cached_property
     def _odds(self) -> _Odds:
         source, people = self.source, self.people
-        shared = ~np.isnan(people.values).all(axis=1)[source.columns.owners]
+        shared = ~np.isnan(people.values[source.columns.owners]).all(axis=1)
         ours = self._columns[shared]
         classes = [
             (source.entries.columns[shared], source.weights, source.order),

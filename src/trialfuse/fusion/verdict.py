@@ -85,7 +85,7 @@ def _default_margin(scores: Scores, weights: Floats) -> float:
     seen, values = scores.people.weights * (scores.seen > 0), weights @ scores.observed
     mean, outcome = np.average(values, weights=seen), scores.outcome
     low, high = (weights.min(), weights.max()) if outcome.levels else outcome.range
-    margin = 0.1 * np.sqrt(np.cov(values, aweights=seen, ddof=0))
+    margin = 0.1 * float(np.sqrt(np.cov(values, aweights=seen, ddof=0)))
     if np.isfinite(low):
         margin = min(margin, 0.2 * (mean - low) * (1 - (mean - low) / (high - low)))
     return float(margin if margin > 1e-12 * abs(mean) else 0.1 / seen.sum())  # at half an event

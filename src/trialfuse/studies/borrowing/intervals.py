@@ -87,7 +87,11 @@ def _scored(
     shown = np.mean([measure.compute(each.trusting.estimate.value) for each in sides]) - truth
     covered = np.mean((lower <= truth) & (truth <= upper))
     finite = np.isfinite(upper - lower + widths)
-    return float(covered), (upper - lower)[finite].sum() / widths[finite].sum(), shown / error
+    return (
+        float(covered),
+        (upper - lower)[finite].sum() / widths[finite].sum(),
+        float(shown / error),
+    )
 
 
 def planted(seed: int, scenario: str, bias: float) -> Measures:

@@ -1,5 +1,7 @@
 """The fused interval under each bias, false conflicts, and targeting after a true one."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -13,7 +15,7 @@ from trialfuse.studies.flexibility.tables import draw_tables
 from trialfuse.tables.table import Table
 
 _BIASES = [-8, -5, -3, -1.5, -0.5, 0, 0.5, 1.5, 3, 5, 8]
-_ROLES = {"treatment": "treated", "outcome": "y", "covariates": "all"}
+_ROLES: dict[str, Any] = {"treatment": "treated", "outcome": "y", "covariates": "all"}
 
 
 def false_conflicts(seed: int, design: str) -> Measures:
