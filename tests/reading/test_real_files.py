@@ -138,9 +138,15 @@ def test_the_post_test_of_the_within_study_comparison_is_pointed_out():
 
 def test_stacked_lung_cancer_table():
     path = real("trials/lungcancer.csv.gz")
-    dataset = load(
-        path, outcome="survcens", treatment="treat", source="cohort", trial_value="C9633"
-    )
+    roles = {
+        "outcome": "survcens",
+        "treatment": "treat",
+        "source": "cohort",
+        "trial_value": "C9633",
+    }
+    with pytest.raises(InputError, match="outcome='survtime' and event='survcens'"):
+        load(path, **roles)
+    dataset = load(path, **roles, family="binary")
     columns = dataset.schema.covariates
     assert np.sum([not (c.in_trial and c.in_observational) for c in columns]) == 9
     assert len(dataset.trial) == 335
