@@ -377,6 +377,10 @@ def test_what_is_not_censored_passes():
         (trial, {"outcome": "event", "family": "binary"}),
         (trial, {"outcome": "x3"}),
         (visit, {"outcome": "event"}),
+        *(
+            (trial.rename(columns={"time": name}), {"outcome": "event"})
+            for name in ("FU1_RECD", "followup_score", "time_to_treatment")
+        ),
     ):
         assert tf.fit(None, rows, treatment="treated", covariates=["x0"], **options).family
 

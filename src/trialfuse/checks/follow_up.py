@@ -19,18 +19,21 @@ from trialfuse.tables.table import Schema, Table
 
 _ENDPOINT = r"os|pfs|dfs|rfs|efs|dss|ttp"
 _UNIT = r"days?|weeks?|wks|months?|mos?|years|yrs"
+_LENGTH, _FOLLOWED = rf"(time|length|duration|{_UNIT})", r"(follow ?up|followed|fup?)"
+_ENDING = (
+    r"event|died|dead|death|deceased|fail(ed|ure|ind)?|relapsed?|recur\w*|progress(ed|ion)"
+    rf"|churn(ed)?|{_ENDPOINT}"
+)
 _FOLLOW_UP = re.compile(
-    rf"follow|\bfu(p|time)?\b|surv\w* ?(time|{_UNIT})|\b(time|{_UNIT}) (to|until)\b|\btte\b|at risk"
-    rf"|\b({_ENDPOINT}) ?(time|{_UNIT})\b"
+    rf"^({_FOLLOWED}|tte)$|\b({_FOLLOWED}|surv\w*|{_ENDPOINT}) ?{_LENGTH}\b"
+    rf"|\b{_LENGTH} ((of )?{_FOLLOWED}|at risk|(to|until) ({_ENDING}))\b"
 )
 _TIME = re.compile(
     rf"{_FOLLOW_UP.pattern}|^(\w*time|t|td|aval|duration|tenure|stop|surv|survival|{_ENDPOINT}"
     rf"|(time |duration )?({_UNIT})|(obs\w*|event|death|fail\w*) (time|{_UNIT}))$"
 )
 _EVENT = re.compile(
-    rf"cnsr|cens(or\w*)?\b|\b(event|died|dead|death|deceased|fail(ed|ure|ind)?|relapsed?|recur\w*"
-    rf"|progress(ed|ion)|churn(ed)?|{_ENDPOINT})\b"
-    r"|^(f?u?stat(us)?|vital status|delta|observed|d|e)$"
+    rf"cnsr|cens(or\w*)?\b|\b({_ENDING})\b|^(f?u?stat(us)?|vital status|delta|observed|d|e)$"
 )
 _EARLIER = re.compile(r"\b(prior|prev\w*|past|history|hx|baseline|family|since|before)\b")
 _MOST_ROWS, _ENOUGH, _MOST_ENDINGS = 5000, 20, 5
@@ -67,7 +70,8 @@ def _stops_at_one_time(times: Floats, codes: np.ndarray) -> bool:
 
 
 def _event_column(schema: Schema, times: Floats, raw: RawTable) -> str | None:
-    named = bool(_TIME.search(_words(schema.outcome.name)))
+    words = _words(schema.outcome.name)
+    named = bool(_TIME.search(words) or re.search(rf"\b{_LENGTH} (to|until)\b", words))
     if times.min() < 0 or not (named or np.sum(times == times.max()) >= _ENOUGH):
         return None
     for name in _unclaimed(schema, raw, _EVENT):
