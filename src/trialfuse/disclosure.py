@@ -22,6 +22,16 @@ def withholds_levels(levels: Iterable[object]) -> bool:
     return any(isinstance(level, str) and level.startswith(_WITHHELD) for level in levels)
 
 
+def shared_counts(counts: Floats) -> Floats:
+    """The parts of a known total, with NaN for those under FEWEST_PEOPLE, and for the next
+    smallest until the total no longer gives them away."""
+    hidden = (counts > 0) & (counts < FEWEST_PEOPLE)
+    for place in np.argsort(counts, kind="stable"):
+        if 0 < counts[hidden].sum() < FEWEST_PEOPLE:
+            hidden[place] = counts[place] > 0
+    return np.where(hidden, np.nan, counts)
+
+
 def shared_quantiles(values: Floats, shares: ArrayLike, weights: Floats | None = None) -> Floats:
     """Quantiles (the inverted CDF) that are nobody's own value. Gaps are passed over.
 

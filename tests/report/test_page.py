@@ -12,7 +12,6 @@ import pytest
 import trialfuse as tf
 from trialfuse.analyses.summaries import Summaries
 from trialfuse.cli.main import main
-from trialfuse.report.answer import answer
 
 
 def words(markup):
@@ -28,7 +27,7 @@ def test_the_page_opens_with_the_printed_answer(kind, fit_of, report_of):
     markup = report_of(kind).read_text(encoding="utf-8")
     opening = words(markup[: markup.index("</section>")])
     if kind != "awkward":  # whose control characters are spelled out
-        assert all(paragraph in opening for paragraph in answer(fit_of(kind).record))
+        assert all(paragraph in opening for paragraph in fit_of(kind).to_dict()["answer"])
     assert not re.search(r"\b(nan|None|inf)\b|[\x00-\x08\x0b-\x1f]", words(markup))
     assert ('id="levels"' in markup) == (kind in ("ordinal", "categorical", "awkward"))
 

@@ -11,6 +11,7 @@ from trialfuse import progress
 from trialfuse.analyses.effects.tests import describe_tests
 from trialfuse.analyses.fitting import adjustment_frame, describe_findimb
 from trialfuse.analyses.folds import FOLDS, MOST_FOLDS, Folds
+from trialfuse.analyses.participants import describe_arms, describe_baseline
 from trialfuse.analyses.policy.record import PolicyMaker, PolicyRecord
 from trialfuse.analyses.policy.terms import Terms, usual_terms
 from trialfuse.analyses.sensitivity.assumed_bias import BiasRecord, describe_bias
@@ -27,6 +28,7 @@ from trialfuse.analyses.subgroups.curves import (
     influential_covariates,
     leading_modifiers,
 )
+from trialfuse.analyses.subgroups.kinds import Kinds, describe_kinds
 from trialfuse.analyses.survival_curves import describe_follow_up
 from trialfuse.analyses.validation.record import ValidationRecord, describe_validation
 from trialfuse.checked import checked_count
@@ -92,6 +94,19 @@ class Summaries:
     @cached_property
     def subgroups(self) -> tuple[Subgroups, ...]:
         return describe_subgroups(self.record, self.with_rows())
+
+    @cached_property
+    def kinds(self) -> Kinds | None:
+        names = [*self.record.boundary.modifiers, *self.influential]
+        return describe_kinds(self.record, self.with_rows().dataset.randomized, names)
+
+    @cached_property
+    def arms(self) -> pd.DataFrame:
+        return describe_arms(self.with_rows().dataset)
+
+    @cached_property
+    def baseline(self) -> pd.DataFrame:
+        return describe_baseline(self.record, self.with_rows().dataset)
 
     @cached_property
     def adjustment_sets(self) -> pd.DataFrame:

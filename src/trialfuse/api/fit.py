@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 import pandas as pd
 
+from trialfuse.analyses.effects.conclusions import with_conclusions
 from trialfuse.analyses.fitting import adjustment_frame, describe_fit
 from trialfuse.analyses.rare_levels import without_rare_levels
 from trialfuse.analyses.search import analyse
@@ -35,7 +36,7 @@ from trialfuse.loading.sources import LONE, open_sources
 from trialfuse.options import Combination, Options, narrowed
 from trialfuse.outcomes.survival import Survival
 from trialfuse.reading.options import FileOptions
-from trialfuse.report.answer import answer
+from trialfuse.report.benefit_text import answer
 from trialfuse.report.fit_text import boundary_test, fit_text
 from trialfuse.report.source_text import sources_frame
 from trialfuse.results.description import Description
@@ -407,12 +408,14 @@ class Fit(Result, FitViews):
         return self._boundary_test(), self.findimb if chosen else None
 
     def __str__(self) -> str:
-        return fit_text(self.record, *self._published())
+        return fit_text(
+            self.record, self.summaries.modifiers, self.summaries.arms, *self._published()
+        )
 
     def _contents(self) -> dict[str, Any]:
         record, (test, findimb) = self.record, self._published()
         return {
-            "answer": answer(record),
+            "answer": answer(record, self.summaries.modifiers),
             "population": record.population,
             "effects": record.effects,
             "arm_means": record.arm_means,
@@ -447,7 +450,7 @@ def fit_dataset(
         record, searched, sources = replace(record, source_name=name), found.searched, {}
     findings = (*record.description.findings, *Labels(dataset.schema).unused())
     record = replace(record, description=replace(record.description, findings=findings))
-    record = without_rare_levels(record, dataset)
+    record = without_rare_levels(with_conclusions(record, analysis), dataset)
     boundary = Boundary(record.boundary, record.description, searched, inputs=inputs)
     return Fit(record, boundary, Summaries(record, analysis, sources=sources), inputs=inputs)
 

@@ -241,4 +241,4 @@ class FitViews(Tabled):
     def _repr_html_(self) -> str:
         from trialfuse.report.notebook import fit_html
 
-        return fit_html(self.record)
+        return fit_html(self.record, self.summaries.modifiers, self.summaries.arms)

@@ -32,7 +32,7 @@ def demo(
         The HTML file for the report of the second analysis.
     """
     from trialfuse.api.fit import fit
-    from trialfuse.report.answer import answer
+    from trialfuse.report.benefit_text import answer
     from trialfuse.report.layout import WIDTH, page, paragraph, plain, table
     from trialfuse.simulation.simulate import simulate
 
@@ -51,7 +51,7 @@ def demo(
         heading = f"Change in the risk of death (the truth is {data.truth.effect:.3f})"
         sections = [
             f"\n{number}. {title}\n{'=' * WIDTH}",
-            *map(paragraph, answer(found.record)),
+            *map(paragraph, answer(found.record, found.summaries.modifiers)),
             table(heading, shown, estimate=3, lower=3, upper=3),
             f"Verdict: {found.record.verdict.label}",
         ]

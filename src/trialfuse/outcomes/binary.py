@@ -32,7 +32,7 @@ class Logistic(Family):
 class Binary(Ranked):
     kind, likelihood = "binary", Logistic
     model_name = "logistic regression"
-    shown_by_level = False
+    shown_by_level, counts_events = False, True
 
     @property
     def scores(self) -> Floats:

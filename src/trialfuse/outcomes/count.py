@@ -145,6 +145,7 @@ class Count(NonNegative):
     kind, likelihood = "count", NegativeBinomial
     roles, is_whole = ("exposure",), True
     average_name, loss_name = "rate", "Poisson deviance"
+    counts_events = True
     model_name = "negative binomial regression"
     formula = "log rate = x·b, and variance = mean + overdispersion·mean²"
 

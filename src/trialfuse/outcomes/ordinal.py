@@ -208,9 +208,10 @@ class Ordinal(Ranked):
     @property
     def scores(self) -> Floats:
         """Levels count as their own numbers if those rise, and as 1, 2, 3, ... otherwise."""
-        numeric = all(isinstance(level, int | float) for level in self.levels)
-        if numeric and np.all(np.diff(np.array(self.levels, dtype=float)) > 0):
-            return np.array(self.levels, dtype=float)
+        values = self.column.values
+        numeric = all(isinstance(value, int | float) for value in values)
+        if numeric and np.all(np.diff(np.array(values, dtype=float)) > 0):
+            return np.array(values, dtype=float)
         return np.arange(1.0, len(self.levels) + 1)
 
     def measures(self, better: str | None = None) -> list[Measure]:
@@ -239,7 +240,8 @@ class Ordinal(Ranked):
     @property
     def ratio_subject(self) -> str:
         nearer = f"{self.name} nearer to {self.levels[-1]}"
-        return f"the odds of {nearer if self._renumbered else f'a higher {self.name}'}"
+        counts_up = not (self._renumbered or isinstance(self.levels[-1], str))
+        return f"the odds of {f'a higher {self.name}' if counts_up else nearer}"
 
     @property
     def unit(self) -> str:
@@ -247,7 +249,9 @@ class Ordinal(Ranked):
 
     @property
     def scale_note(self) -> str:
-        return f"In means, the levels count as {', '.join(f'{s:g}' for s in self.scores)}."
+        pairs = ((str(level), f"{s:g}") for level, s in zip(self.levels, self.scores, strict=True))
+        counted = (score if score == level else f"{score} ({level})" for level, score in pairs)
+        return f"In means, the levels count as {', '.join(counted)}."
 
     @property
     def chances_name(self) -> str:

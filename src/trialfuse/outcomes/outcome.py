@@ -45,6 +45,7 @@ class Outcome(ABC):
     link_note: ClassVar[str] = ""  # why effects differ between people even without a modifier
     in_percent: ClassVar[bool] = False  # its `quantities` are chances
     shown_by_level: ClassVar[bool] = False  # no one number sums an arm up
+    counts_events: ClassVar[bool] = False  # its values add up to a number of events
     is_censored: ClassVar[bool] = False  # a row may show only that its outcome is still to come
 
     column: Column

@@ -13,6 +13,7 @@ from trialfuse.report.charts import Row
 from trialfuse.report.drawing import BLUE, GREY, INK, PALE, VERMILLION, Panel, Series
 from trialfuse.report.fit_text import hypothesis_totals
 from trialfuse.report.labels import for_readers
+from trialfuse.report.layout import chance
 from trialfuse.report.wording import difference_unit, with_interval
 from trialfuse.results.fit import FitRecord
 
@@ -96,15 +97,16 @@ def weighing_sentences(record: FitRecord) -> str:
     if gains.clip(lower=0).sum() < _LITTLE:
         return f"{text} This trial moved the weights little, so they mostly show the prior."
     most = str(gains.idxmax())
-    return f"{text} This trial moved that of {most} from {priors[most]:.2f} to {totals[most]:.2f}."
+    before, after = chance(priors[most]), chance(totals[most])
+    return f"{text} This trial moved that of “{most}” from {before} to {after}."
 
 
 def hypothesis_panel(record: FitRecord) -> Panel:
     totals, priors = hypothesis_totals(record), _priors(record)
     paired = all(name in priors for name in totals.index)
     rows = [
-        Row(name, [*([(_PRIOR, [priors[name]])] if paired else []), (_POSTERIOR, [chance])])
-        for name, chance in totals.items()
+        Row(name, [*([(_PRIOR, [priors[name]])] if paired else []), (_POSTERIOR, [p])])
+        for name, p in totals.items()
     ]
 
     def draw(axes: Axes) -> None:
@@ -114,7 +116,7 @@ def hypothesis_panel(record: FitRecord) -> Panel:
     return Panel(
         "The weight of each hypothesis",
         "How the two tables may differ, from not at all to wholly.",
-        "Bar chart. " + "; ".join(f"{name} {chance:.2f}" for name, chance in totals.items()),
+        "Bar chart. " + "; ".join(f"{name} {chance(p)}" for name, p in totals.items()),
         draw,
         height=0.33 * max(len(rows), 2),
         left=charts.label_room(rows),

@@ -3,15 +3,13 @@
 import math
 from typing import Any
 
-from trialfuse.analyses.cautions import NOT_PROPORTIONAL
 from trialfuse.fusion.hypotheses import HYPOTHESES, prior_weights
 from trialfuse.fusion.verdict import Comparison
 from trialfuse.report.borrowing_text import assumption, from_format_1, width_change
 from trialfuse.report.design_text import design_sentences, randomization
-from trialfuse.report.labels import for_readers
-from trialfuse.report.layout import number, rounded
+from trialfuse.report.layout import listing, number, rounded
 from trialfuse.report.text import boundary_sentence
-from trialfuse.results.fit import FitRecord
+from trialfuse.results.fit import FitRecord, Leader
 from trialfuse.results.noninferiority import worst_acceptable
 
 _STRONG_EVIDENCE = 10  # a fall in a probability, by Jeffreys's scale
@@ -68,7 +66,9 @@ def _limits(record: FitRecord, lower: float, upper: float) -> str:
 def arm_name(record: FitRecord, label: object) -> str:
     treatment = record.description.schema.treatment
     assert treatment is not None
-    return treatment.having(label)
+    stated = treatment.having(label)
+    is_phrase = any(" " in str(level) for level in treatment.levels)  # and so speaks for itself
+    return f"“{label}”" if is_phrase and stated.endswith(f" = {label}") else stated
 
 
 def control_name(record: FitRecord) -> str:
@@ -105,6 +105,10 @@ def _effect_phrase(record: FitRecord, row: Any) -> str:
         return (
             f"multiplies {outcome.ratio_subject} by {estimate} (95% interval: {lower} to {upper})"
         )
+    return _difference_phrase(record, row)
+
+
+def _difference_phrase(record: FitRecord, row: Any) -> str:
     subject = quantity(record, getattr(row, "level", None))
     if row.estimate == 0:
         return f"does not change {subject} (95% interval: {_limits(record, row.lower, row.upper)})"
@@ -137,6 +141,53 @@ def _noninferiority(record: FitRecord, row: Any) -> str:
     return f" Non-inferiority is not shown: the interval does not rule out {loss}."
 
 
+def _difference(record: FitRecord, estimator: str, arm: object) -> Any:
+    """The row of an ordered outcome's effect on the scale of predictions and biases."""
+    rows, name = record.effects, record.description.schema.outcome.difference().name
+    rows = rows[(rows["estimator"] == estimator) & (rows["measure"] == name) & (rows["arm"] == arm)]
+    return next(rows.itertuples())
+
+
+def _as_difference(record: FitRecord, arm: object) -> str:
+    if not record.description.schema.outcome.headline.is_ratio:
+        return ""
+    return (
+        f" As a difference, it {_difference_phrase(record, _difference(record, 'anchored', arm))}."
+    )
+
+
+def _leader_sentences(record: FitRecord, found: Leader) -> str:
+    arms = record.description.schema.arm_count
+    rank = "best" if record.options.better else "highest" if found.highest else "lowest"
+    name, allowing = arm_name(record, found.arm), f"allowing for the choice among {arms} arms"
+    opening = f"The {rank} arm for {quantity(record)}"
+    if not found.rivals:
+        return (
+            f"{opening} is {name}, by {amount(record, found.lead)}. Every other is ruled out with"
+            f" 95% confidence, {allowing}."
+        )
+    rivals = listing([arm_name(record, arm) for arm in found.rivals])
+    doubt = f"{rivals} cannot" if len(found.rivals) < arms - 1 else "no other arm can"
+    return (
+        f"{opening} may be {name}, which leads by {amount(record, found.lead)}. That is not"
+        f" settled: {doubt} be ruled out with 95% confidence, {allowing}."
+    )
+
+
+def _compliers(record: FitRecord) -> list[str]:
+    if record.compliers is None:
+        return []
+    rows = record.compliers[record.compliers["estimator"] == "anchored"].dropna(subset="estimate")
+    if not len(rows):
+        return ["Being assigned the treatment did not make more people take it."]
+    row = max(rows.itertuples(), key=lambda each: abs(each.estimate))  # type: ignore[arg-type]
+    return [
+        f"Among compliers, who take whichever arm they are assigned, taking"
+        f" {arm_name(record, row.arm)} {_difference_phrase(record, row)}. That assumes that"
+        " assignment acts only through what is taken, and makes no one do the opposite."
+    ]
+
+
 def effect_paragraphs(record: FitRecord) -> list[str]:
     """The headline effect: one paragraph for two arms, and one more for each arm of several."""
     opening, rows = (
@@ -156,15 +207,12 @@ def effect_paragraphs(record: FitRecord) -> list[str]:
     closing = " ".join([closing, *design_sentences(record)])
     if not record.description.schema.outcome.is_ordered:
         closing += " The level named is the one that moved most; its interval ignores that choice."
-    closing += "".join(
-        f" {finding.message}"
-        for finding in record.description.findings
-        if finding.code == NOT_PROPORTIONAL
-    )
     if len(arms) == 1:
-        return [f"{opening} estimate is that {arms[0]} {closing}"]
-    closing += " The intervals are not adjusted for the number of arms."
-    return [f"{opening} estimates are these.", *arms, closing]
+        other_scale = _as_difference(record, rows[0].arm)
+        return [f"{opening} estimate is that {arms[0]}{other_scale} {closing}", *_compliers(record)]
+    closing += " Each arm's own interval is not adjusted for the number of arms."
+    leaders = [_leader_sentences(record, each) for each in record.leaders]
+    return [*leaders, f"{opening} estimates are these.", *arms, closing]
 
 
 def compared(record: FitRecord, found: Comparison) -> str:
@@ -181,7 +229,7 @@ def verdict_sentences(record: FitRecord, source: str = "") -> str:
     """`source` names one of several, whose own `record` this is."""
     label, found = record.verdict.label, record.verdict.leading
     margin = amount(record, found.margin)
-    data = f"data of {source!r}" if source else "observational data"
+    data = f"data of “{source}”" if source else "observational data"
     opening = {
         "conflict": f"The {data} conflict with the trial, so do not read them causally.",
         "consistent": f"The {data} are consistent with the trial.",
@@ -200,6 +248,12 @@ def verdict_sentences(record: FitRecord, source: str = "") -> str:
         f"{f', in {quantity(record)}' * other_scale}"
         f" ({limits})."
     )
+    if other_scale and control_name(record) == arm_name(record, found.against):
+        theirs, ours = (
+            amount(record, _difference(record, name, found.arm).estimate, True, False)
+            for name in ("observational", "anchored")
+        )
+        gap += f" On that scale the two effects are {theirs} and {ours}."
     closing = {
         "conflict": "Hidden confounding, or different people or measurements, could cause this.",
         "consistent": f"A bias larger than the margin, {margin}, is ruled out.",
@@ -295,12 +349,6 @@ def context_paragraphs(record: FitRecord) -> list[str]:
         *(_source_paragraphs(record) or [verdict_sentences(record), limit_sentences(record)]),
         borrowing_sentences(record),
     ]
-
-
-@for_readers
-def answer(record: FitRecord) -> list[str]:
-    """The opening paragraphs."""
-    return effect_paragraphs(record) + context_paragraphs(record)
 
 
 def scale_note(record: FitRecord) -> str:

@@ -17,9 +17,10 @@ from trialfuse.report.drawing import (
     Series,
     inches,
     shortened,
+    told_apart,
     wrapped,
 )
-from trialfuse.report.layout import plain
+from trialfuse.report.layout import chance, plain
 
 MOST_BANDS = 3  # more would hide each other
 _WIDEST_LABEL = 1.95  # inches
@@ -48,10 +49,11 @@ def label_rows(axes: Axes, rows: Sequence[Row], left: bool) -> None:
     axes.set_yticks([])
     axes.spines["left"].set_visible(False)
     tall = axes.bbox.height / axes.figure.dpi / max(len(rows), 1) > 0.36
+    apart = told_apart([row.label for row in rows], _WIDEST_LABEL)
     for place, row in enumerate(rows):
         label = wrapped(row.label, _WIDEST_LABEL, FONT, row.bold)
         if not (len(label) == 2 and tall and not row.detail):
-            label = [plain(row.label)]
+            label = [apart[place]]
         lines = [(text, FONT, INK, row.bold) for text in label]
         lines += [(row.detail, SMALL, GREY, False)] * bool(row.detail)
         for rise, (text, size, colour, bold) in zip(
@@ -117,16 +119,16 @@ def intervals(axes: Axes, rows: Sequence[Row], limits: tuple[float, float]) -> N
 
 def chance_bars(axes: Axes, rows: Sequence[Row]) -> None:
     """Bars of probabilities. Each row's last bar has its value written beside it."""
-    axes.set_xlim(0, 1.25)
+    axes.set_xlim(0, 1.35)
     axes.set_xticks([0, 0.5, 1], ["0", "0.5", "1"])
     axes.spines["bottom"].set_bounds(0, 1)
     axes.grid(axis="x")
     label_rows(axes, rows, left=False)
     for place, row in enumerate(rows):
         heights = place + _offsets(len(row.marks), 0.4)
-        for y, (series, (chance,)) in zip(heights, row.marks, strict=True):
-            axes.barh(y, chance, 0.66 / len(row.marks), color=series.colour)
-        axes.text(chance + 0.025, y, f"{chance:.2f}", va="center", size=SMALL, color=GREY)
+        for y, (series, (share,)) in zip(heights, row.marks, strict=True):
+            axes.barh(y, share, 0.66 / len(row.marks), color=series.colour)
+        axes.text(share + 0.025, y, chance(share), va="center", size=SMALL, color=GREY)
 
 
 def bands(axes: Axes, grid: Floats, lines: Sequence[tuple[Series, Floats]]) -> None:

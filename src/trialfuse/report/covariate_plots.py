@@ -14,8 +14,8 @@ from trialfuse.report.answer import arm_name, control_name, in_percent, scale
 from trialfuse.report.charts import Row
 from trialfuse.report.drawing import BLUE, COLOURS, GREY, INK, PALE, Panel, Series
 from trialfuse.report.labels import for_readers
-from trialfuse.report.layout import number
-from trialfuse.report.wording import difference_unit, followed
+from trialfuse.report.layout import capitalized, chance, number
+from trialfuse.report.wording import difference_unit, followed, with_unit
 from trialfuse.results.boundary import BoundaryRecord
 from trialfuse.results.description import Description
 from trialfuse.results.fit import FitRecord
@@ -35,14 +35,14 @@ def inclusion_panel(record: BoundaryRecord, description: Description) -> Panel:
     ranked = record.terms["inclusion"].sort_values(ascending=False, kind="stable")
     shown = ranked.head(_MOST_BARS)
     rows = [
-        Row(name, [(_INSIDE if name in record.covariates else _OUTSIDE, [chance])])
-        for name, chance in shown.items()
+        Row(name, [(_INSIDE if name in record.covariates else _OUTSIDE, [p])])
+        for name, p in shown.items()
     ]
     part = f" The leading {len(shown)} of {len(ranked):,}." if len(shown) < len(ranked) else ""
     return Panel(
         "Probability that each covariate matters",
         f"The boundary is the most probable set of covariates.{part}",
-        "Bar chart. " + "; ".join(f"{name} {chance:.2f}" for name, chance in shown.items()),
+        "Bar chart. " + "; ".join(f"{name} {chance(p)}" for name, p in shown.items()),
         partial(_inclusion, rows),
         height=0.24 * max(len(rows), 2),
         left=charts.label_room(rows),
@@ -64,7 +64,12 @@ def _arm_series(record: FitRecord, joined: bool) -> list[Series]:
 
 
 def _along(
-    curve: Curve, lines: Sequence[tuple[Series, Floats]], unit: str, change: bool, shared: Floats
+    curve: Curve,
+    lines: Sequence[tuple[Series, Floats]],
+    unit: str,
+    change: bool,
+    shared: Floats,
+    name: str,
 ) -> tuple[partial[None], float, float]:
     """How to draw a curve, with the height and the margin that it needs."""
     limits = charts.span(np.append(shared, [0.0] * change))
@@ -81,7 +86,7 @@ def _along(
             axes.set(ylim=limits, ylabel=unit)
         else:
             charts.intervals(axes, rows, limits)
-        charts.label_x(axes, curve.covariate if joined else unit)
+        charts.label_x(axes, name if joined else unit)
 
     if curve.continuous:
         return partial(draw, True), 1.7, 0.8
@@ -112,15 +117,15 @@ def curve_panels(record: FitRecord, curves: Sequence[Curve], change: bool = Fals
     unit = difference_unit(record) if change else "Percent" if in_percent(record) else average
     subject = followed(record)
     subject = (
-        f"Change in {subject} against {control_name(record)}"
-        if change
-        else subject[0].upper() + subject[1:]
+        f"Change in {subject} against {control_name(record)}" if change else capitalized(subject)
     )
     panels = []
     for curve, table in zip(curves, tables, strict=True):
         series = _arm_series(record, curve.continuous)
         lines = [(series[arm], values) for arm, values in zip(arms, table, strict=True)]
-        draw, height, left = _along(curve, lines, unit, change, shared)
+        draw, height, left = _along(
+            curve, lines, unit, change, shared, with_unit(record, curve.covariate)
+        )
         rarer = f" {curve.omitted:,} rarer levels are not shown." if curve.omitted else ""
         crowded = curve.continuous and len(lines) > charts.MOST_BANDS
         panels.append(

@@ -5,17 +5,22 @@ from trialfuse.results.fit import FitRecord
 from trialfuse.tables.spelling import counted
 
 
-def randomization(record: FitRecord) -> str:
-    """What follows "It rests on"."""
+def allocation(record: FitRecord) -> str:
+    """What follows "randomized". Empty for a simple trial."""
     schema = record.description.schema
     roles, allocating = schema.roles, record.description.names(schema.allocating)
     parts = [
-        f"by {roles.cluster}" * bool(roles.cluster),
-        f"within {listing(roles.strata)}" * bool(roles.strata),
+        f"in clusters (by {roles.cluster})" * bool(roles.cluster),
+        f"within strata of {listing(roles.strata)}" * bool(roles.strata),
         f"with the chances in {roles.probability}" * bool(roles.probability),
         f"with chances that depended on {listing(allocating)}" * bool(allocating),
     ]
-    return " ".join(["their randomization", *filter(None, parts)])
+    return " ".join(filter(None, parts))
+
+
+def randomization(record: FitRecord) -> str:
+    """What follows "It rests on"."""
+    return f"their randomization {allocation(record)}".rstrip()
 
 
 def design_sentences(record: FitRecord) -> list[str]:

@@ -108,6 +108,32 @@ def shortened(value: object, room: float, size: float = FONT, bold: bool = False
     return shown
 
 
+def _in_common(lists: list[list[str]]) -> int:
+    """How many words several lists all begin with."""
+    differ = [len(set(words)) > 1 for words in zip(*lists, strict=False)]
+    return differ.index(True) if any(differ) else max(len(differ) - 1, 0) * (len(lists) > 1)
+
+
+def told_apart(values: Sequence[object], room: float, size: float = FONT) -> list[str]:
+    """Labels that fit and still differ. Long ones lose the words that they all begin with, then
+    those that they all end with, and as a last resort get numbers."""
+    texts = [plain(value) for value in values]
+    long = {
+        text: re.split(r"(?<=[ _])", text) for text in texts if shortened(text, room, size) != text
+    }
+    start = _in_common(list(long.values()))
+    end = _in_common([words[start:][::-1] for words in long.values()])
+    for last in (0, end):
+        cut = {
+            t: "…" * bool(start) + "".join(w[start : len(w) - last]) + "…" * bool(last)
+            for t, w in long.items()
+        }
+        shown = [shortened(cut.get(text, text), room, size) for text in texts]
+        if len(set(shown)) == len(set(texts)):
+            return shown
+    return [shortened(f"{place}. {text}", room, size) for place, text in enumerate(shown, start=1)]
+
+
 def wrapped(text: object, room: float, size: float, bold: bool = False) -> list[str]:
     lines: list[str] = []
     for word in plain(text).split():
@@ -150,7 +176,7 @@ class _Cell:
         self.panel = panel
         self.lines = [(line, True) for line in wrapped(panel.title * titled, _TEXT, FONT, True)]
         self.lines += [(line, False) for line in wrapped(panel.subtitle * titled, _TEXT, SMALL)]
-        self.labels = [shortened(each.label, WIDTH - 0.7, SMALL) for each in panel.legend]
+        self.labels = told_apart([each.label for each in panel.legend], WIDTH - 0.7, SMALL)
         widest = max((inches(label, SMALL) for label in self.labels), default=0.0)
         self.columns = max(1, int((WIDTH - 0.05) / (widest + 0.5)))
         rows = -(-len(self.labels) // self.columns)

@@ -41,6 +41,7 @@ from trialfuse.report.wording import (
     followed,
     percent,
     with_interval,
+    with_unit,
 )
 from trialfuse.results.fit import FitRecord
 
@@ -196,7 +197,9 @@ def benefit_panels(record: FitRecord, benefits: Sequence[Benefit]) -> list[Panel
     return [
         Panel(
             f"Each person's estimated effect of {arm_name(record, benefit.arm)}",
-            f"Change in {followed(record)}.{_good_side(record)}",
+            f"Change in {followed(record)}.{_good_side(record)}"
+            + " No modifier was found, so its shape is only the model's."
+            * (not (record.boundary.modifiers or record.options.tabulated)),
             "Histogram. " + benefit_sentence(record, benefit),
             partial(_histogram, record, benefit, limits),
             height=1.5,
@@ -224,12 +227,6 @@ def benefit_sentence(record: FitRecord, benefit: Benefit) -> str:
         if sure
         else "No one's own 95% interval rules out an effect of zero."
     )
-    if not (record.boundary.modifiers or record.options.tabulated):
-        certainty += (
-            " No covariate was found to change the effect, so the model gives everyone much the"
-            " same one, on its own scale. That is the model's simplification, and does not show"
-            " that all people respond alike."
-        )
     return (
         f"The {model_name(record)} expects {arm_name(record, benefit.arm)} to change"
         f" {followed(record)} {spread}. {certainty}"
@@ -248,7 +245,7 @@ def subgroup_panels(
     limits, panels = charts.span(every * scale(record)), []
     for split in subgroups:
         baseline = "baseline risk" if in_percent(record) else "expected outcome"
-        title = f"By {split.covariate or baseline}"
+        title = f"By {with_unit(record, split.covariate or baseline)}"
         note = "" if split.covariate else f" Ranked by {followed(record)} under the control."
         if split.left_out:
             note += f" Not shown: {split.left_out:,} people in small groups or without a value."
@@ -267,7 +264,7 @@ def subgroup_panels(
                     partial(_forest, rows, limits, difference_unit(record), False),
                     height=0.48 * len(rows),
                     left=charts.label_room(rows),
-                    legend=tuple(ESTIMATOR_SERIES[name] for name in _leading_estimators(record)),
+                    legend=tuple(series for series, _ in marks) * (len(marks) > 1),
                 )
             )
     return panels

@@ -4,13 +4,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from trialfuse import __version__
-from trialfuse.analyses.subgroups.benefit import SMALLEST_GROUP
+from trialfuse.analyses.subgroups.curves import Curve
 from trialfuse.analyses.summaries import Summaries, Unavailable
 from trialfuse.analyses.validation.record import ValidationRecord
+from trialfuse.disclosure import FEWEST_PEOPLE
 from trialfuse.report import agreement_plots, answer, effect_plots, page_tables, validation_plots
+from trialfuse.report.benefit_text import trial_check, who_sentences
 from trialfuse.report.bias_text import bias_paragraphs, bound_paragraphs, dropout_paragraphs
 from trialfuse.report.covariate_plots import curve_panels, inclusion_panel
 from trialfuse.report.drawing import Panel
+from trialfuse.report.finding_text import reworded
 from trialfuse.report.fit_text import (
     HYPOTHESIS_MEANINGS,
     adjustment_sentence,
@@ -20,13 +23,20 @@ from trialfuse.report.fit_text import (
     hypothesis_totals,
     warning_sentences,
 )
-from trialfuse.report.html import Beside, Block, Grid, Items, Page, Section, Text
-from trialfuse.report.labels import for_readers
+from trialfuse.report.html import Beside, Block, Folded, Grid, Items, Page, Section, Text
+from trialfuse.report.labels import for_readers, labels_of
 from trialfuse.report.methods import methods, settings
+from trialfuse.report.participants import participant_blocks
 from trialfuse.report.policy_plots import policy_blocks
 from trialfuse.report.source_text import source_counts
 from trialfuse.report.survival_plots import survival_blocks, survival_panels
-from trialfuse.report.text import boundary_sentence, count_sentence, data_sentences, search_sentence
+from trialfuse.report.text import (
+    boundary_sentence,
+    count_sentence,
+    finding_sentences,
+    readable_data,
+    search_sentence,
+)
 from trialfuse.report.validation_text import borrowing_gain, validation_paragraphs
 from trialfuse.report.wording import ESTIMATOR_TITLES
 from trialfuse.results.fit import FitRecord
@@ -40,12 +50,16 @@ def _illustrated(panels: Sequence[Panel], words: Sequence[Text]) -> list[Block]:
     return [Beside([*panels, [*words]])] if len(panels) == 1 else [*words, Beside(panels)]
 
 
-def answer_blocks(record: FitRecord, checked: ValidationRecord | None = None) -> list[Block]:
+def answer_blocks(
+    record: FitRecord, modifiers: Sequence[Curve], checked: ValidationRecord | None = None
+) -> list[Block]:
     """The answer in plain words beside its forest plot."""
     lead = [Text(text, "lead") for text in answer.effect_paragraphs(record)]
     shared = replace(record, description=record.description.anonymous())
     lead += [Text(text, "warning") for text in warning_sentences(shared)]
-    words = [Text(text) for text in answer.context_paragraphs(record)]
+    words = [
+        Text(t) for t in (who_sentences(record, modifiers), *answer.context_paragraphs(record))
+    ]
     if checked and (gain := borrowing_gain(checked)):
         words.append(Text(f"Predictions were cross-validated on the trial. {gain}"))
     forests = effect_plots.effect_panels(record)
@@ -59,35 +73,16 @@ def answer_blocks(record: FitRecord, checked: ValidationRecord | None = None) ->
     return [*lead, Beside([*forests, key]), *words]
 
 
-def _modifiers(found: Summaries) -> list[Block]:
-    record = found.record
-    if record.options.tabulated:
-        return [
-            Text("Tables of counts give every cell its own effect, and single out no modifier.")
-        ]
-    if not record.options.interactions:
-        return [Text("Modifiers were not sought.")]
-    if not found.modifiers:
-        return [Text("No covariate was found to modify the effect. A weak one can go unseen.")]
-    caution = "The two tables suggest these modifiers, and confounding can imitate one."
-    if all(each.verdict.leading.against is None for each in record.by_source.values()):
-        caution = "The trial suggests these modifiers, which were not specified in advance."
-    return [
-        Text(f"{caution} The plots show the {answer.model_name(record)}'s effect."),
-        Beside(curve_panels(record, found.modifiers, change=True)),
-    ]
-
-
 def _covariates(found: Summaries) -> list[Block]:
     record, boundary = found.record, found.record.boundary
     blocks: list[Block] = [Text(boundary_sentence(boundary, record.description))]
     if len(boundary.terms):
         roles = page_tables.terms_grid(boundary)
-        blocks.append(Beside([inclusion_panel(boundary, record.description), roles]))
+        chances = Beside([inclusion_panel(boundary, record.description), roles])
+        blocks.append(chances)
     if found.curves:
         part = len(found.curves) < len(boundary.covariates)
-        blocks += [
-            Text("How they matter", "heading"),
+        curves: list[Block] = [
             Text(
                 f"The {answer.model_name(record)}'s prediction as one covariate varies and the"
                 " trial's people keep their others. A covariate that predicts the outcome need not"
@@ -95,7 +90,8 @@ def _covariates(found: Summaries) -> list[Block]:
             ),
             Beside(curve_panels(record, found.curves)),
         ]
-    return [*blocks, Text("Effect modifiers", "heading"), *_modifiers(found)]
+        blocks.append(Folded("The outcome along each of them", curves))
+    return blocks
 
 
 def _agreement(found: Summaries, source: str = "") -> list[Block]:
@@ -109,68 +105,94 @@ def _agreement(found: Summaries, source: str = "") -> list[Block]:
         if name in HYPOTHESIS_MEANINGS
     ]
     weighing = Text(agreement_plots.weighing_sentences(record))
+    published = [
+        Text(adjustment_sentence(boundary_test(found.adjustment_sets))),
+        Text(findimb_sentence(found.findimb)),
+    ]
+    sets = page_tables.adjustment_grid(found.adjustment_sets, record.boundary.covariates)
+    degrees = Beside(
+        [agreement_plots.hypothesis_panel(record), [weighing, Items(meanings, "note")]]
+    )
     return [
         Beside([agreement_plots.bias_panel(record), [*verdict]]),
-        page_tables.bias_grid(record),
-        Text("Degrees of bias", "heading"),
-        Beside([agreement_plots.hypothesis_panel(record), [weighing, Items(meanings, "note")]]),
-        Text("The published tests", "heading"),
-        Beside(
-            [
-                page_tables.adjustment_grid(found.adjustment_sets, record.boundary.covariates),
-                [
-                    Text(adjustment_sentence(boundary_test(found.adjustment_sets))),
-                    Text(findimb_sentence(found.findimb)),
-                ],
-            ]
-        ),
-        Text("Are they the same kind of people?", "heading"),
         Text(agreement_plots.overlap_sentence(record.populations)),
-        Beside(agreement_plots.overlap_panels(record)),
+        Folded(
+            "Are they the same kind of people?", [Beside(agreement_plots.overlap_panels(record))]
+        ),
+        Folded("Degrees of bias", [page_tables.bias_grid(record), degrees]),
+        Folded("The published tests", [Beside([sets, [*published]])]),
+    ]
+
+
+def _lookup(found: Summaries) -> list[Block]:
+    if found.kinds is None:
+        return []
+    record = found.record
+    link_note = record.description.schema.outcome.link_note * (not record.options.tabulated)
+    note = (
+        f"These are the {answer.model_name(record)}'s averages for the trial's people of each kind,"
+        " not what will happen to anyone. A kind is left out if the trial has under"
+        f" {FEWEST_PEOPLE} such people."
+        + f" {link_note}, so changes differ even where the treatment acts alike."
+        * bool(link_note)
+    )
+    return [
+        Text("Look up a kind of person", "heading"),
+        page_tables.kinds_lookup(record, found.kinds),
+        Text(note, "note"),
+    ]
+
+
+def _subgroups(found: Summaries) -> list[Block]:
+    """Each group has one interval on the page: the trial's own, unless the look-up gives it."""
+    looked_up = [each.covariate for each in found.kinds.splits] if found.kinds else []
+    splits = [each for each in found.subgroups if [each.covariate] != looked_up]
+    if not splits:
+        return []
+    anchored = [replace(s, effects=s.effects[s.effects["estimator"] == "anchored"]) for s in splits]
+    return [
+        Text("Subgroups in the trial", "heading"),
+        Text(
+            "These rest on randomization alone, so they test the model's pattern. The groups were"
+            " not specified in advance and their intervals are not adjusted for their number, so"
+            " read a difference between them as a question for the next trial."
+        ),
+        Beside(effect_plots.subgroup_panels(found.record, anchored, _MOST_ARMS)),
     ]
 
 
 def _benefit(found: Summaries) -> list[Block]:
-    record, benefits = found.record, found.benefits[:_MOST_ARMS]
-    link_note = record.description.schema.outcome.link_note
-    caution = Text(
-        "These are averages for people with the same covariates, not what will happen to anyone."
-        + f" {link_note}, so effects differ between people even without a modifier."
-        * bool(link_note and not record.options.tabulated)
-        + f" Only the first {_MOST_ARMS} arms are shown here."
-        * (len(benefits) < len(found.benefits)),
-        "note",
-    )
-    words = [Text(effect_plots.benefit_sentence(record, benefit)) for benefit in benefits]
-    panels = effect_plots.benefit_panels(record, benefits)
-    blocks = [*_illustrated(panels, [*words, caution]), Text("Subgroups", "heading")]
-    if not found.subgroups:
-        return [*blocks, Text(f"No split of the trial gave two groups of {SMALLEST_GROUP} people.")]
-    return [
-        *blocks,
-        Text(
-            "The anchored estimate tests the model's pattern against randomization. These groups"
-            " were not specified in advance and their intervals are not adjusted for their number,"
-            " so read a difference between them as a question for the next trial."
-        ),
-        Beside(effect_plots.subgroup_panels(record, found.subgroups, _MOST_ARMS)),
-    ]
+    record, modifiers = found.record, found.record.boundary.modifiers
+    who = f"{who_sentences(record, found.modifiers)} {trial_check(modifiers, found.tests)}"
+    blocks: list[Block] = [Text(who.strip(), "lead")]
+    if modifiers:
+        caution = "These modifiers were not specified in advance."
+        if any(each.verdict.leading.against is not None for each in record.by_source.values()):
+            caution += " Both tables suggest them, and confounding can imitate one."
+        along = [c for c in found.modifiers if c.continuous and c.covariate in modifiers]
+        blocks += [Text(caution), Beside(curve_panels(record, along, change=True))]
+    if modifiers or record.options.tabulated:  # otherwise the spread is only the model's form
+        benefits = found.benefits[:_MOST_ARMS]
+        words = [Text(effect_plots.benefit_sentence(record, benefit)) for benefit in benefits]
+        spread = _illustrated(effect_plots.benefit_panels(record, benefits), words)
+        blocks.append(Folded("How the estimated effect varies between people", spread))
+    return [*blocks, *_lookup(found), *_subgroups(found)]
 
 
 def _validation(found: Summaries) -> list[Block]:
     record, checked = found.record, found.validation
     blocks: list[Block] = [Text("Cross-validation on the trial", "heading")]
     if isinstance(checked, Unavailable):
-        blocks.append(Text(f"This report has no cross-validation. {checked.reason}"))
+        reason = reworded(checked.reason, labels_of(record.description))
+        blocks.append(Text(f"This report has no cross-validation. {reason}"))
     else:
-        paragraphs = validation_paragraphs(record, checked)[: 2 if found.policies else None]
+        paragraphs = validation_paragraphs(record, checked)
+        paragraphs = paragraphs[: 2 if found.policies or checked.policies is None else None]
         plotted = paragraphs[1:] if record.description.alone else paragraphs  # no rival, no plot
         panels = zip(validation_plots.validation_panels(record, checked), plotted, strict=False)
         plots = [replace(panel, description=text) for panel, text in panels]
-        blocks += [
-            *map(Text, paragraphs),
-            Beside([plots[0], page_tables.loss_grid(checked), *plots[1:]]),
-        ]
+        details = Beside([plots[0], page_tables.loss_grid(checked), *plots[1:]])
+        blocks += [*map(Text, paragraphs), Folded("The cross-validation in figures", [details])]
     if lost := dropout_paragraphs(record, found.dropout):
         blocks += [Text("What if the missing people fared otherwise?", "heading"), *map(Text, lost)]
     return blocks if record.description.alone or found.sources else blocks + _sensitivity(found)
@@ -180,11 +202,12 @@ def _sensitivity(found: Summaries) -> list[Block]:
     record = found.record
     words = [Text(text) for text in bias_paragraphs(record, found.sensitivity)]
     plots = validation_plots.bias_panels(record, found.sensitivity)[:_MOST_ARMS]
-    blocks = [Text("What if the bias were known?", "heading"), *_illustrated(plots, words)]
+    blocks: list[Block] = []
+    known = [Folded("What if the bias were known?", _illustrated(plots, words))]
     if words := [Text(text) for text in bound_paragraphs(record, found.sensitivity)[:_MOST_ARMS]]:
         plots = validation_plots.bound_panels(record, found.sensitivity)[:_MOST_ARMS]
         blocks += [Text("What if the bias were bounded?", "heading"), *_illustrated(plots, words)]
-    return blocks
+    return [*blocks, *known]
 
 
 def _source(name: str, found: Summaries) -> list[Block]:
@@ -201,14 +224,25 @@ def _source(name: str, found: Summaries) -> list[Block]:
 
 
 def _diagnostics(record: FitRecord) -> list[Block]:
+    """The one section that names options, and columns as the data do."""
     grids = page_tables.diagnostics_grid(record.boundary), page_tables.models_grid(record.boundary)
-    return [Text(search_sentence(record.boundary)), Beside(grids)]
+    stated = Grid(
+        "The options of this analysis", ["Option", "Value"], settings(record), numeric=False
+    )
+    findings = finding_sentences(record.description.anonymous())
+    return [
+        *[Folded("The data checks, with their mends", [Items(findings)])] * bool(findings),
+        Folded("Numerical diagnostics", [Text(search_sentence(record.boundary)), Beside(grids)]),
+        Folded("Settings", [stated]),
+    ]
 
 
 def _methods(record: FitRecord) -> list[Block]:
-    paragraph, references = methods(record)
-    stated = Grid("Settings", ["Option", "Value"], settings(record), numeric=False)
-    return [Text(paragraph), Items(references, "note", numbered=True), stated]
+    paragraphs, references = methods(record)
+    return [
+        *map(Text, paragraphs),
+        Folded("References", [Items(references, "note", numbered=True)]),
+    ]
 
 
 @for_readers
@@ -219,31 +253,34 @@ def fit_page(found: Summaries) -> Page:
     levels = schema.outcome.shown_by_level
     who = "Who benefits" if record.options.better else "How the effect differs between people"
     checked = None if isinstance(found.validation, Unavailable) else found.validation
+    numbers = page_tables.effect_blocks(record, found.arms)
+    tests = page_tables.joint_test_blocks(record, found.tests)
     sections = [
-        Section("answer", "The answer", answer_blocks(record, checked)),
-        Section("effects", "The effect in numbers", page_tables.effect_blocks(record)),
+        Section("answer", "The answer", answer_blocks(record, found.modifiers, checked)),
+        Section("participants", "Who took part", participant_blocks(found)),
+        Section("effects", "The effect in numbers", [*numbers, *tests]),
+        Section(
+            "levels",
+            "Outcome levels by arm",
+            [Beside(effect_plots.level_panels(record))] if levels else [],
+        ),
         Section("follow-up", "Events over time", survival_blocks(record, found.follow_up)),
+        Section("benefit", who, _benefit(found)),
+        Section("policy", "Whom to treat", policy_blocks(record, found.shown_policies)),
         Section("covariates", "Which covariates matter", _covariates(found)),
         Section("agreement", "The observational table against the trial", _agreement(found)),
         *(
             Section(f"source-{place}", f"The source {name} against the trial", _source(name, each))
             for place, (name, each) in enumerate(found.sources.items(), start=1)
         ),
-        Section("benefit", who, _benefit(found)),
-        Section("policy", "Whom to treat", policy_blocks(record, found.shown_policies)),
-        Section(
-            "levels",
-            "Outcome levels by arm",
-            [Beside(effect_plots.level_panels(record))] if levels else [],
-        ),
         Section("validation", "Validation and sensitivity", _validation(found)),
         Section(
             "data",
             "Data checks and row counts",
-            [Items(data_sentences(description.anonymous(), source_counts(record)))],
+            [Items(readable_data(description, source_counts(record)))],
         ),
-        Section("diagnostics", "Numerical diagnostics", _diagnostics(record)),
         Section("methods", "Methods", _methods(record)),
+        Section("diagnostics", "For the analyst", _diagnostics(record)),
     ]
     titles = {
         "trial": "Trial",
@@ -263,6 +300,8 @@ def fit_page(found: Summaries) -> Page:
     return Page(
         title=record.options.title
         or f"The effect of {schema.treatment.name} on {schema.outcome.name}",
+        subtitle="A randomized trial"
+        + " and observational data, analysed together" * (not description.alone),
         facts=facts,
         sections=[section for section in sections if section.blocks],
         footer=f"Written by trialfuse {__version__}. This page holds summaries, and no one's row.",

@@ -1,16 +1,23 @@
 """The printed form of a fit: the answer, then the tables."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 
+from trialfuse.analyses.subgroups.curves import Curve
 from trialfuse.fusion.backend import IDENTIFIABLE, NOT_IDENTIFIABLE
 from trialfuse.fusion.hypotheses import HYPOTHESES
 from trialfuse.report.answer import context_paragraphs, effect_paragraphs, estimators_in, scale_note
+from trialfuse.report.benefit_text import who_sentences
 from trialfuse.report.borrowing_text import fused_meaning
+from trialfuse.report.effect_tables import arm_table, effect_table
+from trialfuse.report.finding_text import readable_findings
 from trialfuse.report.labels import for_readers
-from trialfuse.report.layout import cell, listing, page, paragraph, table
+from trialfuse.report.layout import chance, listing, page, paragraph, table
 from trialfuse.report.source_text import source_counts, sources_table
 from trialfuse.report.survival_text import medians_table
 from trialfuse.report.text import data_section, inclusion_table, search_sentence
+from trialfuse.report.wording import ESTIMATOR_TITLES
 from trialfuse.results.fit import FindImb, FitRecord
 
 _MOST_WARNINGS = 3
@@ -41,7 +48,9 @@ def estimator_key(record: FitRecord) -> dict[str, str]:
 
 def warning_sentences(record: FitRecord) -> list[str]:
     """What a reader must know before acting on the answer."""
-    found = [each.message for each in record.description.findings if each.severity != "note"]
+    found = [
+        text for each, text in readable_findings(record.description) if each.severity != "note"
+    ]
     if len(found) > _MOST_WARNINGS:
         found[_MOST_WARNINGS:] = [f"The data checks give {len(found) - _MOST_WARNINGS:,} more."]
     if not record.boundary.diagnostics.converged:
@@ -49,31 +58,11 @@ def warning_sentences(record: FitRecord) -> list[str]:
     return [f"Warning: {message}" for message in found]
 
 
-def p_value_text(p_value: float) -> str:
-    return "" if pd.isna(p_value) else "<0.001" if p_value < 0.001 else f"{p_value:.3f}"
-
-
 def _effects_table(record: FitRecord) -> str:
-    effects = record.effects
-    groups = effects.groupby(
-        [c for c in ("arm", "measure", "level") if c in effects], sort=False, dropna=False
-    )
-    shown = effects.loc[groups.ngroup().sort_values(kind="stable").index].copy()
-    shown["measure"] = shown["measure"].str.replace("_", " ")
-    absent = shown["estimate"].isna()
-    for limit in ("estimate", "lower", "upper"):
-        texts = shown[limit].map(cell).mask(absent & (limit != "estimate"), "")
-        shown[limit] = texts.str.rjust(max(len(limit), texts[~absent].str.len().max()))
-    p_values = ["p_value"] * ("p_value" in shown)  # a model of format 1 has none
-    for name in p_values:
-        shown[name] = shown[name].map(p_value_text)
-    order = [c for c in ("arm", "measure", "level", "estimator") if c in shown]
-    title = f"Effects against the control over {record.population}, with 95% intervals"
-    notes = [paragraph(f"{name}: {text}", "  - ") for name, text in estimator_key(record).items()]
-    notes += [paragraph(note, "  - ") for note in [scale_note(record)] if note]
-    return "\n".join(
-        [table(title, shown[[*order, "estimate", "lower", "upper", *p_values]]), *notes]
-    )
+    title = f"Effects against the control over {record.population}"
+    notes = [f"{ESTIMATOR_TITLES[name]}: {text}" for name, text in estimator_key(record).items()]
+    notes += filter(None, [scale_note(record)])
+    return "\n".join([table(title, effect_table(record)), *(paragraph(n, "  - ") for n in notes)])
 
 
 def hypothesis_totals(record: FitRecord) -> pd.Series:
@@ -101,19 +90,27 @@ def adjustment_sentence(row: pd.Series) -> str:
 def findimb_sentence(found: FindImb) -> str:
     return (
         f"FindIMB: the most probable interventional boundary is the treatment with"
-        f" {listing(found.covariates) or 'no covariate'} (probability {found.probability:.2f})."
-        f" The probability that it is also a causal boundary is {found.probability_causal:.2f}."
+        f" {listing(found.covariates) or 'no covariate'} (probability {chance(found.probability)})."
+        f" Its probability that this is also a causal boundary is"
+        f" {chance(found.probability_causal)}, but it can be as sure of confounded data, so that"
+        " is no evidence against bias."
     )
 
 
 @for_readers
-def fit_text(record: FitRecord, test: pd.Series | None, findimb: FindImb | None) -> str:
+def fit_text(
+    record: FitRecord,
+    modifiers: Sequence[Curve],
+    arms: pd.DataFrame,
+    test: pd.Series | None,
+    findimb: FindImb | None,
+) -> str:
     """Only a lone source has a `test`."""
     agreement = []
     if test is not None:
-        weights = hypothesis_totals(record).reset_index()
+        weights = hypothesis_totals(record).map(chance).reset_index()
         agreement = [
-            table("How the observational data relate to the trial", weights, probability=3),
+            table("How the observational data relate to the trial, in all of the model", weights),
             paragraph(adjustment_sentence(test)),
         ]
     return page(
@@ -121,7 +118,9 @@ def fit_text(record: FitRecord, test: pd.Series | None, findimb: FindImb | None)
             paragraph(record.options.title or ""),
             *map(paragraph, effect_paragraphs(record)),
             *map(paragraph, warning_sentences(record)),
+            paragraph(who_sentences(record, modifiers)),
             *map(paragraph, context_paragraphs(record)),
+            table(*arm_table(record, arms)),
             _effects_table(record),
             "" if record.medians is None else table(*medians_table(record)),
             sources_table(record),

@@ -62,6 +62,8 @@ def fit_tables(found: Summaries) -> dict[str, pd.DataFrame]:
         "curves": _curve_table(found.curves, record.description, change=False),
         "modifiers": _curve_table(found.modifiers, record.description, change=True),
         "subgroups": subgroups.reset_index(drop=True),
+        "arms": found.arms.copy(),
+        "baseline": found.baseline.copy(),
         "tests": found.tests.copy(),
         "dropout": found.dropout.copy(),
         **({} if isinstance(checked, Unavailable) else _validation_tables(checked)),

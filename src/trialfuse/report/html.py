@@ -1,5 +1,6 @@
 """The blocks that a page is made of, and their HTML. Every string in them is shown as text."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -9,6 +10,8 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from trialfuse.analyses.subgroups.groups import MOST_GROUPS
+from trialfuse.analyses.subgroups.kinds import MOST_SPLITS
 from trialfuse.report.drawing import Panel, svg_of
 from trialfuse.report.layout import plain
 
@@ -45,7 +48,37 @@ class Beside:
     blocks: Sequence["Block | list[Block]"]
 
 
-Block = Text | Items | Grid | Beside | Panel
+@dataclass(frozen=True)
+class Folded:
+    """Detail that a reader opens."""
+
+    title: str
+    blocks: Sequence["Block"]
+
+
+@dataclass(frozen=True)
+class Flow:
+    """Boxes of lines: some one under another, then branches side by side."""
+
+    steps: Sequence[Sequence[str]]
+    branches: Sequence[Sequence[Sequence[str]]]
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """A table whose rows are picked with menus. Style sheets do that, so it needs no script."""
+
+    menus: Sequence[tuple[str, Sequence[str]]]  # each one's title and choices
+    places: Sequence[Sequence[int]]  # each row's choice in each menu
+    grid: Grid
+
+    @property
+    def usual(self) -> Sequence[int]:
+        """The choices to open with. The first menu stays on "any", and these leave most rows."""
+        return [0, *Counter(tuple(row[1:]) for row in self.places).most_common(1)[0][0]]
+
+
+Block = Text | Items | Grid | Beside | Panel | Folded | Flow | Lookup
 
 
 @dataclass(frozen=True)
@@ -58,6 +91,7 @@ class Section:
 @dataclass(frozen=True)
 class Page:
     title: str
+    subtitle: str
     facts: Sequence[tuple[str, str]]
     sections: Sequence[Section]
     footer: str
@@ -93,7 +127,7 @@ def _render(template: str, **contents: Any) -> str:
 
 def page_html(page: Page) -> str:
     """One file that needs no other, and runs no script."""
-    return _render("page.html", page=page)
+    return _render("page.html", page=page, splits=MOST_SPLITS, groups=MOST_GROUPS)
 
 
 def fragment_html(blocks: Sequence[Block]) -> str:

@@ -40,6 +40,30 @@ def rounded(value: float, places: int) -> str:
     return f"{value:,.{max(places, -math.floor(math.log10(2 * abs(value))))}f}"
 
 
+def measured(value: float) -> str:
+    """A covariate's value, without zeros that would claim a precision."""
+    text = number(value)
+    return text.rstrip("0").rstrip(".") if "." in text and "e" not in text else text
+
+
+def chance(probability: float) -> str:
+    """Never shown as certain."""
+    text = f"{probability:.2f}"
+    return {"0.00": "<0.01", "1.00": ">0.99"}.get(text, text)
+
+
+def p_value_text(p_value: float) -> str:
+    return "" if math.isnan(p_value) else "<0.001" if p_value < 0.001 else f"{p_value:.3f}"
+
+
+def p_text(p_value: float) -> str:
+    return "p < 0.001" if p_value < 0.001 else f"p = {p_value_text(p_value)}"
+
+
+def capitalized(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
 def listing(names: Sequence[object], most: int = 12) -> str:
     """`a, b and c`."""
     words = [str(name) for name in names[:most]]

@@ -1,14 +1,18 @@
 """The methods paragraph for a paper, with its references and the settings that it rests on."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from trialfuse.prior_choice import NormalPrior
 from trialfuse.report.answer import amount, control_name, rejected, scale
 from trialfuse.report.borrowing_text import assumption, from_format_1
+from trialfuse.report.design_text import allocation
 from trialfuse.report.layout import listing, number
 from trialfuse.results.fit import FitRecord
 
+Cite = Callable[..., str]
+
+_MOST_NAMED = 40
 _SOURCES = {
     "boundaries": "Triantafillou S, Jabbari F, Cooper GF. Causal and interventional Markov"
     " boundaries. Conference on Uncertainty in Artificial Intelligence, 2021.",
@@ -42,7 +46,7 @@ _FUSIONS = {
 
 def _model_sentence(record: FitRecord) -> str:
     options, outcome = record.options, record.description.schema.outcome
-    text = f"The outcome, {outcome.name}, was modelled by"
+    text = f"For predictions, {outcome.name} was modelled by"
     if options.tabulated:
         return f"{text} Dirichlet-multinomial tables."
     text += f" Bayesian {outcome.model_name}"
@@ -116,60 +120,103 @@ def _comparison_sentences(record: FitRecord) -> list[str]:
     ]
 
 
-def methods(record: FitRecord) -> tuple[str, list[str]]:
-    """The paragraph, and the references that its numbers point to."""
-    description, options = record.description, record.options
-    cited: list[str] = []
-    schema, counts = description.schema, description.counts
-
-    def cite(*keys: str) -> str:
-        cited.extend(_SOURCES[key] for key in keys)
-        return f"[{','.join(str(cited.index(_SOURCES[key]) + 1) for key in keys)}]"
-
-    borrows = options.borrowing != "none" and options.hypothesis_weights.get("unrelated") != 1
+def _design_sentences(record: FitRecord) -> list[str]:
+    description = record.description
+    schema, trial, roles = description.schema, description.counts["trial"], description.schema.roles
     beside = ""
     if not description.alone:
-        beside = f" with observational data ({counts['observational'].used:,} rows)"
+        beside = f" with observational data ({description.counts['observational'].used:,} rows)"
         beside += f" from {len(record.sources)} sources" * bool(record.sources)
+    names = [column.name for column in schema.covariates]
+    return [
+        f"We analysed a randomized trial of {schema.arm_count} arms"
+        f" ({trial.used + sum(trial.without_outcome_by_arm):,} rows){beside} in trialfuse"
+        f" {record.version} (seed {record.options.seed}).",
+        f"People were randomized {allocation(record) or 'individually'}.",
+        f"Rows were weighted by the frequencies in {roles.weights}." * bool(roles.weights),
+        f"Estimates used the sampling weights {roles.sampling_weights}."
+        * bool(roles.sampling_weights),
+        f"The candidate covariates were {listing(names, _MOST_NAMED)}."
+        if names
+        else "No covariate was used.",
+    ]
+
+
+def _interval_sentences(record: FitRecord, cite: Cite) -> list[str]:
+    schema = record.description.schema
     of_risks = [measure.risk_of is not None for measure in schema.outcome.measures()]
-    sentences = [
-        f"We analysed a randomized trial ({counts['trial'].used:,} rows){beside}"
-        f" in trialfuse {record.version} (seed"
-        f" {options.seed}), which builds on methods for finding causal Markov boundaries"
-        f" {cite('boundaries', 'thesis')}.",
-        f"Rows were weighted by the frequencies in {options.weights}." if options.weights else "",
-        _model_sentence(record),
-        f"Subsets of the {len(schema.covariates):,} candidate covariates were weighted by their"
-        " marginal likelihood, under a beta-binomial prior that controls multiplicity"
-        f" {cite('multiplicity')}.",
-        "Rows with missing covariates were kept, and the likelihood was averaged over a joint model"
-        " of the covariates, assuming that values were missing at random."
-        * any(count.with_gaps for count in counts.values()),
-        "Rows without an outcome were left out."
-        * any(sum(count.without_outcome_by_arm) for count in counts.values()),
-        f"The primary (anchored) estimate compared each arm with {control_name(record)} over the"
-        f" trial's participants, by cross-fitted covariate adjustment {cite('adjustment')}"
+    of_means = schema.outcome.headline.is_ratio and not schema.outcome.levels
+    return [
+        f"Its 95% intervals for risks were score intervals {cite('score')} at the effective sample"
+        " size" + ("." if all(of_risks) else "; the others were robust t intervals.")
+        if any(of_risks)
+        else "Its 95% intervals were robust t intervals"
+        + ", for a ratio by Fieller's method on the means' square roots" * of_means
+        + ".",
+        "Variances were cluster-robust (CR2), with Satterthwaite's degrees of freedom."
+        * bool(schema.roles.cluster),
+        "An arm was ruled out as the leading one if another beat it in a one-sided test at 5%,"
+        " with Bonferroni's correction." * bool(record.leaders),
+        f"The effect among compliers was that on the outcome over that on {schema.roles.received},"
+        " with Anderson and Rubin's interval." * (record.compliers is not None),
+    ]
+
+
+def _primary_sentences(record: FitRecord, cite: Cite) -> list[str]:
+    options, description = record.options, record.description
+    borrows = options.borrowing != "none" and options.hypothesis_weights.get("unrelated") != 1
+    lost = "Rows without an outcome were left out."
+    if not from_format_1(record):
+        lost = (
+            "People without an outcome were kept, by weighting with each arm's estimated chance of"
+            " having one, which assumes that outcomes were missing at random."
+        )
+    return [
+        f"The primary (anchored) estimate compared each arm with {control_name(record)} as"
+        f" assigned, by cross-fitted covariate adjustment {cite('adjustment')}"
         + (
             f" with a prognostic score from the observational data {cite('prognosis')}"
             if borrows
             else ""
         )
         + "; its validity rests on randomization and not on the outcome model.",
+        lost * any(description.counts["trial"].without_outcome_by_arm),
         "Censoring was taken to be independent given the arm and the covariates, and was allowed"
         f" for by augmented inverse-probability weighting {cite('censoring')}. The hazard ratio was"
         f" marginal, from the covariate-adjusted log-rank score {cite('log-rank')}."
-        if schema.outcome.is_censored
+        if description.schema.outcome.is_censored
         else "",
-        f"Its 95% intervals for risks were score intervals {cite('score')} at the effective sample"
-        " size" + ("." if all(of_risks) else "; the others were robust t intervals.")
-        if any(of_risks)
-        else "Its 95% intervals were robust t intervals"
-        + ", for a ratio by Fieller's method on the means' square roots"
-        * schema.outcome.headline.is_ratio
-        + ".",
-        *([] if description.alone else _comparison_sentences(record)),
+        *_interval_sentences(record, cite),
     ]
-    return " ".join(filter(None, sentences)), cited
+
+
+def _prediction_sentences(record: FitRecord, cite: Cite) -> list[str]:
+    return [
+        _model_sentence(record),
+        "Subsets of the covariates were weighted by their marginal likelihood, under a prior that"
+        f" controls multiplicity {cite('multiplicity')}, as in methods for finding causal Markov"
+        f" boundaries {cite('boundaries', 'thesis')}. The most probable subset held"
+        f" {listing(record.boundary.covariates, _MOST_NAMED) or 'none'}.",
+        "Rows with missing covariates were kept, and the likelihood was averaged over a joint model"
+        " of the covariates, assuming that values were missing at random."
+        * any(count.with_gaps for count in record.description.counts.values()),
+    ]
+
+
+def methods(record: FitRecord) -> tuple[list[str], list[str]]:
+    """The paragraphs, and the references that their numbers point to."""
+    cited: list[str] = []
+
+    def cite(*keys: str) -> str:
+        cited.extend(_SOURCES[key] for key in keys)
+        return f"[{','.join(str(cited.index(_SOURCES[key]) + 1) for key in keys)}]"
+
+    paragraphs = [
+        _design_sentences(record) + _primary_sentences(record, cite),
+        _prediction_sentences(record, cite),
+        *([] if record.description.alone else [_comparison_sentences(record)]),
+    ]
+    return [" ".join(filter(None, sentences)) for sentences in paragraphs], cited
 
 
 def _setting(value: object) -> str:
@@ -186,5 +233,6 @@ def settings(record: FitRecord) -> list[tuple[str, str]]:
     given = {f.name: getattr(options, f.name) for f in dataclasses.fields(options)}
     # These quote cells, which may be someone's own, and a path.
     given |= {"recode": list(options.recode), "missing": list(options.missing), "catalog": None}
+    given |= {"labels": list(options.labels), "title": None}
     stated = [(name, _setting(value)) for name, value in given.items() if value is not None]
     return [("version", record.version), *((name, text) for name, text in stated if text)]

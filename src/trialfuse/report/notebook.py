@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 
+import pandas as pd
+
+from trialfuse.analyses.subgroups.curves import Curve
 from trialfuse.report import page_tables, text
 from trialfuse.report.covariate_plots import inclusion_panel
 from trialfuse.report.fit_page import answer_blocks
@@ -22,9 +25,9 @@ def _with_data(blocks: list[Block], description: Description, sources: Sequence[
 
 
 @for_readers
-def fit_html(record: FitRecord) -> str:
+def fit_html(record: FitRecord, modifiers: Sequence[Curve], arms: pd.DataFrame) -> str:
     return _with_data(
-        answer_blocks(record) + page_tables.effect_blocks(record),
+        answer_blocks(record, modifiers) + page_tables.effect_blocks(record, arms),
         record.description,
         source_counts(record),
     )

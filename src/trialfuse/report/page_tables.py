@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from trialfuse.analyses.subgroups.kinds import Kinds
 from trialfuse.analyses.validation.record import ValidationRecord
 from trialfuse.report.agreement_plots import comparison_name, leading_comparisons
 from trialfuse.report.answer import (
@@ -10,23 +11,26 @@ from trialfuse.report.answer import (
     control_name,
     estimators_in,
     in_percent,
-    quantity,
     scale_note,
 )
-from trialfuse.report.html import Block, Cell, Grid, Text
-from trialfuse.report.layout import cell, listing, number
+from trialfuse.report.effect_tables import arm_table, measure_words, question_rows
+from trialfuse.report.html import Beside, Block, Cell, Folded, Grid, Lookup, Text
+from trialfuse.report.layout import capitalized, cell, chance, listing, number
 from trialfuse.report.text import leading_terms
 from trialfuse.report.validation_text import METHOD_TITLES
-from trialfuse.report.wording import ESTIMATOR_TITLES, with_interval
+from trialfuse.report.wording import (
+    ESTIMATOR_TITLES,
+    followed,
+    level_with_interval,
+    with_interval,
+    with_unit,
+)
 from trialfuse.results.boundary import BoundaryRecord
 from trialfuse.results.fit import FitRecord
 
 _MOST_SETS = 6
 _TERM_TITLES = {"inclusion": "Matters", "curved": "Curved", "modifies_effect": "Modifies effect"}
-_MEASURE_TITLES = {
-    "better_minus_worse": "Chance of doing better, less that of doing worse",
-    "higher_minus_lower": "Chance of a higher level, less that of a lower",
-}
+_OPEN_ARMS = 3
 
 
 def _two_lines(estimate_with_interval: str) -> Cell:
@@ -35,66 +39,88 @@ def _two_lines(estimate_with_interval: str) -> Cell:
 
 
 def _measure_row(record: FitRecord, rows: pd.DataFrame) -> list[Cell]:
-    measure, level = rows["measure"].iloc[0], rows["level"].iloc[0] if "level" in rows else None
-    title = _MEASURE_TITLES.get(measure, measure.replace("_", " ").capitalize())
-    if level is not None:
-        title += f" for {record.description.schema.outcome.name} = {level}"
-    points = measure == "risk_difference" or measure in _MEASURE_TITLES
-    plain = measure.endswith("ratio") or measure == "restricted_mean_difference"
-    cells = [
-        _two_lines(with_interval(record, values, plain, points))
-        for values in rows[["estimate", "lower", "upper"]].to_numpy()
-    ]
-    return [(title, "(percentage points)") if points else title, *cells]
+    words = [measure_words(record, row) for row in rows.itertuples()]
+    title, unit, _ = words[0]
+    return [(title, f"({unit})") if unit else title, *(_two_lines(text) for *_, text in words)]
 
 
-def _effect_grids(record: FitRecord) -> list[Grid]:
+def _effect_grids(record: FitRecord, effects: pd.DataFrame, among: str = "") -> list[Grid]:
     """For each arm, every measure by every estimator."""
-    keys = [name for name in ("measure", "level") if name in record.effects]
+    keys = [name for name in ("measure", "level") if name in effects]
     return [
         Grid(
-            f"{arm_name(record, arm)} against {control_name(record)}, with 95% intervals",
+            f"{arm_name(record, arm)} against {control_name(record)}{among}, with 95% intervals",
             ["Measure", *(ESTIMATOR_TITLES[name] for name in estimators_in(record))],
             [
                 _measure_row(record, rows)
                 for _, rows in part.groupby(keys, sort=False, dropna=False)
             ],
         )
-        for arm, part in record.effects.groupby("arm", sort=False)
+        for arm, part in effects.groupby("arm", sort=False)
     ]
 
 
-def _arm_grid(record: FitRecord) -> Grid:
-    """The outcome under each arm, as one number."""
-    schema, means = record.description.schema, record.arm_means
-    if schema.outcome.levels:
-        means = means[means["level"] == schema.outcome.levels[-1]]
-
-    def shown(value: float) -> str:
-        return amount(record, value, unit=False) + "%" * in_percent(record)
-
-    return Grid(
-        f"{quantity(record)[0].upper()}{quantity(record)[1:]} if everyone were in that arm",
-        ["Arm", *(ESTIMATOR_TITLES[name] for name in estimators_in(record))],
-        [
-            [arm_name(record, arm), *(number(v) if pd.isna(v) else shown(v) for v in r["estimate"])]
-            for arm, r in means.groupby("arm", sort=False)
-        ],
-    )
+def _arm_grid(record: FitRecord, arms: pd.DataFrame) -> Grid:
+    title, cells = arm_table(record, arms, every=True)
+    rows = [[name, *map(_two_lines, rest)] for name, *rest in cells.to_numpy()]
+    return Grid(title, list(cells), rows)
 
 
-def effect_blocks(record: FitRecord) -> list[Block]:
-    scalar = not record.description.schema.outcome.shown_by_level
-    return [
-        *_effect_grids(record),
-        Text(scale_note(record), "note"),
-        *([_arm_grid(record)] if scalar else []),
-    ]
+def effect_blocks(record: FitRecord, arms: pd.DataFrame) -> list[Block]:
+    grids = _effect_grids(record, record.effects)
+    blocks: list[Block] = [_arm_grid(record, arms), *grids[:_OPEN_ARMS]]
+    if rest := grids[_OPEN_ARMS:]:
+        blocks.append(Folded("The other arms", rest))
+    if record.compliers is not None:
+        blocks += _effect_grids(record, record.compliers, " among compliers")
+    return [*blocks, Text(scale_note(record), "note")]
+
+
+def joint_test_blocks(record: FitRecord, tests: pd.DataFrame) -> list[Block]:
+    """The tests of subgroups are many, and stay folded."""
+    if not len(tests):
+        return []
+    header, is_split = ["Question", "p-value"], tests["test"] == "subgroups"
+    overall, splits = (question_rows(record, tests[rows]) for rows in (~is_split, is_split))
+    blocks: list[Block] = [Beside([Grid("Tests of the anchored effect", header, overall)])]
+    caption = "They are not adjusted for their number: one in twenty falls below 0.05 by chance"
+    title = f"Tests of whether subgroups differ ({len(splits)})"
+    return blocks + [Folded(title, [Beside([Grid(caption, header, splits)])])] * bool(splits)
+
+
+def kinds_lookup(record: FitRecord, kinds: Kinds) -> Lookup:
+    schema = record.description.schema
+    assert schema.treatment is not None
+    others = [arm for arm in range(schema.arm_count) if arm != schema.control]
+    names = [arm_name(record, label) for label in schema.treatment.levels]
+    header = ["Kind of person", f"With {names[schema.control]}"]
+    header += [f"With {names[arm]}" for arm in others if len(others) == 1]
+    header += [f"Change with {names[arm]}" for arm in others]
+    rows: list[list[Cell]] = []
+    for kind, places in enumerate(kinds.places):
+        parts = (
+            f"{s.covariate}: {s.values[at]}" for s, at in zip(kinds.splits, places, strict=True)
+        )
+        levels = kinds.means[[schema.control, *others * (len(others) == 1)], kind]
+        rows.append(
+            [
+                "; ".join(parts),
+                *(_two_lines(level_with_interval(record, values)) for values in levels),
+                *(
+                    _two_lines(with_interval(record, values))
+                    for values in kinds.effects[others, kind]
+                ),
+            ]
+        )
+    caption = f"{capitalized(followed(record))}, with 95% intervals"
+    caption += ". Changes are in percentage points" * in_percent(record)
+    choices = [(with_unit(record, s.covariate), list(map(str, s.values))) for s in kinds.splits]
+    return Lookup(choices, kinds.places.tolist(), Grid(caption, header, rows))
 
 
 def terms_grid(record: BoundaryRecord) -> Grid:
     which, shown = leading_terms(record)
-    rows = [[name, *(f"{p:.2f}" for p in chances)] for name, *chances in shown.itertuples()]
+    rows = [[name, *map(chance, chances)] for name, *chances in shown.itertuples()]
     header = ["Covariate", *(_TERM_TITLES[name] for name in shown)]
     return Grid(f"Probability of each role{which}", header, rows)
 
@@ -111,7 +137,7 @@ def _set_name(covariates: tuple[str, ...], boundary: tuple[str, ...]) -> str:
 
 def models_grid(record: BoundaryRecord) -> Grid:
     rows = [
-        [_set_name(subset, record.covariates), f"{probability:.3f}", f"{evidence:,.2f}"]
+        [_set_name(subset, record.covariates), chance(probability), f"{evidence:,.2f}"]
         for subset, evidence, probability in record.models.head(_MOST_SETS).itertuples(index=False)
     ]
     return Grid("The most probable subsets", ["Covariates", "Probability", "Log evidence"], rows)

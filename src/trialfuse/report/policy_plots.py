@@ -10,8 +10,9 @@ from trialfuse.report import charts, policy_text
 from trialfuse.report.answer import control_name, scale
 from trialfuse.report.check_plots import forest_panel
 from trialfuse.report.drawing import BLUE, GREY, PALE, Panel, Series
-from trialfuse.report.html import Beside, Block, Items, Text
+from trialfuse.report.html import Beside, Block, Folded, Items, Text
 from trialfuse.report.labels import for_readers
+from trialfuse.report.layout import capitalized
 from trialfuse.report.wording import difference_unit
 from trialfuse.results.fit import FitRecord
 
@@ -51,7 +52,7 @@ def _qini_panel(record: FitRecord, found: Targeting) -> Panel:
 def policy_panels(record: FitRecord, found: PolicyRecord) -> list[Panel]:
     """The policy against other rules, then the Qini curve."""
     named = [(policy_text.rule_name(record, row), row) for row in policy_text.rivals(found)]
-    rivals = ((name[0].upper() + name[1:], row) for name, row in named)
+    rivals = ((capitalized(name), row) for name, row in named)
     gains = gain_panel(record, "Other rules, against the policy", rivals)
     return [gains, _qini_panel(record, found.targeting)]
 
@@ -59,7 +60,7 @@ def policy_panels(record: FitRecord, found: PolicyRecord) -> list[Panel]:
 def policy_blocks(record: FitRecord, policies: Sequence[PolicyRecord]) -> list[Block]:
     """Policies with the same costs share one Qini curve."""
     blocks: list[Block] = []
-    shown = set()
+    shown: set[object] = set()
     for found in policies:
         terms, panels = found.terms, policy_panels(record, found)
         blocks += [
@@ -70,8 +71,11 @@ def policy_blocks(record: FitRecord, policies: Sequence[PolicyRecord]) -> list[B
             blocks.append(Items(policy_text.group_sentences(record, found.groups), numbered=True))
         if notes := policy_text.tree_notes(record, terms, found.groups):
             blocks.append(Text(notes, "note"))
-        blocks.append(Beside([panels[0], [Text(policy_text.value_sentences(record, found))]]))
+        if (value := policy_text.value_sentences(record, found)) in shown:
+            blocks.append(Text("Its value is that of the rule above."))
+        else:
+            blocks.append(Beside([panels[0], [Text(value)]]))
         if terms.costs not in shown:
-            blocks.append(Beside([panels[1], [Text(panels[1].description)]]))
-        shown.add(terms.costs)
+            blocks += [Text(panels[1].description), Folded(panels[1].title, [Beside(panels[1:])])]
+        shown |= {terms.costs, value}
     return blocks + [Text(policy_text.method_sentences(record, p), "note") for p in policies[:1]]

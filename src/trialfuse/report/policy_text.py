@@ -11,7 +11,7 @@ from trialfuse.analyses.policy.tree import Condition, Group
 from trialfuse.column import Column
 from trialfuse.report.answer import amount, arm_name, control_name, in_percent, scale
 from trialfuse.report.labels import for_readers
-from trialfuse.report.layout import listing, page, paragraph, table
+from trialfuse.report.layout import listing, p_text, page, paragraph, table
 from trialfuse.report.wording import followed, percent
 from trialfuse.results.fit import FitRecord
 
@@ -34,7 +34,8 @@ def _exact(column: Column, value: float) -> str:
         return str(column.levels[int(value)])
     if column.date_format:  # read as a year with its fraction, or as an hour of the day
         return f"{value:.15g} (in {'years' if value > 24 else 'hours'})"
-    return f"{value:,.15g}" if abs(value) >= 10_000 else f"{value:.15g}"  # a year has no comma
+    text = f"{value:,.15g}" if abs(value) >= 10_000 else f"{value:.15g}"  # a year has no comma
+    return f"{text} {column.unit}".rstrip()
 
 
 def _clause(column: Column, conditions: list[Condition]) -> str:
@@ -156,11 +157,10 @@ def targeting_sentence(record: FitRecord, found: Targeting) -> str:
     if lower > 0 or upper < 0:
         opening = "Targeting helps" if lower > 0 else "Targeting does harm"
     low, high = (amount(record, limit, True, False) for limit in (lower, upper))
-    p_value = "< 0.001" if found.p_value < 0.001 else f"= {found.p_value:.2g}"
     return (
         f"{opening}: averaged over all budgets, the ranking {'gains' if area >= 0 else 'loses'}"
-        f" {amount(record, abs(area))} on a lottery (95% interval of the gain: {low} to {high}; p"
-        f" {p_value})."
+        f" {amount(record, abs(area))} on a lottery (95% interval of the gain: {low} to {high};"
+        f" {p_text(found.p_value)})."
     )
 
 

@@ -10,7 +10,7 @@ _COLUMNS = ["source", "rows", "verdict", "bias", "lower", "upper", "share"]
 
 
 def source_heading(name: str) -> str:
-    return f"The source {name!r}, alone with the trial"
+    return f"The source “{name}”, alone with the trial"
 
 
 def sources_frame(record: FitRecord) -> pd.DataFrame:
@@ -38,7 +38,7 @@ def source_counts(record: FitRecord) -> list[str]:
     """What became of each source's rows."""
     return [
         count_sentence(
-            f"Source {name!r}", each.fit.description.counts["observational"], each.fit.description
+            f"Source “{name}”", each.fit.description.counts["observational"], each.fit.description
         )
         for name, each in record.sources.items()
     ]

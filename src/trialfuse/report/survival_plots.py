@@ -39,7 +39,7 @@ def _draw(
     )
     axes.axvline(outcome.horizon, color=FAINT, lw=3, zorder=0)
     axes.set(xlim=(0, span[0]), ylim=sorted(span[1:]), xticks=ticks)
-    axes.set_xlabel(shortened(outcome.name, 2.5, SMALL))
+    axes.set_xlabel(shortened(outcome.column.unit.capitalize() or outcome.name, 2.5, SMALL))
     axes.set_ylabel("Percent with it" if outcome.causes > 1 else "Percent without it")
 
     def write(text: str, time: float, row: int, colour: str, align: str = "center") -> None:

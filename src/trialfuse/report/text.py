@@ -5,11 +5,13 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from trialfuse.report.layout import listing, number, page, paragraph, table
+from trialfuse.report.finding_text import readable_findings
+from trialfuse.report.labels import for_readers
+from trialfuse.report.layout import chance, listing, number, page, paragraph, table
 from trialfuse.results.boundary import BoundaryRecord
 from trialfuse.results.description import Description
 from trialfuse.results.posterior import PosteriorRecord
-from trialfuse.tables.table import RowCount
+from trialfuse.tables.table import Finding, RowCount
 
 _USUAL_ROWS, _MOST_ROWS = 25, 100
 
@@ -27,7 +29,7 @@ def count_sentence(name: str, count: RowCount, description: Description) -> str:
         if treatment is None:
             return ""
         pairs = zip(treatment.levels, numbers, strict=True)
-        return f" ({', '.join(f'{treatment.name} = {arm}: {n:,}' for arm, n in pairs)})"
+        return f" ({', '.join(f'{treatment.having(arm)}: {n:,}' for arm, n in pairs)})"
 
     parts = [f"{name}: {count.used:,} of {count.read:,} rows used{by_arm(count.used_by_arm)}"]
     if lost := sum(count.without_outcome_by_arm):
@@ -42,21 +44,32 @@ def count_sentence(name: str, count: RowCount, description: Description) -> str:
     return "; ".join(parts + [f"{n:,} {reason}" for reason, n in reasons.items() if n]) + "."
 
 
-def data_sentences(description: Description, sources: Sequence[str] = ()) -> list[str]:
+def _count_sentences(description: Description, sources: Sequence[str]) -> list[str]:
     """The sentences on several `sources` stand for that on their sum."""
     lone = "trial" not in description.counts
     titles = {"observational": "Table" if lone else "Observational table", "trial": "Trial"}
     counts = {"trial": description.counts["trial"]} if sources else description.counts
-    return [
-        outcome_sentence(description),
-        *sources,
-        *(count_sentence(titles[key], n, description) for key, n in counts.items()),
-        *(
-            ("" if finding.severity == "note" else "Warning: ") + finding.message
-            for finding in description.findings
-            if finding.code not in ("gaps", "no_weight")  # the counts have said it
-        ),
-    ]
+    rows = (count_sentence(titles[key], n, description) for key, n in counts.items())
+    return [outcome_sentence(description), *sources, *rows]
+
+
+def _flagged(finding: Finding, text: str) -> str:
+    return text if finding.severity == "note" else f"Warning: {text}"
+
+
+def finding_sentences(description: Description) -> list[str]:
+    """For the analyst: in the data's own names, and with the mends."""
+    said = ("gaps", "no_weight")  # by the counts
+    return [_flagged(each, each.message) for each in description.findings if each.code not in said]
+
+
+def readable_data(description: Description, sources: Sequence[str] = ()) -> list[str]:
+    findings = readable_findings(description.anonymous())
+    return [*_count_sentences(description, sources), *(_flagged(*pair) for pair in findings)]
+
+
+def data_sentences(description: Description, sources: Sequence[str] = ()) -> list[str]:
+    return _count_sentences(description, sources) + finding_sentences(description)
 
 
 def data_section(description: Description, sources: Sequence[str] = ()) -> str:
@@ -89,14 +102,14 @@ def boundary_sentence(record: BoundaryRecord, description: Description) -> str:
     if added := [name for name in lone if inclusion[name] > 0.5 and name not in record.covariates]:
         text += f" The trial adds {listing(added)}, which the observational table lacks."
     named = {*record.covariates, *added, *record.modifiers, *record.spread["covariate"]}
-    doubtful = [name for name, chance in inclusion.items() if chance > 0.3 and name not in named]
+    doubtful = [name for name, p in inclusion.items() if p > 0.3 and name not in named]
     if doubtful:
         text += f" The evidence on {listing(doubtful)} is unclear."
     pairs = record.pairs[record.pairs["probability"] > 0.5]
     if together := [f"{first} with {second}" for first, second, *_ in pairs.to_numpy()]:
         text += f" Some act together: {listing(together)}."
     text += _spread_sentences(record.spread, description)
-    if record.modifiers:
+    if record.modifiers and "trial" not in description.counts:  # a fit says who benefits
         text += f" The effect of treatment appears to vary with {listing(record.modifiers)}."
     return text
 
@@ -133,11 +146,10 @@ def leading_terms(record: BoundaryRecord) -> tuple[str, pd.DataFrame]:
 def inclusion_table(record: BoundaryRecord) -> str:
     which, shown = leading_terms(record)
     title = f"Probability that each covariate matters{which}"
-    return (
-        table(title, shown.reset_index(), **dict.fromkeys(shown.columns, 2)) if len(shown) else ""
-    )
+    return table(title, shown.map(chance).reset_index()) if len(shown) else ""
 
 
+@for_readers
 def boundary_text(record: BoundaryRecord, description: Description) -> str:
     leading = record.models.head(5)[["probability", "log_evidence", "covariates"]]
     return page(

@@ -6,20 +6,49 @@ from collections.abc import Sequence
 from trialfuse.analyses.subgroups.curves import followed_level
 from trialfuse.arrays import Floats
 from trialfuse.report.answer import amount, in_percent, quantity
-from trialfuse.report.layout import number
+from trialfuse.report.layout import measured, number
 from trialfuse.results.fit import FitRecord
 
 ESTIMATOR_TITLES = {
     "anchored": "Anchored",
     "fused": "Fused",
-    "trial": "Trial alone",
+    "trial": "Trial, unadjusted",
     "observational": "Observational",
 }
 
 
 def difference_unit(record: FitRecord) -> str:
-    average = record.description.schema.outcome.average_name
-    return "Percentage points" if in_percent(record) else f"Difference in the {average}"
+    outcome = record.description.schema.outcome
+    unit = f" ({outcome.column.unit})" * bool(outcome.column.unit)
+    return (
+        "Percentage points"
+        if in_percent(record)
+        else f"Difference in the {outcome.average_name}{unit}"
+    )
+
+
+def _unit_of(record: FitRecord, covariate: str) -> str:
+    return next((c.unit for c in record.description.schema.covariates if c.name == covariate), "")
+
+
+def with_unit(record: FitRecord, covariate: str) -> str:
+    """`Age (years)`."""
+    return f"{covariate} ({unit})" if (unit := _unit_of(record, covariate)) else covariate
+
+
+def quantity_at(record: FitRecord, covariate: str, value: object) -> str:
+    """`70 years`, or a level."""
+    if not isinstance(value, float):
+        return str(value)
+    return f"{measured(value)} {_unit_of(record, covariate)}".rstrip()
+
+
+def level_with_interval(record: FitRecord, values: Sequence[float] | Floats) -> str:
+    """An arm's outcome: `61.2% (54.9 to 67.1)`."""
+    estimate, lower, upper = (amount(record, v, unit=False).replace("inf", "∞") for v in values)
+    if math.isnan(values[0]):
+        return estimate
+    return f"{estimate}{'%' * in_percent(record)} ({lower}\u00a0to\u00a0{upper})"
 
 
 def followed(record: FitRecord) -> str:

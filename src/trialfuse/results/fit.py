@@ -7,6 +7,7 @@ import pandas as pd
 
 from trialfuse import __version__
 from trialfuse.checks.populations import Populations
+from trialfuse.column import Label
 from trialfuse.errors import InputError
 from trialfuse.fusion.prediction import Predictor
 from trialfuse.fusion.verdict import Verdict
@@ -29,6 +30,16 @@ class FindImb:
 
 
 @dataclass(frozen=True)
+class Leader:
+    """Of several arms, the one with the highest anchored mean, or with the lowest."""
+
+    arm: Label
+    highest: bool
+    rivals: tuple[Label, ...]  # those that may in truth take its place, at 95% confidence
+    lead: float  # over the next
+
+
+@dataclass(frozen=True)
 class FitRecord:
     description: Description
     options: Options
@@ -45,6 +56,8 @@ class FitRecord:
     medians: pd.DataFrame | None = None  # of a time to an event
     source_name: str = "observational"  # of a lone source
     sources: Mapping[str, "SourceRecord"] = field(default_factory=dict)  # if there are several
+    leaders: tuple[Leader, ...] = ()
+    compliers: pd.DataFrame | None = None  # like `effects`, if the treatment taken is known
 
     @property
     def by_source(self) -> dict[str, "FitRecord"]:

@@ -14,7 +14,7 @@ from trialfuse.saving.privacy import anonymous, refuse_small_cells
 from trialfuse.saving.schema import SUMMARIES
 
 _NOT_VALIDATED = "The model was saved without cross-validation. Fit it again to get one."
-_NOT_IN_FORMAT_1 = ("dropout", "follow_up", "optional_effects", "tests")
+_NOT_IN_FORMAT_1 = ("arms", "baseline", "dropout", "follow_up", "optional_effects", "tests")
 
 
 def write_fit(
@@ -57,7 +57,7 @@ def write_fit(
 
 def read_fit(path: str | os.PathLike[str]) -> tuple[Summaries, Description]:
     record, found = read_model(path)
-    found = dict.fromkeys(_NOT_IN_FORMAT_1, pd.DataFrame()) | found
+    found = dict.fromkeys(_NOT_IN_FORMAT_1, pd.DataFrame()) | {"kinds": None} | found
     searched = replace(record.description, findings=found.pop("boundary_findings"))
     drawn = {curve.covariate: curve for curve in found.pop("curves")}
     policies = {each.terms: each for each in found.pop("policies", ())}

@@ -11,7 +11,7 @@ from trialfuse.analyses.subgroups.curves import (
     influential_covariates,
     leading_modifiers,
 )
-from trialfuse.analyses.subgroups.groups import groups_by_value, thirds
+from trialfuse.analyses.subgroups.groups import groups_by_value, largest_groups, thirds
 from trialfuse.arrays import Floats, Mask, systematic_sample
 from trialfuse.column import Label
 from trialfuse.disclosure import shared_quantiles
@@ -20,7 +20,7 @@ from trialfuse.fusion.effects import affordable, mean_responses
 from trialfuse.results.fit import FitRecord
 
 SMALLEST_GROUP = 20
-_MOST_PEOPLE, _MOST_BINS, _MOST_GROUPS = 2000, 16, 6
+_MOST_PEOPLE, _MOST_BINS = 2000, 16
 
 
 @dataclass(frozen=True)
@@ -89,20 +89,18 @@ def _subgroups(
 ) -> Subgroups:
     schema, trial = record.description.schema, analysis.scores.people
     measure = schema.outcome.difference(followed_level(record))
-    sizes = np.array([trial.weights[inside].sum() for _, inside in groups])
-    largest = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_GROUPS])
-    shown, rows = largest[sizes[largest].round() >= SMALLEST_GROUP], []
+    shown, rows = largest_groups(groups, trial.weights, SMALLEST_GROUP), []
+    sizes = [trial.weights[inside].sum() for _, inside in shown]
     by = [place for place, column in enumerate(schema.covariates) if column.name == covariate]
-    for place in shown:
-        label, inside = groups[place]
+    for (label, inside), size in zip(shown, sizes, strict=True):
         effects = analysis.estimators_among(inside, by).effects([measure])
         rows += [
-            (str(label), round(sizes[place]), r.estimator, r.arm, r.estimate, r.lower, r.upper)
+            (str(label), round(size), r.estimator, r.arm, r.estimate, r.lower, r.upper)
             for r in effects.itertuples()
             if r.estimator in ("anchored", "fused")
         ]
     names = ["group", "people", "estimator", "arm", "estimate", "lower", "upper"]
-    left_out = round(trial.weights.sum() - sizes[shown].sum())
+    left_out = round(trial.weights.sum() - sum(sizes))
     return Subgroups(covariate, pd.DataFrame(rows, columns=names), left_out)
 
 

@@ -116,36 +116,37 @@ def _grid(dataset: Dataset, index: int) -> tuple[Floats, bool, int]:
     return np.linspace(low, high, _POINTS), True, 0
 
 
-def _curve(record: FitRecord, dataset: Dataset, people: Table, index: int) -> Curve:
-    schema, weights = dataset.schema, followed_weights(record)
-    column, arms = schema.covariates[index], range(schema.arm_count)
-    grid, continuous, omitted = _grid(dataset, index)
-    if not len(grid):  # every level is rare
-        return Curve(column.name, (), False, omitted, *np.empty((2, len(arms), 0, 3)))
+def averaged_over(record: FitRecord, groups: Sequence[Table]) -> tuple[Floats, Floats]:
+    """Each group's mean prediction under each arm, and its change from the control. Both are
+    (arms, groups, 3): the estimate and its limits."""
+    schema, weights = record.description.schema, followed_weights(record)
+    arms = range(schema.arm_count)
 
-    def along(posterior: Predictive) -> _Tabulated:
-        few, values, found = posterior.thinned(_DRAWS), people.values.copy(), []
-        for value in grid:
-            values[index] = value
-            responses = weights @ few.responses(replace(people, values=values), arms)
-            found.append(np.average(responses, axis=-1, weights=people.weights))
+    def tabulated(posterior: Predictive) -> _Tabulated:
+        few = posterior.thinned(_DRAWS)
+        found = [np.average(weights @ few.responses(g, arms), -1, g.weights) for g in groups]
         return _Tabulated(np.stack(found, axis=-1)[:, :, None])
 
     fused, guard = record.predictor.fused, record.predictor.guard
-    predictor = Predictor(along(fused), None if guard is None else along(guard), 1)
-    points = people.take(np.zeros(len(grid), dtype=np.intp))
+    predictor = Predictor(tabulated(fused), None if guard is None else tabulated(guard), 1)
+    points = groups[0].take(np.zeros(len(groups), dtype=np.intp))
 
-    def limits(*compared: int) -> Floats:
-        return predictor.summaries(points, compared, np.ones(1))[:, :3]
+    def limits(*base: int) -> Floats:
+        return np.stack([predictor.summaries(points, [a, *base], np.ones(1))[:, :3] for a in arms])
 
-    return Curve(
-        covariate=column.name,
-        values=tuple(column.levels[int(v)] if column.is_factor else v for v in grid.tolist()),
-        continuous=continuous,
-        omitted=omitted,
-        means=np.stack([limits(arm) for arm in arms]),
-        effects=np.stack([limits(arm, schema.control) for arm in arms]),
-    )
+    return limits(), limits(schema.control)
+
+
+def _curve(record: FitRecord, dataset: Dataset, people: Table, index: int) -> Curve:
+    column = record.description.schema.covariates[index]
+    grid, continuous, omitted = _grid(dataset, index)
+    if not len(grid):  # every level is rare
+        empty = np.empty((dataset.schema.arm_count, 0, 3))
+        return Curve(column.name, (), False, omitted, empty, empty)
+    varied = np.arange(len(people.values))[:, None] == index
+    groups = [replace(people, values=np.where(varied, value, people.values)) for value in grid]
+    values = tuple(column.levels[int(v)] if column.is_factor else v for v in grid.tolist())
+    return Curve(column.name, values, continuous, omitted, *averaged_over(record, groups))
 
 
 def describe_curves(record: FitRecord, dataset: Dataset, covariates: Sequence[int]) -> list[Curve]:

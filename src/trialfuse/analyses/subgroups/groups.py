@@ -9,7 +9,8 @@ from trialfuse.column import Column, Label
 from trialfuse.disclosure import shared_quantiles
 from trialfuse.tables.spelling import tidy
 
-_MOST_VALUES = 4
+MOST_GROUPS = 6
+MOST_VALUES = 4  # of a numeric column that is read as groups
 
 
 def thirds(values: Floats, weights: Floats) -> tuple[Floats, list[Mask]]:
@@ -21,10 +22,19 @@ def thirds(values: Floats, weights: Floats) -> tuple[Floats, list[Mask]]:
     return cuts, [known & (places == place) for place in range(len(cuts) + 1)]
 
 
+def largest_groups(
+    groups: list[tuple[Label, Mask]], weights: Floats, fewest: int
+) -> list[tuple[Label, Mask]]:
+    """In their own order, those of the largest few that have the `fewest` people."""
+    sizes = np.array([weights[inside].sum() for _, inside in groups])
+    largest = np.sort(np.argsort(-sizes, kind="stable")[:MOST_GROUPS])
+    return [groups[place] for place in largest if round(sizes[place], 6) >= fewest]
+
+
 def groups_by_value(column: Column, values: Floats, weights: Floats) -> list[tuple[Label, Mask]]:
     """Ranges are named by their cuts, since the extremes are single people's values."""
     distinct = np.unique(values[~np.isnan(values)]).tolist()
-    if column.is_factor or len(distinct) <= _MOST_VALUES:
+    if column.is_factor or len(distinct) <= MOST_VALUES:
         return [
             (column.levels[int(v)] if column.levels else tidy(v), values == v) for v in distinct
         ]

@@ -1,0 +1,68 @@
+"""Who benefits, in a sentence."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from trialfuse.analyses.subgroups.curves import Curve
+from trialfuse.report.answer import arm_name, context_paragraphs, effect_paragraphs
+from trialfuse.report.labels import for_readers
+from trialfuse.report.layout import listing, p_text
+from trialfuse.report.wording import followed, quantity_at
+from trialfuse.results.fit import FitRecord
+
+
+def _most_affected(record: FitRecord, curve: Curve, arm: int, sign: float) -> str:
+    """Where the effect, times `sign`, is largest."""
+    best = int(np.argmax(sign * curve.effects[arm, :, 0]))
+    if curve.continuous and best in (0, len(curve.values) - 1):
+        return f"{curve.covariate} is {'high' if best else 'low'}"
+    value = quantity_at(record, curve.covariate, curve.values[best])
+    return f"{curve.covariate} is {'about ' * curve.continuous}{value}"
+
+
+def trial_check(names: Sequence[str], tests: pd.DataFrame) -> str:
+    """What randomization alone says of some modifiers."""
+    if not len(tests):
+        return ""
+    own = tests[(tests["test"] == "subgroups") & tests["of"].isin(names)].dropna(subset="p_value")
+    shown = [f"{name} ({p_text(p)})" for name, p in own[["of", "p_value"]].to_numpy() if p < 0.05]
+    if shown:
+        return f"The trial's own subgroups also differ by {listing(shown)}."
+    return "The trial's own subgroups neither show this nor rule it out." * bool(len(own))
+
+
+def who_sentences(record: FitRecord, curves: Sequence[Curve]) -> str:
+    """`curves` are those of the likely modifiers."""
+    schema, options = record.description.schema, record.options
+    assert schema.treatment is not None
+    if options.tabulated:
+        return "No one is singled out: tables of counts give every cell its own effect."
+    if not options.interactions:
+        return "No one is singled out: differences in the effect were not sought."
+    named = [each for each in curves if each.covariate in record.boundary.modifiers and each.values]
+    if not named:
+        return (
+            "People may respond differently, but no one can be singled out: no covariate was found"
+            " to change the effect."
+        )
+    # Of several arms, the one whose effect varies most.
+    arm = int(np.sum([np.ptp(each.effects[..., 0], axis=1) for each in named], axis=0).argmax())
+    name = arm_name(record, schema.treatment.levels[arm])
+    if options.direction and schema.outcome.is_ordered:
+        sign = 1.0 if options.direction == "higher" else -1.0
+        helps = any((sign * each.effects[arm, :, 0] > 0).any() for each in named)
+        claim = f"{name} {'helps most' if helps else 'harms least'}"
+    else:
+        sign = 1.0 if np.mean([each.effects[arm, :, 0].mean() for each in named]) > 0 else -1.0
+        claim = f"{name} {'raises' if sign > 0 else 'lowers'} {followed(record)} most"
+    who = listing([_most_affected(record, curve, arm, sign) for curve in named])
+    return f"It appears that {claim} in people whose {who}."
+
+
+@for_readers
+def answer(record: FitRecord, curves: Sequence[Curve]) -> list[str]:
+    """The opening paragraphs."""
+    who = who_sentences(record, curves)
+    return [*effect_paragraphs(record), who, *context_paragraphs(record)]

@@ -1,0 +1,96 @@
+"""The outcome in each arm, the effects and their tests as text, for the page and the terminal."""
+
+from typing import Any
+
+import pandas as pd
+
+from trialfuse.report.answer import arm_name, estimators_in, quantity
+from trialfuse.report.layout import measured, p_value_text
+from trialfuse.report.wording import ESTIMATOR_TITLES, level_with_interval, with_interval
+from trialfuse.results.fit import FitRecord
+
+_MEASURE_TITLES = {
+    "better_minus_worse": "Chance of doing better, less worse",
+    "higher_minus_lower": "Chance of a higher level, less a lower",
+}
+
+
+def measure_words(record: FitRecord, row: Any) -> tuple[str, str, str]:
+    """Of a row of effects: its measure's title and unit, and its estimate with the interval."""
+    outcome, measure, level = (
+        record.description.schema.outcome,
+        row.measure,
+        getattr(row, "level", None),
+    )
+    title = _MEASURE_TITLES.get(measure, measure.replace("_", " ").capitalize())
+    title += "" if level is None else f" for {outcome.column.having(level)}"
+    points = measure == "risk_difference" or measure in _MEASURE_TITLES
+    is_ratio, is_time = measure.endswith("ratio"), measure == "restricted_mean_difference"
+    unit = "percentage points" if points else "" if is_ratio else outcome.column.unit
+    limits = row.estimate, row.lower, row.upper
+    return title, unit, with_interval(record, limits, is_ratio or is_time, points)
+
+
+def effect_table(record: FitRecord) -> pd.DataFrame:
+    """Every estimate of the headline and of the difference, and the anchored one of the rest."""
+    effects, outcome = record.effects, record.description.schema.outcome
+    leading = outcome.headline.name, outcome.difference(outcome.quantities[0][0]).name
+    effects = effects[effects["measure"].isin(leading) | (effects["estimator"] == "anchored")]
+    keys, rows = [name for name in ("arm", "measure", "level") if name in effects], []
+    for _, part in effects.groupby(keys, sort=False, dropna=False):
+        row: Any
+        for place, row in enumerate(part.itertuples()):
+            title, unit, estimate = measure_words(record, row)
+            title += f" ({unit.replace('percentage', '%')})" * bool(unit)
+            p_value = p_value_text(getattr(row, "p_value", float("nan")))  # format 1 has none
+            names = ("", "") if place else (row.arm, title)
+            rows.append((*names, ESTIMATOR_TITLES[row.estimator], estimate, p_value))
+    frame = pd.DataFrame(
+        rows, columns=["arm", "measure", "estimator", "estimate (95% interval)", "p"]
+    )
+    idle = ["arm"] * (effects["arm"].nunique() == 1) + ["p"] * ("p_value" not in effects)
+    return frame.drop(columns=idle)
+
+
+def _arm_outcomes(record: FitRecord, estimator: str) -> list[str]:
+    outcome = record.description.schema.outcome
+    means = record.arm_means[record.arm_means["estimator"] == estimator]
+    if outcome.levels:
+        means = means[means["level"] == outcome.levels[-1]]
+    limits = means.reindex(columns=["estimate", "lower", "upper"]).to_numpy()
+    texts = [level_with_interval(record, values) for values in limits]
+    return texts if "lower" in means else [text.partition(" (")[0] for text in texts]
+
+
+def arm_table(
+    record: FitRecord, arms: pd.DataFrame, every: bool = False
+) -> tuple[str, pd.DataFrame]:
+    """Its title and its cells, by the anchored estimator or by `every` one."""
+    schema, title = record.description.schema, "The trial's arms"
+    assert schema.treatment is not None
+    cells: dict[str, Any] = {"Arm": [arm_name(record, arm) for arm in schema.treatment.levels]}
+    people = arms.get("with_outcome", record.description.counts["trial"].used_by_arm)
+    cells["With an outcome"] = [f"{count:,.0f}" for count in people]
+    if (events := (arms if record.medians is None else record.medians).get("events")) is not None:
+        cells["Events" + " in all follow-up" * schema.outcome.is_censored] = [
+            f"{n:,.0f}" for n in events
+        ]
+    if "exposure" in arms:
+        cells["Exposure"] = list(map(measured, arms["exposure"]))
+    if not schema.outcome.shown_by_level:
+        title += f", and {quantity(record)} if everyone were in that arm (95% interval)"
+        for name in estimators_in(record)[: None if every else 1]:
+            cells[ESTIMATOR_TITLES[name]] = _arm_outcomes(record, name)
+    return title, pd.DataFrame(cells)
+
+
+def question_rows(record: FitRecord, tests: pd.DataFrame) -> list[list[str]]:
+    """The question and its p-value."""
+
+    def question(test: str, of: object) -> str:
+        if test == "noninferiority":
+            return f"Is {arm_name(record, of)} non-inferior? (one-sided)"
+        return "Do the arms differ?" if test == "arms" else f"Does the effect differ by {of}?"
+
+    known = tests.dropna(subset="p_value") if len(tests) else tests
+    return [[question(r["test"], r["of"]), p_value_text(r["p_value"])] for _, r in known.iterrows()]
