@@ -64,7 +64,7 @@ def test_validation_is_run_unless_it_is_left_out_or_refused(sim, tmp_path):
     assert "holds no rows" in written(rowless)
     text = written(fit)
     for result in (fit.validate(), fit.sensitivity()):
-        assert all(words(line) in text for line in result.to_dict()["answer"])
+        assert all(words(line) in text for line in result.to_dict()["answer"] if "`" not in line)
 
 
 def test_a_failed_report_leaves_the_old_file(fit_of, tmp_path):

@@ -112,9 +112,11 @@ def _difference_phrase(record: FitRecord, row: Any) -> str:
     subject = quantity(record, getattr(row, "level", None))
     if row.estimate == 0:
         return f"does not change {subject} (95% interval: {_limits(record, row.lower, row.upper)})"
+    outcome = record.description.schema.outcome
+    unit = not outcome.unit.endswith(f"scale of {outcome.name}")  # which the subject has named
     return (
         f"{'raises' if row.estimate > 0 else 'lowers'} {subject} by"
-        f" {amount(record, abs(row.estimate))}"
+        f" {amount(record, abs(row.estimate), unit=unit)}"
         f" (95% interval: {_limits(record, row.lower, row.upper)})"
     )
 

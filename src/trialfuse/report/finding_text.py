@@ -3,13 +3,15 @@
 import ast
 import re
 
+from trialfuse.column import Column
 from trialfuse.report.labels import labels_of
 from trialfuse.results.description import Description
 from trialfuse.results.labels import Labels
 from trialfuse.tables.findings import Finding
 
 _QUOTED = r"""(?<!\w)(?:'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*")"""
-_MENTION = re.compile(rf"({_QUOTED})(?: = ({_QUOTED}|[\w.+-]*\w))?")
+_LEVEL = rf"{_QUOTED}|[\w.+-]*\w"
+_MENTION = re.compile(rf"({_QUOTED})(?: = ({_LEVEL}))?|\bin arm ({_LEVEL})")
 _OPTION = re.compile(r"`|\w=")
 # The answer and the flow of participants say these.
 _SAID = ("control", "event", "gaps", "no_outcome", "no_treatment", "no_weight", "order")
@@ -37,11 +39,12 @@ def reworded(text: str, labels: Labels, ending: str = "") -> str:
         text = text[: ends[0 if ending else -1]] if ends else ""
 
     def words(mention: re.Match[str]) -> str:
-        name = _value(mention[1])
-        if mention[2] is None:
-            return labels.name(name)
-        level, column = labels.level(name, _value(mention[2])), labels.column(name)
-        return column.having(level) if column else f"{name} = {level}"
+        treatment, level = labels.schema.treatment, mention[2] or mention[3]
+        name = treatment.name if mention[3] and treatment else _value(mention[1] or "")
+        if level is None:
+            return found.name if (found := labels.column(name)) else f"“{name}”"
+        column = labels.column(name) or Column(name)
+        return "under " * bool(mention[3]) + column.having(labels.level(name, _value(level)))
 
     return f"{_MENTION.sub(words, text)} {ending}".strip()
 

@@ -4,6 +4,7 @@ import pandas as pd
 
 from trialfuse.report.layout import table
 from trialfuse.report.text import count_sentence
+from trialfuse.report.wording import with_interval
 from trialfuse.results.fit import FitRecord
 
 _COLUMNS = ["source", "rows", "verdict", "bias", "lower", "upper", "share"]
@@ -30,8 +31,18 @@ def sources_frame(record: FitRecord) -> pd.DataFrame:
 
 
 def sources_table(record: FitRecord) -> str:
-    title = "Each source's bias with its 95% interval, and its share in the predictions"
-    return table(title, sources_frame(record), share=2) if record.sources else ""
+    if not record.sources:
+        return ""
+    frame = sources_frame(record)
+    biases = [with_interval(record, row) for row in frame[["bias", "lower", "upper"]].to_numpy()]
+    shown = frame[["source", "rows", "verdict"]].assign(
+        rows=frame["rows"].map("{:,}".format),
+        bias=biases,
+        share=frame["share"].map("{:.0%}".format),
+    )
+    unit = record.description.schema.outcome.unit
+    title = f"Each source's bias{f' ({unit.strip()})' * bool(unit)} with its 95% interval"
+    return table(f"{title}, and its share in the predictions", shown)
 
 
 def source_counts(record: FitRecord) -> list[str]:

@@ -37,11 +37,13 @@ class Sepsis(IndexModel):
     """Doctors give steroids to the sicker patients, so the crude comparison misleads.
 
     A severity that nobody recorded raises the log odds of steroids and of death by
-    `confounding` for each standard deviation.
+    `confounding` for each standard deviation. `modification` is added to the `effect`, in log
+    odds, for each decade of age over 66.
     """
 
     confounding: float = number(0.0, -5, 5)
     effect: float = number(-0.5)
+    modification: float = number(0.0, -5, 5)
 
     @property
     def treatment_name(self) -> str:
@@ -90,7 +92,8 @@ class Sepsis(IndexModel):
         return _log_odds(_ON_STEROIDS, values) - 0.4
 
     def location(self, values: Values, arms: Ints, in_trial: bool) -> Floats:
-        return _log_odds(_ON_DEATH, values) - 0.9 + self.effect * arms
+        effect = self.effect + self.modification * (values["age"] - _TYPICAL["age"]) / 10
+        return _log_odds(_ON_DEATH, values) - 0.9 + effect * arms
 
     def hidden(self, values: Values) -> Hidden:
         return Hidden(outcome=abs(self.confounding), shared=self.confounding)
