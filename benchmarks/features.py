@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.csv
 from synthetic import SLOPES, TRIAL_ROWS, covariate_names, make_table
-from timing import COMMAND, at_most, begin, figure, median_seconds, row, run, seeded_parser, table
+from timing import COMMAND, begin, figure, median_seconds, row, run, seeded_parser, table
 
 import trialfuse as tf
 
@@ -161,7 +161,7 @@ def time_feature(feature: Feature, seed: int, most_rows: int, *, commands: bool)
                 command.append(median_seconds(partial(run, COMMAND, *arguments, folder=folder)))
     growth = library[2] / library[1]
     listed = (" / ".join(map(figure, values)) for values in (sizes, library, command))
-    row(feature.name, *listed, growth, at_most(growth, 11))
+    row(feature.name, *listed, growth)
 
 
 def main() -> None:
@@ -173,7 +173,7 @@ def main() -> None:
     options = parser.parse_args()
 
     begin(options.seed)
-    columns = ["Feature", "Rows", "Library", "Command line", "Last tenfold step", "Target"]
+    columns = ["Feature", "Rows", "Library", "Command line", "Last tenfold step"]
     table("CPU seconds by feature", columns)
     failures = []
     for feature in FEATURES:
@@ -183,7 +183,7 @@ def main() -> None:
             most_rows = round(feature.most_rows * options.scale)
             time_feature(feature, options.seed, most_rows, commands=options.commands)
         except Exception as error:  # the other features are still worth timing
-            row(feature.name, "", "", "", "", "FAILED")
+            row(feature.name, "", "", "", "FAILED")
             failures.append(f"{feature.name}: {type(error).__name__}: {error}")
     if failures:
         sys.exit("\n".join(failures))

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from timing import at_most, begin, median_seconds, row, seeded_parser, table
+from timing import begin, median_seconds, row, seeded_parser, table
 
 import trialfuse as tf
 from trialfuse.studies.flexibility.designs import DESIGNS
@@ -21,7 +21,7 @@ def main() -> None:
     )
     given = parser.parse_args()
     begin(given.seed)
-    table("CPU seconds", ["Design", "Rows × covariates", "Fit", "Rival", "Ratio", "Target"])
+    table("CPU seconds", ["Design", "Rows × covariates", "Fit", "Rival", "Ratio"])
     for rows, covariates in SIZES:
         for design in given.designs:
             drawn = draw_tables(given.seed, design, given.family, 0.0, rows, covariates)
@@ -29,8 +29,7 @@ def main() -> None:
             roles = {"treatment": "treated", "outcome": "y", "covariates": list(drawn.people)}
             ours = median_seconds(partial(tf.fit, *tables, **roles, family=given.family))
             rival = median_seconds(partial(boosted_rival, *tables, drawn.people))
-            target = at_most(ours / rival, 0.5 if design == "additive" else 1.0)
-            row(design, f"{rows:,} × {drawn.people.shape[1]}", ours, rival, ours / rival, target)
+            row(design, f"{rows:,} × {drawn.people.shape[1]}", ours, rival, ours / rival)
 
 
 if __name__ == "__main__":

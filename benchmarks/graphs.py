@@ -19,7 +19,7 @@ from time import process_time
 
 import numpy as np
 from peers import r_packages
-from timing import at_least, begin, row, run, seeded_parser, table
+from timing import begin, row, run, seeded_parser, table
 
 import trialfuse as tf
 
@@ -138,13 +138,12 @@ def speed(seed: int, rscript: str) -> None:
     ours, pgmpy = our_tasks(graph), pgmpy_tasks(graph)
     dagitty = dagitty_microseconds(rscript, graph, list(cases.values()))
     title = f"{NODES:,} nodes and {len(graph.directed):,} edges: microseconds a question"
-    table(title, ["Question", "trialfuse", "pgmpy", "dagitty", "Times as fast", "Target"])
+    table(title, ["Question", "trialfuse", "pgmpy", "dagitty", "Times as fast"])
     for (label, (task, questions)), in_r in zip(cases.items(), dagitty, strict=True):
         own = microseconds(ours[task], questions)
         peers = [microseconds(pgmpy[task], questions) if pgmpy else nan, in_r]
         gains = [peer / own for peer in peers if not isnan(peer)]
-        verdict = (min(gains), at_least(min(gains), 2)) if gains else ("", "")
-        row(label, own, *("" if isnan(peer) else peer for peer in peers), *verdict)
+        row(label, own, *("" if isnan(peer) else peer for peer in peers), min(gains, default=""))
     text = graph.to_dagitty()
     reading = microseconds(lambda *_: tf.Graph.parse(text), [("", "", [])])
     print(f"\nEach dagitty call reads the graph's text anew; trialfuse takes {reading:,.0f} once.")

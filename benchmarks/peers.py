@@ -154,19 +154,3 @@ class StatsmodelsOnce:
 
     def time(self, frame: pd.DataFrame, setup: Setup) -> Timing:
         return Timing(median_seconds(partial(statsmodels_fit, frame, covariate_names(frame))))
-
-
-class BasOrStandIn:
-    """BAS, or where it is not installed what it costs: two statsmodels fits per subset."""
-
-    label = "BAS bas.glm, Laplace"
-
-    def time(self, frame: pd.DataFrame, setup: Setup) -> Timing:
-        timing = RPeer(self.label, "BAS", "bas", enumerates=True, may_sample=True).time(
-            frame, setup
-        )
-        if timing.seconds is not None:
-            return timing
-        seconds = 2 * true_model_seconds(frame) * 2 ** len(covariate_names(frame))
-        stand_in = "two statsmodels fits of the true model per subset stand in for it"
-        return Timing(seconds, f"not timed, {timing.note}; {stand_in}")

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from peers import python_version_of, run_python_peer
-from timing import at_least, begin, figure, row, seeded_parser, table
+from timing import begin, figure, row, seeded_parser, table
 
 import trialfuse as tf
 
@@ -62,15 +62,15 @@ def main() -> None:
         sample = sample_pymc(result, options.sample, options.seed, options.pymc_python)
     table(
         f"The study: {len(result.records):,} runs that call for {subsets:,} subset evidences",
-        ["What", "CPU seconds", "Per subset", "Times ours", "Target", "Note"],
+        ["What", "CPU seconds", "Per subset", "Times ours", "Note"],
     )
-    row("trialfuse", ours, ours / subsets, 1, "", "default settings, simulation included")
+    row("trialfuse", ours, ours / subsets, 1, "default settings, simulation included")
     if not version:
-        row("PyMC", "not timed", "", "", "not checked", f"{options.pymc_python} does not have it")
+        row("PyMC", "not timed", "", "", f"{options.pymc_python} does not have it")
         return
     theirs, error = sample.mean() * subsets, sample.std(ddof=1) / np.sqrt(len(sample)) * subsets
     note = f"extrapolated from {len(sample)} runs; standard error {figure(error)} s"
-    row("PyMC", theirs, sample.mean(), theirs / ours, at_least(theirs / ours, 1_000), note)
+    row("PyMC", theirs, sample.mean(), theirs / ours, note)
 
 
 if __name__ == "__main__":

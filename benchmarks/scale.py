@@ -75,7 +75,6 @@ def measure(folder: Path, compare: bool) -> None:
     timing.table("A whole fit", ["Rows are", "CPU seconds", "Peak GB", "Boundary"])
     for name, run in runs.items():
         timing.row(name, run["seconds"], run["peak"], ", ".join(run["boundary"]))
-    print(f"\nPeak memory, streamed: {timing.at_most(runs['streamed']['peak'], 2)}")
     timing.table("The streamed fit's work", ["Task", "Times", "CPU seconds"])
     for task, figures in runs["streamed"]["tasks"].items():
         timing.row(task, *figures)

@@ -8,20 +8,14 @@ import argparse
 import statistics
 import sys
 import tempfile
-import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
-from timing import COMMAND, at_most, begin, cpu_seconds, row, run, table
+from timing import COMMAND, begin, cpu_seconds, row, run, table
 
 CHECKOUT = Path(__file__).parent.parent
 BASELINE = 'python -c "import pandas"'
-
-
-def wall_and_cpu(command: Sequence[object]) -> tuple[float, float]:
-    start = time.perf_counter()
-    cpu = cpu_seconds(lambda: run(*command))
-    return time.perf_counter() - start, cpu
 
 
 def time_commands(
@@ -29,21 +23,17 @@ def time_commands(
 ) -> None:
     """Commands take turns, so that a change in the machine's load falls on all alike."""
     commands = {
-        BASELINE: ([python, "-c", "import pandas"], None),
-        "trialfuse --help": ([program, "--help"], 1),
-        "trialfuse fit": ([program, *fit], 5),
+        BASELINE: partial(run, python, "-c", "import pandas"),
+        "trialfuse --help": partial(run, program, "--help"),
+        "trialfuse fit": partial(run, program, *fit),
     }
-    table(title, ["Command", "Seconds", "CPU seconds", "Times the import", "Target"])
-    first = wall_and_cpu([program, *fit])
-    rounds = [[wall_and_cpu(command) for command, _ in commands.values()] for _ in range(repeats)]
-    medians = [
-        [statistics.median(clock) for clock in zip(*runs, strict=True)]
-        for runs in zip(*rounds, strict=True)
-    ]
-    baseline = medians[0][0]
-    for (label, (_, target)), (wall, cpu) in zip(commands.items(), medians, strict=True):
-        row(label, wall, cpu, wall / baseline, at_most(wall / baseline, target) if target else "")
-    row("trialfuse fit, its first run", *first, first[0] / baseline, "")
+    table(title, ["Command", "CPU seconds", "Times the import"])
+    first = cpu_seconds(commands["trialfuse fit"])
+    rounds = [list(map(cpu_seconds, commands.values())) for _ in range(repeats)]
+    medians = list(map(statistics.median, zip(*rounds, strict=True)))
+    for label, seconds in zip(commands, medians, strict=True):
+        row(f"`{label}`", seconds, seconds / medians[0])
+    row("Its first run", first, first / medians[0])
 
 
 def main() -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from synthetic import TRIAL_ROWS, make_table
-from timing import Failed, at_least, begin, median_seconds, row, run, seeded_parser, table
+from timing import Failed, begin, median_seconds, row, run, seeded_parser, table
 
 import trialfuse as tf
 
@@ -28,13 +28,13 @@ def r_seconds(rscript: str, peer: str, frame: pd.DataFrame, trees: int = 0) -> f
         return float(run(rscript, Path(__file__).with_suffix(".R"), peer, path, trees).split()[-1])
 
 
-def compare(label: str, ours: float, peer: partial[float], target: float) -> None:
+def compare(label: str, ours: float, peer: partial[float]) -> None:
     try:
         theirs = peer()
     except (Failed, FileNotFoundError):
-        row(label, ours, "not timed: R or its package was not found", "", "")
+        row(label, ours, "not timed: R or its package was not found", "")
     else:
-        row(label, ours, theirs, theirs / ours, at_least(theirs / ours, target))
+        row(label, ours, theirs, theirs / ours)
 
 
 def main() -> None:
@@ -46,19 +46,19 @@ def main() -> None:
     options = parser.parse_args()
     begin(options.seed)
     rng = np.random.default_rng(options.seed)
-    table("CPU seconds", ["Job", "trialfuse", "Peer", "Times faster", "Target"])
+    table("CPU seconds", ["Job", "trialfuse", "Peer", "Times faster"])
     for rows, covariates in ((10_000, 12), (100_000, 10)):
         frame, size = censored_table(rows, covariates, rng), f"{rows:,} x {covariates}"
         search = partial(tf.markov_boundary, frame, **ROLES, splines=False, interactions=False)
         cox = partial(r_seconds, options.rscript, "coxph", frame)
-        compare(f"Linear search against coxph, {size}", median_seconds(search), cox, 1)
+        compare(f"Linear search against coxph, {size}", median_seconds(search), cox)
         trial = censored_table(TRIAL_ROWS, covariates, rng)
         ours = median_seconds(partial(tf.fit, frame, trial, **ROLES))
         if options.trees and rows == 10_000:
             forest = partial(r_seconds, options.rscript, "forest", frame, options.trees)
-            compare(f"Whole fit against {options.trees} trees of grf, {size}", ours, forest, 200)
+            compare(f"Whole fit against {options.trees} trees of grf, {size}", ours, forest)
         else:
-            row(f"Whole fit, {size}", ours, "", "", "")
+            row(f"Whole fit, {size}", ours, "", "")
 
 
 if __name__ == "__main__":

@@ -98,14 +98,6 @@ def figure(value: float) -> str:
     return f"{value:,.0f}" if value >= 99.95 else f"{value:.3g}"
 
 
-def at_least(value: float, target: float) -> str:
-    return f"at least {target:,g}: {'met' if value >= target else 'MISSED'}"
-
-
-def at_most(value: float, target: float) -> str:
-    return f"at most {target:,g}: {'met' if value <= target else 'MISSED'}"
-
-
 def table(title: str, columns: Sequence[str]) -> None:
     """Start a Markdown table."""
     print(f"\n## {title}\n")

@@ -7,11 +7,11 @@ from scipy import stats
 import trialfuse as tf
 from trialfuse.studies.runner import Execution, run_study
 from trialfuse.studies.validity import grid as scenarios
+from trialfuse.studies.validity.figures import figures, ratio
 from trialfuse.studies.validity.real import REAL_TRIALS, in_registry
 from trialfuse.studies.validity.runs import modifier, sweep, verdict
 from trialfuse.studies.validity.scores import Known
 from trialfuse.studies.validity.study import validity
-from trialfuse.studies.validity.targets import ratio, targets
 
 
 def test_no_scenario_is_both_tuned_and_reported_on():
@@ -47,7 +47,7 @@ def test_a_ratios_error_is_the_jackknifes():
     assert found.error == pytest.approx(np.sqrt(199 * without.var(ddof=0)), rel=0.01)
 
 
-def test_targets_say_what_is_met_and_what_is_not():
+def test_the_figures_tell_borrowing_from_pooling():
     rows = [
         {"scenario": "continuous, n=60, p=9, unequal", "bias": bias, "run": run}
         for bias in (0, "gross")
@@ -55,10 +55,10 @@ def test_targets_say_what_is_met_and_what_is_not():
     ]
     runs = pd.DataFrame([row | sweep(row["run"], row["scenario"], row["bias"]) for row in rows])
     runs = runs.assign(experiment="sweep", failure=None)
-    names = ["2 loss / trial_ridge, mean", "3 loss / trial_ridge, highest"]
-    assert targets(runs).loc[names, "met"].all()
-    pooled = targets(runs.assign(trialfuse_loss=runs["pooling_loss"])).loc[names]
-    assert pooled["met"].tolist() == [True, False]
+    names = ["Sound registry: loss over trial_ridge", "All biases: loss over trial_ridge, highest"]
+    assert (figures(runs).loc[names, "estimate"] < [0.1, 2]).all()
+    pooled = figures(runs.assign(trialfuse_loss=runs["pooling_loss"])).loc[names]
+    assert (pooled["estimate"] < [0.1, 2]).tolist() == [True, False]
     assert pooled["where"].iloc[1].endswith("bias gross")
 
 

@@ -83,8 +83,8 @@ class StudyResult:
 
     def __repr__(self) -> str:
         blocks = [_table(part, lines) for part, lines in self._tables]
-        if self.study.conclusions:
-            blocks.append(self.study.conclusions(self.runs).round(3).to_string())
+        if self.study.conclusions and not (found := self.study.conclusions(self.runs)).empty:
+            blocks.append(_markdown(found.round(3).reset_index()))
         failures = Counter(run.failure for run in self.records if run.failure)
         notes = [
             f"{count:,} failed and are left out: {why}" for why, count in failures.most_common(5)
@@ -113,6 +113,16 @@ def _side_by_side(rows: list[tuple[dict[str, object], dict[str, object]]]) -> pd
     settings, found = (pd.DataFrame(half) for half in zip(*rows, strict=True))
     clashes = {name: f"{name}_setting" for name in settings if name in found}
     return settings.rename(columns=clashes).join(found)
+
+
+def _markdown(frame: pd.DataFrame) -> str:
+    """A table that reads in a terminal, and can go into the manual as it is."""
+    header, *rows = [
+        [shown(cell) for cell in row] for row in (frame, *frame.itertuples(index=False))
+    ]
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    lines = [header, ["-" * width for width in widths], *rows]
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
 
 
 def _table(experiment: Experiment, lines: list[Line]) -> str:

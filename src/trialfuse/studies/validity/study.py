@@ -1,10 +1,10 @@
 """Whether borrowing is safe and worth it: the reporting part of the validity study."""
 
 from trialfuse.studies.experiment import Experiment, Study, grid
+from trialfuse.studies.validity.figures import figures
 from trialfuse.studies.validity.grid import HARD_REPORTING, REPORTING
 from trialfuse.studies.validity.real import real, real_cells
 from trialfuse.studies.validity.runs import modifier, scenario_experiments, verdict
-from trialfuse.studies.validity.targets import targets
 
 _FAMILIES = ["binary", "continuous", "ordinal", "categorical"]
 
@@ -33,7 +33,7 @@ def validity(trials: str | None = None) -> Study:
         paired = ["selection", "path"]
         experiments.append(Experiment("real", real, real_cells(trials), 20, title, paired))
     notes = ["A loss is the excess log loss per person. docs/validity.md explains each measure."]
-    return Study("validity", experiments, notes, conclusions=targets)
+    return Study("validity", experiments, notes, conclusions=figures)
 
 
 STUDY = validity()

@@ -1,7 +1,7 @@
-"""The validity study's figures, each beside its target."""
+"""The validity study's main figures: means and worst cells, with their Monte Carlo errors."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ import pandas as pd
 from trialfuse.studies.validity.grid import SCENARIOS
 from trialfuse.studies.validity.rivals import REGRESSIONS
 
-_HALVED = ("trial_ridge", "pooling", "findimb")
+_RIVALS = (*REGRESSIONS, "findimb", "boosting")
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Figure:
         return Figure(self.estimate**0.5, self.error / (2 * self.estimate**0.5), self.where)
 
 
-Line = tuple[str, Figure, str, float]  # what is measured, and the bound that it is held to
+Line = tuple[str, Figure]
 
 
 def ratio(runs: pd.DataFrame, measure: str, base: str | None = None) -> Figure:
@@ -54,21 +54,21 @@ def _scaled(runs: pd.DataFrame, by: str, suffix: str, base: str) -> pd.DataFrame
 
 def _averages(runs: pd.DataFrame, by: str, prefix: str) -> Iterator[Line]:
     scaled = _scaled(runs, by, "_loss", "trial_ridge_loss")
-    for rival in (*REGRESSIONS, "findimb", "boosting"):
+    for rival in _RIVALS:
         if f"{rival}_loss" in runs and runs[f"{rival}_loss"].notna().any():
-            figure = ratio(scaled, "trialfuse_loss", f"{rival}_loss")
-            yield f"{prefix} mean loss / {rival}", figure, "<=", 0.5 if rival in _HALVED else 1
+            yield f"{prefix}: loss over {rival}", ratio(scaled, "trialfuse_loss", f"{rival}_loss")
 
 
 def _headline(runs: pd.DataFrame) -> Iterator[Line]:
-    cells = ["scenario", "bias"]
-    lowest = _extremes(runs, cells, "headline_covered")[0]
-    yield "1 headline coverage, lowest", lowest, ">=", 0.93
-    highest = _extremes(runs, cells, "anchored_squared_error", "adjusted_squared_error")[1]
-    yield "1 headline RMSE / adjusted, highest", highest.root(), "<=", 1.03
-    yield "4 conflict without bias, mean", ratio(runs, "conflict"), "<=", 0.05
+    cells, errors = ["scenario", "bias"], ("anchored_squared_error", "adjusted_squared_error")
+    yield "Coverage of the headline", ratio(runs, "headline_covered")
+    yield "Coverage of the headline, lowest", _extremes(runs, cells, "headline_covered")[0]
+    scaled = _scaled(runs, "scenario", "_squared_error", errors[1])
+    yield "Its RMSE over the adjusted trial's", ratio(scaled, *errors).root()
+    yield "Its RMSE over the adjusted trial's, highest", _extremes(runs, cells, *errors)[1].root()
+    yield "Conflict without bias", ratio(runs, "conflict")
     highest = _extremes(runs[runs["bias"] == 0], ["scenario"], "conflict")[1]
-    yield "4 conflict without bias, highest", highest, "<=", 0.05
+    yield "Conflict without bias, highest", highest
 
 
 def _sweep(runs: pd.DataFrame) -> Iterator[Line]:
@@ -77,7 +77,7 @@ def _sweep(runs: pd.DataFrame) -> Iterator[Line]:
 
     for name in ("predictions", "benefits"):
         lowest = _extremes(runs[where("right_form")], ["bias"], f"{name}_covered")[0]
-        yield f"1 coverage of {name}, lowest", lowest, ">=", 0.9
+        yield f"Right form: coverage of {name}, lowest", lowest
     losses, errors = ("trialfuse_loss", "trial_ridge_loss"), "_squared_error"
     sound = runs[
         (runs["bias"] == 0)
@@ -86,48 +86,40 @@ def _sweep(runs: pd.DataFrame) -> Iterator[Line]:
         & where("right_form")
     ]
     scaled = _scaled(sound, "scenario", "_loss", losses[1])
-    yield "2 loss / trial_ridge, mean", ratio(scaled, *losses), "<=", 0.1
-    yield "2 loss / trial_ridge, highest", _extremes(sound, ["scenario"], *losses)[1], "<=", 0.1
+    yield "Sound registry: loss over trial_ridge", ratio(scaled, *losses)
     effects = (f"fused{errors}", f"trial{errors}")
     scaled = _scaled(sound, "scenario", errors, effects[1])
-    yield "2 fused RMSE / trial, mean", ratio(scaled, *effects).root(), "<=", 0.5
-    highest = _extremes(sound, ["scenario"], *effects)[1]
-    yield "2 fused RMSE / trial, highest", highest.root(), "<=", 0.5
-    wide, cells = runs[(where("covariates") >= 8) & where("shared_slopes")], ["scenario", "bias"]
-    yield "3 loss / trial_ridge, highest with p >= 8", _extremes(wide, cells, *losses)[1], "<=", 1
-    yield "3 loss / trial_ridge, highest", _extremes(runs, cells, *losses)[1], "<=", 2
-    yield from _averages(runs, "scenario", "3")
+    yield "Sound registry: fused RMSE over the trial's", ratio(scaled, *effects).root()
+    yield from _averages(runs, "scenario", "All biases")
+    highest = _extremes(runs, ["scenario", "bias"], *losses)[1]
+    yield "All biases: loss over trial_ridge, highest", highest
 
 
 def _verdict(runs: pd.DataFrame) -> Iterator[Line]:
     cells, large = ["family", "trial_rows"], runs["trial_rows"] == runs["trial_rows"].max()
     unbiased, grossest = runs["margins"] == 0, runs["margins"] == runs["margins"].max()
     highest = _extremes(runs[runs["margins"] > 1], [*cells, "margins"], "consistent")[1]
-    yield "4 consistent past the margin, highest", highest, "<=", 0.05
-    yield "4 conflict without bias, whole fits", ratio(runs[unbiased], "conflict"), "<=", 0.05
+    yield "Consistent past the margin, highest", highest
+    yield "Conflict without bias, in whole fits", ratio(runs[unbiased], "conflict")
     for label, chosen in (("consistent", unbiased), ("conflict", grossest)):
-        yield (
-            f"4 {label} reached, lowest",
-            _extremes(runs[large & chosen], cells, label)[0],
-            ">=",
-            0.9,
-        )
+        lowest = _extremes(runs[large & chosen], cells, label)[0]
+        yield f"Large trial: {label} where it is due, lowest", lowest
 
 
 def _modifier(runs: pd.DataFrame) -> Iterator[Line]:
     cells = ["family", "modification"]
-    yield "modifier found, lowest", _extremes(runs, cells, "found")[0], ">=", 0.9
+    yield "One modifier: found, lowest", _extremes(runs, cells, "found")[0]
     for rival in ("trial_ridge", "trial_search"):
         highest = _extremes(runs, cells, "benefit_squared_error", f"{rival}_squared_error")[1]
-        yield f"benefit RMSE / {rival}, highest", highest.root(), "<=", 0.5
+        yield f"One modifier: RMSE of benefit over {rival}, highest", highest.root()
 
 
 def _real(runs: pd.DataFrame) -> Iterator[Line]:
     lowest = _extremes(runs, ["trial"], "headline_covered")[0]
-    yield "real: headline coverage, lowest", lowest, ">=", 0.93
+    yield "Real trials: coverage of the headline, lowest", lowest
+    yield from _averages(runs, "trial", "Real trials")
     highest = _extremes(runs, ["trial", "selection"], "trialfuse_loss", "trial_ridge_loss")[1]
-    yield "real: loss / trial_ridge, highest", highest, "<=", 1
-    yield from _averages(runs, "trial", "real:")
+    yield "Real trials: loss over trial_ridge, highest", highest
 
 
 _READERS = {
@@ -139,22 +131,14 @@ _READERS = {
 }
 
 
-def targets(runs: pd.DataFrame) -> pd.DataFrame:
-    """From a validity study's `runs`: each figure's estimate, Monte Carlo error, target, whether
-    the estimate meets it, and where an extreme was found."""
-    rows = [
-        (
-            name,
-            figure.estimate,
-            figure.error,
-            f"{side} {bound:g}",
-            figure.estimate <= bound if side == "<=" else figure.estimate >= bound,
-            figure.where,
-        )
-        for experiment, part in runs[runs["failure"].isna()].groupby("experiment")
-        for name, figure, side, bound in _READERS[str(experiment)](part)
-    ]
-    frame = pd.DataFrame(rows, columns=["figure", "estimate", "error", "target", "met", "where"])
-    return frame.sort_values("figure", key=lambda names: names.str[0], kind="stable").set_index(
-        "figure"
-    )
+def figures(runs: pd.DataFrame) -> pd.DataFrame:
+    """From a validity study's `runs`: each figure's estimate, its Monte Carlo error, and where an
+    extreme was found."""
+    parts = dict(list(runs[runs["failure"].isna()].groupby("experiment")))
+    found = {
+        name: asdict(figure)
+        for experiment, reader in _READERS.items()
+        if experiment in parts
+        for name, figure in reader(parts[experiment])
+    }
+    return pd.DataFrame.from_dict(found, orient="index").rename_axis("figure")
