@@ -115,14 +115,14 @@ STUDY = Study(
             spread,
             grid(law=list(_SPREADS)[1:], registry=["sound", "biased"])
             + grid(law=["by arm"], registry=["untreated"]),
-            runs=60,
+            runs=40,
             title=f"unequal normal noise, with {_SIZES}",
         ),
         Experiment(
             "tails",
             spread,
             grid(law=["constant", "line"], noise=list(_NOISES)),
-            runs=60,
+            runs=40,
             title="other shapes of noise, and a sound registry",
         ),
         Experiment(
@@ -130,7 +130,7 @@ STUDY = Study(
             odds,
             grid(law=list(_ODDS), registry=["sound", "biased"])
             + grid(law=["both extremes"], registry=["untreated"]),
-            runs=60,
+            runs=40,
             title="an outcome of five levels",
         ),
     ),
