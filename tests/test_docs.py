@@ -24,11 +24,18 @@ def test_commands_run(page, tmp_path, monkeypatch):
     run_commands(page)
 
 
-def test_links_lead_to_files():
-    broken = [
-        (page.name, target)
-        for page in PAGES
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)[^)]*\)", page.read_text("utf-8"))
-        if not (page.parent / target).exists()
-    ]
+def _anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_links_lead_to_files_and_headings():
+    broken = []
+    for page in [*PAGES, ROOT / "CHANGELOG.md"]:
+        for name, anchor in re.findall(
+            r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")
+        ):
+            path = page.parent / name if name else page
+            if not path.exists() or (anchor and anchor not in _anchors(path)):
+                broken.append((page.name, name, anchor))
     assert not broken

@@ -51,16 +51,23 @@ def _table(options, size):
     rows |= {name: rng.integers(0, 2, size) for name in flags}
     if amounts := names("exposure") or (names("event") and names("outcome")):
         rows[amounts[0]] = rng.exponential(400, size) + 1
+    for name in names("cluster"):
+        rows[name] = np.arange(size) % 20
+        rows[options["treatment"]] = rows[name] % 2
     rows |= {name: np.arange(size) + 1000 * size for name in names("id")}
     return pd.DataFrame(rows)
 
 
 def _make_inputs(page, words, options):
+    if "--outcome" in words:  # another analysis begins
+        options.clear()
     for word in words:
         if word.endswith(".toml"):
             Path(word).write_text(text := blocks(page, "toml")[0])
             options |= tomllib.loads(text)
     options |= {flag[2:]: value for flag, value in pairwise(words) if flag[:2] == "--"}
+    if "--rows" in words and not Path(options["rows"]).exists():
+        _table(options, 50).to_csv(options["rows"], index=False)
     for place, word in enumerate(words[1:3]):
         if word.startswith("-"):
             break
