@@ -8,18 +8,28 @@ import pandas as pd
 from trialfuse.analyses.subgroups.curves import Curve
 from trialfuse.report.answer import arm_name, context_paragraphs, effect_paragraphs
 from trialfuse.report.labels import for_readers
-from trialfuse.report.layout import listing, p_text
-from trialfuse.report.wording import followed, quantity_at
+from trialfuse.report.layout import listing, measured, p_text
+from trialfuse.report.wording import followed, unit_of
 from trialfuse.results.fit import FitRecord
 
 
 def _most_affected(record: FitRecord, curve: Curve, arm: int, sign: float) -> str:
-    """Where the effect, times `sign`, is largest."""
-    best = int(np.argmax(sign * curve.effects[arm, :, 0]))
-    if curve.continuous and best in (0, len(curve.values) - 1):
-        return f"{curve.covariate} is {'high' if best else 'low'}"
-    value = quantity_at(record, curve.covariate, curve.values[best])
-    return f"{curve.covariate} is {'about ' * curve.continuous}{value}"
+    """Where the effect, times `sign`, is largest. Along a curve, that is the stretch about its
+    peak over which it stays in the top quarter of its range."""
+    gains = sign * curve.effects[arm, :, 0]
+    best = int(gains.argmax())
+    if not curve.continuous:
+        value = curve.values[best]
+        return f"{curve.covariate} is {measured(value) if isinstance(value, float) else value}"
+    grid, outside = np.array(curve.values), np.flatnonzero(gains < gains.max() - np.ptp(gains) / 4)
+    edges = (grid[:-1] + grid[1:]) / 2
+    bounds = [("over", edges[at]) for at in outside[outside < best][-1:]]
+    bounds += [("under", edges[at - 1]) for at in outside[outside > best][:1]]
+    words = (
+        f"{side} about {measured(edge, 2 if np.ptp(grid) > abs(edge) / 5 else 4)}"
+        for side, edge in bounds
+    )
+    return f"{curve.covariate} is {' but '.join(words)} {unit_of(record, curve.covariate)}".rstrip()
 
 
 def trial_check(names: Sequence[str], tests: pd.DataFrame) -> str:

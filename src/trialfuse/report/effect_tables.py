@@ -1,5 +1,6 @@
 """The outcome in each arm, the effects and their tests as text, for the page and the terminal."""
 
+import re
 from typing import Any
 
 import pandas as pd
@@ -28,7 +29,8 @@ def measure_words(record: FitRecord, row: Any) -> tuple[str, str, str]:
     is_ratio, is_time = measure.endswith("ratio"), measure == "restricted_mean_difference"
     unit = "percentage points" if points else "" if is_ratio else outcome.column.unit
     limits = row.estimate, row.lower, row.upper
-    return title, unit, with_interval(record, limits, is_ratio or is_time, points)
+    text = with_interval(record, limits, is_ratio or is_time, points)
+    return title, unit, re.sub(r"(?<![-\d.,])(?=\d)", "+", text) if is_time else text
 
 
 def effect_table(record: FitRecord) -> pd.DataFrame:
@@ -52,13 +54,12 @@ def effect_table(record: FitRecord) -> pd.DataFrame:
     return frame.drop(columns=idle)
 
 
-def _arm_outcomes(record: FitRecord, estimator: str) -> list[str]:
-    outcome = record.description.schema.outcome
+def _outcomes(record: FitRecord, estimator: str, level: object, as_chance: bool) -> list[str]:
+    """By arm: `61.2% (54.9 to 67.1)`. A model of format 1 has no limits."""
     means = record.arm_means[record.arm_means["estimator"] == estimator]
-    if outcome.levels:
-        means = means[means["level"] == outcome.levels[-1]]
+    means = means if level is None else means[means["level"] == level]
     limits = means.reindex(columns=["estimate", "lower", "upper"]).to_numpy()
-    texts = [level_with_interval(record, values) for values in limits]
+    texts = [level_with_interval(record, values, as_chance) for values in limits]
     return texts if "lower" in means else [text.partition(" (")[0] for text in texts]
 
 
@@ -66,21 +67,29 @@ def arm_table(
     record: FitRecord, arms: pd.DataFrame, every: bool = False
 ) -> tuple[str, pd.DataFrame]:
     """Its title and its cells, by the anchored estimator or by `every` one."""
-    schema, title = record.description.schema, "The trial's arms"
+    schema, outcome = record.description.schema, record.description.schema.outcome
     assert schema.treatment is not None
     cells: dict[str, Any] = {"Arm": [arm_name(record, arm) for arm in schema.treatment.levels]}
     people = arms.get("with_outcome", record.description.counts["trial"].used_by_arm)
-    cells["With an outcome"] = [f"{count:,.0f}" for count in people]
+    lost = any(record.description.counts["trial"].without_outcome_by_arm)
+    cells["With an outcome" if lost else "People"] = [f"{count:,.0f}" for count in people]
     if (events := (arms if record.medians is None else record.medians).get("events")) is not None:
-        cells["Events" + " in all follow-up" * schema.outcome.is_censored] = [
-            f"{n:,.0f}" for n in events
-        ]
+        name = "Events" + " in all follow-up" * outcome.is_censored
+        cells[name] = [f"{count:,.0f}" for count in events]
     if "exposure" in arms:
         cells["Exposure"] = list(map(measured, arms["exposure"]))
-    if not schema.outcome.shown_by_level:
-        title += f", and {quantity(record)} if everyone were in that arm (95% interval)"
-        for name in estimators_in(record)[: None if every else 1]:
-            cells[ESTIMATOR_TITLES[name]] = _arm_outcomes(record, name)
+    if outcome.shown_by_level:  # the levels may be many, so they go down the page
+        rows = [[name, *values] for name, values in cells.items()]
+        rows += [
+            [outcome.column.having(v), *_outcomes(record, "anchored", v, True)]
+            for v in outcome.levels
+        ]
+        title = "The trial's arms, and each level's anchored share (95% interval)"
+        return title, pd.DataFrame(rows[1:], columns=rows[0])
+    level = outcome.levels[-1] if outcome.levels else None
+    for name in estimators_in(record)[: None if every else 1]:
+        cells[ESTIMATOR_TITLES[name]] = _outcomes(record, name, level, False)
+    title = f"The trial's arms, and {quantity(record)} if everyone were in that arm (95% interval)"
     return title, pd.DataFrame(cells)
 
 

@@ -40,9 +40,9 @@ def rounded(value: float, places: int) -> str:
     return f"{value:,.{max(places, -math.floor(math.log10(2 * abs(value))))}f}"
 
 
-def measured(value: float) -> str:
+def measured(value: float, digits: int = 3) -> str:
     """A covariate's value, without zeros that would claim a precision."""
-    text = number(value)
+    text = number(value, digits)
     return text.rstrip("0").rstrip(".") if "." in text and "e" not in text else text
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from trialfuse.analyses.subgroups.curves import followed_level
 from trialfuse.arrays import Floats
 from trialfuse.report.answer import amount, in_percent, quantity
-from trialfuse.report.layout import measured, number
+from trialfuse.report.layout import number
 from trialfuse.results.fit import FitRecord
 
 ESTIMATOR_TITLES = {
@@ -27,28 +27,26 @@ def difference_unit(record: FitRecord) -> str:
     )
 
 
-def _unit_of(record: FitRecord, covariate: str) -> str:
+def unit_of(record: FitRecord, covariate: str) -> str:
     return next((c.unit for c in record.description.schema.covariates if c.name == covariate), "")
 
 
 def with_unit(record: FitRecord, covariate: str) -> str:
     """`Age (years)`."""
-    return f"{covariate} ({unit})" if (unit := _unit_of(record, covariate)) else covariate
+    return f"{covariate} ({unit})" if (unit := unit_of(record, covariate)) else covariate
 
 
-def quantity_at(record: FitRecord, covariate: str, value: object) -> str:
-    """`70 years`, or a level."""
-    if not isinstance(value, float):
-        return str(value)
-    return f"{measured(value)} {_unit_of(record, covariate)}".rstrip()
-
-
-def level_with_interval(record: FitRecord, values: Sequence[float] | Floats) -> str:
+def level_with_interval(
+    record: FitRecord, values: Sequence[float] | Floats, as_chance: bool = False
+) -> str:
     """An arm's outcome: `61.2% (54.9 to 67.1)`."""
-    estimate, lower, upper = (amount(record, v, unit=False).replace("inf", "∞") for v in values)
     if math.isnan(values[0]):
-        return estimate
-    return f"{estimate}{'%' * in_percent(record)} ({lower}\u00a0to\u00a0{upper})"
+        return number(values[0])
+    estimate, lower, upper = (
+        f"{100 * v:.1f}" if as_chance else amount(record, v, unit=False).replace("inf", "∞")
+        for v in values
+    )
+    return f"{estimate}{'%' * (as_chance or in_percent(record))} ({lower}\u00a0to\u00a0{upper})"
 
 
 def followed(record: FitRecord) -> str:
