@@ -2,6 +2,8 @@
 
 from functools import cache
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import trialfuse as tf
@@ -22,6 +24,7 @@ SETTINGS = {
     "table": {"factors": 3},
     "tiny": {"trial_rows": 14, "observational_rows": 300, "relevant": 0, "baseline_risk": 0.1},
     "wide": {"covariates": 1000, "observational_rows": 600, "trial_rows": 100, "slope": 1.0},
+    "designed": {},
     "awkward": {"family": "ordinal", "levels": 3, "covariates": 5, "relevant": 5, "factors": 1},
 }
 
@@ -38,8 +41,24 @@ def _awkward_fit(sim):
     return tf.fit(*tables, **roles, family="ordinal", levels=list(levels.values()))
 
 
+def _designed_fit():
+    """A clustered trial alone, of a time to an event, with drop-outs and partial take-up."""
+    rng = np.random.default_rng(0)
+    ward, age = np.arange(240) // 6, rng.normal(60, 9, 240).round()
+    took = ward % 2 * (rng.random(240) < 0.7)
+    days = rng.exponential(300 * np.exp(took - (age - 60) / 12)).round() + 1
+    trial = pd.DataFrame({"ward": ward, "age": age, "arm": ward % 2, "took": took})
+    trial = trial.assign(days=np.minimum(days, 400), died=1 * (days <= 400))
+    trial.loc[:11, ["days", "died"]] = np.nan
+    roles = {"treatment": "arm", "outcome": "days", "event": "died", "covariates": ["age"]}
+    words = {"labels": {"arm": "screening", "died": "death"}, "units": "days"}
+    return tf.fit(None, trial, **roles, **words, cluster="ward", received="took", better="longer")
+
+
 @cache
 def _fit(kind):
+    if kind == "designed":
+        return _designed_fit()
     usual = {"observational_rows": 1500, "trial_rows": 200, "covariates": 3, "relevant": 2}
     sim = tf.simulate(**usual | SETTINGS[kind])
     if kind == "awkward":
@@ -47,6 +66,11 @@ def _fit(kind):
     if kind == "continuous":  # as large as earnings, whose squares are long numbers
         for table in (sim.observational, sim.trial):
             table[sim.outcome] *= 50_000
+        arms = {
+            a: f"the usual treatment and {n} tablets, taken with a glass of water"
+            for n, a in enumerate(sorted(sim.trial[sim.treatment].unique()))
+        }
+        return tf.fit(sim.observational, sim.trial, **sim.roles, labels={sim.treatment: arms})
     options = {"table": {"family": "table"}, "binary": {"better": "lower"}}.get(kind, {})
     return tf.fit(sim.observational, sim.trial, **sim.roles | options)
 

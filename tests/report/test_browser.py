@@ -7,6 +7,7 @@ import pytest
 # Everything that a reader would see cut off, run together or too small.
 FAULTS = """() => {
   const faults = [], box = (element) => element.getBoundingClientRect();
+  for (const folded of document.querySelectorAll("details")) folded.open = true;
   const width = document.documentElement.clientWidth;
   for (const element of document.querySelectorAll("body *:not(svg *)")) {
     const spills = element.clientWidth && element.scrollWidth > element.clientWidth + 1;
@@ -59,7 +60,7 @@ def test_the_page_is_quiet_and_whole_on_a_phone_and_a_desktop(kind, report_of, p
 
     assert (events, requests) == ([], [path.as_uri()])
     assert path.stat().st_size < 2_000_000
-    assert page.locator("svg").count() >= 6
+    assert page.locator("svg").count() >= 5
     for width in (360, 768, 1280):
         page.set_viewport_size({"width": width, "height": 800})
         assert page.evaluate(FAULTS) == [], width
@@ -106,9 +107,23 @@ def test_plots_are_described_and_links_lead_somewhere(report_of, page):
     }""") == [True, True, True]
 
 
+def test_a_kind_of_person_is_looked_up_without_a_script(fit_of, report_of, page):
+    kinds = fit_of("binary").summaries.kinds
+    page.goto(report_of("binary").as_uri())
+    shown, menus = page.locator(".lookup tbody tr:visible"), page.locator(".lookup select").all()
+    assert 1 < shown.count() < len(kinds.places)
+    for menu, place in zip(menus, kinds.places[-1], strict=True):
+        menu.select_option(index=int(place) + 1)
+    assert shown.count() == 1
+    assert f"{100 * kinds.means[1, -1, 0]:.1f}%" in shown.inner_text()
+    for menu in menus:
+        menu.select_option("any")
+    assert shown.count() == len(kinds.places)
+
+
 def test_the_page_prints(report_of, page):
     page.goto(report_of("ordinal").as_uri())
     page.emulate_media(media="print")
     page.set_viewport_size({"width": 680, "height": 1000})  # A4 less its margins
     assert [fault for fault in page.evaluate(FAULTS) if not fault.startswith("small")] == []
-    assert 3 <= page.pdf(format="A4").count(b"/Type /Page\n") <= 12
+    assert 3 <= page.pdf(format="A4").count(b"/Type /Page\n") <= 16

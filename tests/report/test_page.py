@@ -29,6 +29,8 @@ def test_the_page_opens_with_the_printed_answer(kind, fit_of, report_of):
     if kind != "awkward":  # whose control characters are spelled out
         assert all(paragraph in opening for paragraph in fit_of(kind).to_dict()["answer"])
     assert not re.search(r"\b(nan|None|inf)\b|[\x00-\x08\x0b-\x1f]", words(markup))
+    for_clinicians = words(markup[markup.index("<body") : markup.index('id="diagnostics"')] + ">")
+    assert kind == "awkward" or not re.search(r"`|\w=|(?<!\w)'\w", for_clinicians)
     assert ('id="levels"' in markup) == (kind in ("ordinal", "categorical", "awkward"))
 
 
@@ -100,11 +102,15 @@ def test_the_command_writes_a_report_and_never_over_a_table(sim, tmp_path, capsy
     assert "The answer" in (tmp_path / "r.html").read_text(encoding="utf-8")
 
 
-def test_the_demo_writes_a_report(tmp_path, monkeypatch, capsys):
+def test_the_demo_says_that_it_is_simulated_and_what_a_registry_buys(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     assert main(["demo"]) == 0
-    assert "trialfuse-demo.html" in capsys.readouterr().out
-    assert "conflict with the trial" in (tmp_path / "trialfuse-demo.html").read_text("utf-8")
+    printed, page = capsys.readouterr().out, (tmp_path / "trialfuse-demo.html").read_text("utf-8")
+    assert all(text in printed for text in ("SIMULATED", "trialfuse-demo.html"))
+    assert "conflict with the trial" in page
+    assert re.search("<h1>.*simulated patients", page)
+    alone, fused = re.search(r"predicted benefit +([\d.]+) +([\d.]+)", printed).groups()
+    assert float(fused) < float(alone) / 2
 
 
 def test_a_fit_alone_imports_nothing_that_draws():

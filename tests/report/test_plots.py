@@ -11,13 +11,14 @@ from matplotlib._pylab_helpers import Gcf
 from matplotlib.figure import Figure
 
 import trialfuse as tf
-from trialfuse.report.drawing import inches, shortened
+from trialfuse.report.drawing import inches, shortened, told_apart
 
 
 def test_every_plot_is_a_figure_whatever_the_names_and_the_users_settings(fit_of):
     fit = fit_of("awkward")
     posterior = fit.boundary.posterior(draws=200)
     methods = [getattr(fit, name) for name in dir(fit) if name.startswith("plot_")]
+    methods[methods.index(fit.plot_survival)] = fit_of("designed").plot_survival
     methods += [fit.boundary.plot_inclusion, posterior.plot_trace, posterior.plot_posterior]
     assert len(methods) >= 13
     with mpl.rc_context({"text.usetex": True, "font.size": 30}):
@@ -72,6 +73,22 @@ def test_what_cannot_be_plotted_is_refused(fit_of):
         fit_of("tiny").plot_subgroups()
     with pytest.raises(tf.InputError, match="`terms`"):
         fit_of("binary").boundary.posterior(draws=200).plot_trace("age")
+
+
+def test_long_names_keep_the_words_that_differ():
+    names = [
+        f"treatment_group = {drug} given by mouth, alone" for drug in ("zidovudine", "didanosine")
+    ]
+    first, second, short = told_apart([*names, "By lot"], 1.9)
+    assert ["zidovudine" in first, "didanosine" in second, short] == [True, True, "By lot"]
+
+
+@settings(max_examples=25, derandomize=True, deadline=None)
+@given(st.lists(st.text("ab ", max_size=4), min_size=2, max_size=5, unique=True))
+def test_names_that_differ_in_the_middle_are_told_apart(middles):
+    shown = told_apart([f"{'x' * 40}{middle}{'y' * 40}" for middle in middles], 1.5)
+    assert len(set(shown)) == len(middles)
+    assert max(map(inches, shown)) <= 1.5
 
 
 @settings(max_examples=60, derandomize=True, deadline=None)

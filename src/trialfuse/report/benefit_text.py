@@ -25,11 +25,10 @@ def _most_affected(record: FitRecord, curve: Curve, arm: int, sign: float) -> st
     edges = (grid[:-1] + grid[1:]) / 2
     bounds = [("over", edges[at]) for at in outside[outside < best][-1:]]
     bounds += [("under", edges[at - 1]) for at in outside[outside > best][:1]]
-    words = (
-        f"{side} about {measured(edge, 2 if np.ptp(grid) > abs(edge) / 5 else 4)}"
-        for side, edge in bounds
-    )
-    return f"{curve.covariate} is {' but '.join(words)} {unit_of(record, curve.covariate)}".rstrip()
+    digits = 2 if np.ptp(grid) > np.abs(grid).max() / 5 else 4  # more for a year, say
+    limits = " and ".join(measured(edge, digits) for _, edge in bounds)
+    side = bounds[0][0] if len(bounds) == 1 else "between"
+    return f"{curve.covariate} is {side} about {limits} {unit_of(record, curve.covariate)}".rstrip()
 
 
 def trial_check(names: Sequence[str], tests: pd.DataFrame) -> str:
@@ -52,6 +51,7 @@ def who_sentences(record: FitRecord, curves: Sequence[Curve]) -> str:
     if not options.interactions:
         return "No one is singled out: differences in the effect were not sought."
     named = [each for each in curves if each.covariate in record.boundary.modifiers and each.values]
+    named = [each for each in named if np.ptp(each.effects[..., 0], axis=1).any()]
     if not named:
         return (
             "People may respond differently, but no one can be singled out: no covariate was found"
@@ -67,7 +67,8 @@ def who_sentences(record: FitRecord, curves: Sequence[Curve]) -> str:
     else:
         sign = 1.0 if np.mean([each.effects[arm, :, 0].mean() for each in named]) > 0 else -1.0
         claim = f"{name} {'raises' if sign > 0 else 'lowers'} {followed(record)} most"
-    who = listing([_most_affected(record, curve, arm, sign) for curve in named])
+    varied = [curve for curve in named if np.ptp(curve.effects[arm, :, 0])]
+    who = listing([_most_affected(record, curve, arm, sign) for curve in varied])
     return f"It appears that {claim} in people whose {who}."
 
 

@@ -80,8 +80,12 @@ def label_x(axes: Axes, text: str) -> None:
     if inches(axes.get_xlabel(), SMALL) > width:
         axes.set_xlabel(axes.get_xlabel(), loc="right")
     if axes.get_xscale() == "linear":
-        axes.xaxis.set_major_formatter("{x:.10g}")  # a power of ten set apart would hit the label
-        longest = max(len(f"{tick:.10g}") for tick in axes.get_xticks())
+        low, high = axes.get_xlim()
+        grouped = low <= 0 or high >= 10_000  # a year has no comma
+        axes.xaxis.set_major_formatter(
+            "{x:,.10g}" if grouped else "{x:.10g}"
+        )  # a power of ten set apart would hit the label
+        longest = max(len(f"{tick:,.10g}") for tick in axes.get_xticks())
         axes.locator_params("x", nbins=round(np.clip(width / (0.085 * longest + 0.16), 2, 6)))
 
 

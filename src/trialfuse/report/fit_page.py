@@ -133,9 +133,13 @@ def _lookup(found: Summaries) -> list[Block]:
         f"These are the {answer.model_name(record)}'s averages for the trial's people of each kind,"
         " not what will happen to anyone. A kind is left out if the trial has under"
         f" {FEWEST_PEOPLE} such people."
-        + f" {link_note}, so changes differ even where the treatment acts alike."
-        * bool(link_note)
     )
+    if not (record.boundary.modifiers or record.options.tabulated):
+        note += (
+            " As no modifier was found, the model gives every kind much the same effect. That"
+            " sameness is the model's, so these intervals do not show that each kind is affected."
+        )
+    note += f" {link_note}." * bool(link_note)
     return [
         Text("Look up a kind of person", "heading"),
         page_tables.kinds_lookup(record, found.kinds),
@@ -168,7 +172,7 @@ def _benefit(found: Summaries) -> list[Block]:
     if modifiers:
         caution = "These modifiers were not specified in advance."
         if any(each.verdict.leading.against is not None for each in record.by_source.values()):
-            caution += " Both tables suggest them, and confounding can imitate one."
+            caution += " They draw on observational data, where confounding can imitate one."
         along = [c for c in found.modifiers if c.continuous and c.covariate in modifiers]
         blocks += [Text(caution), Beside(curve_panels(record, along, change=True))]
     if modifiers or record.options.tabulated:  # otherwise the spread is only the model's form

@@ -91,9 +91,9 @@ def findimb_sentence(found: FindImb) -> str:
     return (
         f"FindIMB: the most probable interventional boundary is the treatment with"
         f" {listing(found.covariates) or 'no covariate'} (probability {chance(found.probability)})."
-        f" Its probability that this is also a causal boundary is"
-        f" {chance(found.probability_causal)}, but it can be as sure of confounded data, so that"
-        " is no evidence against bias."
+        f" The probability that it is also a causal boundary is {chance(found.probability_causal)}."
+        " FindIMB can be all but sure of that for confounded data, so it is no evidence"
+        " against bias."
     )
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import count
 from typing import Any
@@ -14,6 +14,8 @@ from trialfuse.analyses.subgroups.groups import MOST_GROUPS
 from trialfuse.analyses.subgroups.kinds import MOST_SPLITS
 from trialfuse.report.drawing import Panel, svg_of
 from trialfuse.report.layout import plain
+
+_MOST_COLUMNS, _PHONE_LETTERS = 7, 30  # beside the headings of the rows
 
 Cell = str | tuple[str, str]  # a pair has its second part beneath the first, in grey
 
@@ -39,6 +41,31 @@ class Grid:
     header: Sequence[str]
     rows: Sequence[Sequence[Cell]]
     numeric: bool = True  # the other cells are numbers
+
+    @property
+    def parts(self) -> list["Grid"]:
+        """Itself or, if it is too wide for a page, a few columns at a time."""
+        return [
+            replace(
+                self,
+                header=[self.header[0], *self.header[at : at + _MOST_COLUMNS]],
+                rows=[[row[0], *row[at : at + _MOST_COLUMNS]] for row in self.rows],
+            )
+            for at in range(1, len(self.header), _MOST_COLUMNS)
+        ]
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether a phone must show each row's cells one under another."""
+        lines = (
+            line
+            for row in self.rows
+            for cell in row[1:]
+            for line in cell
+            if isinstance(cell, tuple)
+        )
+        longest = max(map(len, lines), default=0)
+        return len(self.header) > 3 or longest * (len(self.header) - 1) > _PHONE_LETTERS
 
 
 @dataclass(frozen=True)

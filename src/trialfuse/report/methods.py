@@ -132,7 +132,7 @@ def _design_sentences(record: FitRecord) -> list[str]:
         f"We analysed a randomized trial of {schema.arm_count} arms"
         f" ({trial.used + sum(trial.without_outcome_by_arm):,} rows){beside} in trialfuse"
         f" {record.version} (seed {record.options.seed}).",
-        f"People were randomized {allocation(record) or 'individually'}.",
+        f"People were taken to be randomized {allocation(record) or 'individually'}.",
         f"Rows were weighted by the frequencies in {roles.weights}." * bool(roles.weights),
         f"Estimates used the sampling weights {roles.sampling_weights}."
         * bool(roles.sampling_weights),

@@ -175,8 +175,13 @@ def loss_grid(found: ValidationRecord) -> Grid:
     rows: list[list[Cell]] = [
         [
             METHOD_TITLES[row["method"]].capitalize(),
-            f"{row['loss']:#.4g}".rstrip("."),
-            (f"{row['excess']:+.3g}", f"({row['standard_error']:.3g})") if place else "",
+            number(row["loss"], 4),
+            (
+                "+" * (row["excess"] > 0) + number(row["excess"]),
+                f"({number(row['standard_error'])})",
+            )
+            if place
+            else "",
         ]
         for place, row in enumerate(found.losses.to_dict("records"))
     ]

@@ -44,7 +44,7 @@ def _draw(
 
     def write(text: str, time: float, row: int, colour: str, align: str = "center") -> None:
         place = (0, -72 * (_TICKS + _LINE * row))
-        look: Any = {"ha": align, "va": "top", "size": SMALL - 1, "color": colour}
+        look: Any = {"ha": align, "va": "top", "size": SMALL, "color": colour}
         axes.annotate(text, (time, 0), place, ("data", "axes fraction"), "offset points", **look)
 
     write("At risk", 0, 0, GREY)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from trialfuse.analyses.subgroups.curves import followed_level
 from trialfuse.arrays import Floats
 from trialfuse.report.answer import amount, in_percent, quantity
-from trialfuse.report.layout import number
+from trialfuse.report.layout import number, rounded
 from trialfuse.results.fit import FitRecord
 
 ESTIMATOR_TITLES = {
@@ -63,7 +63,7 @@ def with_interval(
         if ratio or not math.isfinite(value):
             return number(value).replace("inf", "∞")
         return (
-            f"{100 * value:+.1f}"
+            "+" * int(value > 0) + rounded(100 * value, 1)
             if points and not in_percent(record)
             else amount(record, value, True, False)
         )
