@@ -36,6 +36,10 @@ def sigmoid(values: Floats) -> Floats:
     return np.reciprocal(result, out=result)
 
 
+def logit(risk: Floats) -> Floats:
+    return np.log(risk) - np.log1p(-risk)
+
+
 def contrasts(count: int) -> Floats:
     """An orthonormal basis (count, count - 1) of the vectors that sum to zero.
 
@@ -50,3 +54,21 @@ def systematic_sample(weights: Floats, count: int, offset: float = 0.5) -> Ints:
     """`count` indices, each as often as its weight says to within one."""
     cumulative = np.cumsum(weights)
     return np.searchsorted(cumulative, (np.arange(count) + offset) / count * cumulative[-1])
+
+
+def sums_by(codes: Ints, values: Floats, count: int) -> Floats:
+    """(..., rows) to (..., count): the total at each code."""
+    if values.ndim == 1:
+        return np.bincount(codes, values, count).astype(float, copy=False)
+    flat = [np.bincount(codes, row, count) for row in values.reshape(-1, len(codes))]
+    return np.array(flat, dtype=float).reshape(*values.shape[:-1], count)
+
+
+def from_here_on(values: Floats | Ints) -> Floats:
+    """Sums from each place of the last axis to its end."""
+    return np.flip(np.flip(values, -1).cumsum(axis=-1, dtype=float), -1)
+
+
+def ratio_or_zero(top: Floats | Ints, bottom: Floats) -> Floats:
+    """Zero where there is nothing to divide by."""
+    return top / np.where(bottom > 0, bottom, np.inf)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from trialfuse.arrays import Floats
+from trialfuse.arrays import Floats, sums_by
 
 FEWEST_PEOPLE = 5  # the usual threshold for small cells in health statistics
 SMALL_CELLS = "small_cells"  # the code of findings that predictions need something rarer
@@ -69,7 +69,7 @@ def tally(values: Floats, weights: Floats | None = None) -> tuple[Floats, Floats
         distinct, rows = np.unique(values[known], return_counts=True)
         return distinct, rows.astype(float)
     distinct, places = np.unique(values[known], return_inverse=True)
-    return distinct, np.bincount(places, weights[known], len(distinct))
+    return distinct, sums_by(places, weights[known], len(distinct))
 
 
 def _run_means(distinct: Floats, people: Floats, reached: Floats, ranks: Floats) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from trialfuse.analyses.subgroups.groups import MOST_VALUES, groups_by_value, largest_groups
-from trialfuse.arrays import Floats, Mask
+from trialfuse.arrays import Floats, Mask, sums_by
 from trialfuse.column import Column, Label
 from trialfuse.disclosure import FEWEST_PEOPLE, shared_counts, shared_quantiles
 from trialfuse.results.fit import FitRecord
@@ -28,7 +28,7 @@ def describe_arms(dataset: Dataset) -> pd.DataFrame:
     seen, extras = ~np.isnan(trial.outcome), trial.extras
 
     def total(values: Floats | Mask) -> Floats:
-        return np.bincount(trial.arm, trial.weights * np.nan_to_num(values), schema.arm_count)
+        return sums_by(trial.arm, trial.weights * np.nan_to_num(values), schema.arm_count)
 
     found = {"people": total(np.ones(len(trial))), "with_outcome": total(seen)}
     if schema.outcome.counts_events:
@@ -63,7 +63,7 @@ def _counts(groups: Groups, trial: Table) -> Floats:
 
 def _pooled(groups: Groups, trial: Table) -> Groups:
     """Levels that some arm would withhold become one group, unless that is all of them."""
-    hidden = np.isnan(_counts(groups, trial)).any(axis=0)
+    hidden = np.isnan(_counts(groups, trial).sum(axis=0))
     if hidden.all() or not hidden.any():
         return groups
     names, masks = zip(*itertools.compress(groups, hidden), strict=True)

@@ -4,17 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
-from trialfuse.arrays import Floats, systematic_sample
+from trialfuse.arrays import Floats, ratio_or_zero, systematic_sample
 from trialfuse.disclosure import FEWEST_PEOPLE
 from trialfuse.fusion.analysis import Analysis
 from trialfuse.fusion.blend import predictor_of
 from trialfuse.fusion.prediction import Predictor
 from trialfuse.inference.censored_scores import CensoredScores
-from trialfuse.inference.intervals import CONFIDENCE
+from trialfuse.inference.intervals import NORMAL_95
 from trialfuse.loading.joint import Joint
-from trialfuse.outcomes.product_limit import FollowUp, ProductLimit, ratio
+from trialfuse.outcomes.product_limit import FollowUp, ProductLimit
 from trialfuse.outcomes.survival import Survival
 from trialfuse.tables.table import Table
 
@@ -40,13 +39,13 @@ def _median(scores: CensoredScores, curve: ProductLimit, arm: int) -> list[float
     followed = curve.at_risk >= min(FEWEST_PEOPLE, curve.at_risk[0] / 10)
     times = np.where(followed, curve.times, np.inf)
     median = _first_at_half(times, survival)
-    variances = np.cumsum(ratio(ended, curve.at_risk * (curve.at_risk - ended)))
+    variances = np.cumsum(ratio_or_zero(ended, curve.at_risk * (curve.at_risk - ended)))
     if len(alive := np.flatnonzero(followed & (times <= median) & (survival * variances > 0))):
         family = replace(scores.follow_up.family, horizon=float(curve.times[alive[-1]]))
         there = replace(scores, follow_up=replace(scores.follow_up, family=family)).arm_means()
         error = there.level(arm, 1.0 * (np.arange(family.outputs) != 1)).standard_error
         variances *= (error / survival[alive[-1]]) ** 2 / variances[alive[-1]]
-    reach = np.minimum(ndtri((1 + CONFIDENCE) / 2) * np.sqrt(variances), 50.0)
+    reach = np.minimum(NORMAL_95 * np.sqrt(variances), 50.0)
     upper = np.where(survival > 0, survival * np.exp(reach), 1.0)
     return [median, *(_first_at_half(times, s) for s in (survival * np.exp(-reach), upper))]
 

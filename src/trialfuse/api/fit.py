@@ -65,7 +65,7 @@ class Fit(Result, FitViews):
     """What the report adds. It leads to the rows, unless the model was loaded."""
 
     @property
-    def description(self) -> Description:  # type: ignore[override]
+    def description(self) -> Description:
         return self.record.description
 
     def with_rows(self) -> Analysis:

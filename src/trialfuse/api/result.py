@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from trialfuse.results.description import Description
 from trialfuse.results.export import data_summary, plain_data
@@ -10,7 +10,10 @@ from trialfuse.tables.table import Finding
 
 
 class Result(ABC):
-    description: Description
+    if TYPE_CHECKING:  # a field of some results, and a property of others
+
+        @property
+        def description(self) -> Description: ...
 
     @abstractmethod
     def __str__(self) -> str: ...

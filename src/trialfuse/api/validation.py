@@ -47,7 +47,7 @@ class OfFit(Result):
     fitted: FitRecord
 
     @property
-    def description(self) -> Description:  # type: ignore[override]
+    def description(self) -> Description:
         return self.fitted.description
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from trialfuse.arrays import Floats, Ints, Mask
+from trialfuse.arrays import Floats, Ints, Mask, sums_by
 from trialfuse.column import Column, Label
 from trialfuse.columns.gap_codes import gap_codes, is_usual_code
 from trialfuse.tables.spelling import has_id_name
@@ -93,7 +93,7 @@ def leading_levels(
 
 def people_by_level(codes: Floats, weights: Floats, count: int) -> Floats:
     known = ~np.isnan(codes)
-    return np.bincount(codes[known].astype(np.intp), weights[known], count)
+    return sums_by(codes[known].astype(np.intp), weights[known], count)
 
 
 def indicators(values: Floats, levels: Mapping[int, Ints]) -> tuple[Floats, Ints]:

@@ -63,7 +63,9 @@ def _purchases(data: "Simulation", alone: "Fit", both: "Fit", people: Any) -> st
             f"{100 * (effect['upper'] - effect['lower']):.1f}",
         ]
 
-    lower, upper = both.summaries.sensitivity.lines[0].averaged.within(_BOUND)[1:]  # type: ignore[union-attr]
+    averaged = both.summaries.sensitivity.lines[0].averaged
+    assert averaged is not None
+    lower, upper = averaged.within(_BOUND)[1:]
     columns = {
         "": [
             "Typical error of a patient's predicted risk",

@@ -80,7 +80,7 @@ def question_arms(cells: Cells, arms: Sequence[Label], sizes: Ints, roles: Roles
             doubted.append(-1)
     why = "which reads like a gap"
     if not doubted and is_tiny(sizes, roles):
-        doubted, why = [arms[sizes.argmin()]], f"an arm of only {counted(sizes.min(), 'row')}"
+        doubted, why = [arms[int(sizes.argmin())]], f"an arm of only {counted(sizes.min(), 'row')}"
     keys = set(map(value_key, doubted))
     if places := [at for at, label in enumerate(cells.shown()) if value_key(label) in keys]:
         values = list(dict.fromkeys(tidy(cells.values[at]) for at in places))

@@ -3,7 +3,8 @@
 import datetime
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from numbers import Number
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -138,8 +139,8 @@ def _plain(value: Any) -> Label:
         return bool(value)
     if isinstance(value, datetime.timedelta):
         return value / datetime.timedelta(days=1)
-    if isinstance(value, Number) and not isinstance(value, complex):
-        return float(value)  # type: ignore[arg-type]
+    if isinstance(value, Real | Decimal):
+        return float(value)
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 

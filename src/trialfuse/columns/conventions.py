@@ -117,7 +117,7 @@ def control_place(arms: Sequence[Label]) -> int | None:
     if len(arms) == 2 and (event := event_place(arms)) is not None:
         return 1 - event
     numbers = leading_numbers(arms)
-    trailing = [found for text in words if (found := _TRAILING.fullmatch(text))]
-    if len(trailing) == len(arms) and len({found[1] for found in trailing}) == 1:
-        numbers = [float(found[2]) for found in trailing]
+    trailing = [match for text in words if (match := _TRAILING.fullmatch(text))]
+    if len(trailing) == len(arms) and len({each[1] for each in trailing}) == 1:
+        numbers = [float(each[2]) for each in trailing]
     return numbers.index(min(numbers)) if numbers else None

@@ -10,10 +10,9 @@ from scipy.special import ndtr, ndtri
 
 from trialfuse.arrays import Floats
 from trialfuse.inference.estimate import Estimate
-from trialfuse.inference.intervals import Interval
+from trialfuse.inference.intervals import NORMAL_95, TAILS, Interval
 
 _WEIGHTS = np.linspace(0.0, 1.0, 401)
-_TAILS = np.array([0.025, 0.975])
 
 
 def half_width(error: Floats, bias: Floats, alpha: Floats | float = 0.05) -> Floats:
@@ -40,7 +39,7 @@ class TwoEstimates:
     def of(first: Interval, second: Interval, pair: Estimate) -> "TwoEstimates":
         covariance = pair.covariance
         correlation = covariance[0, 1] / max(np.sqrt(covariance[0, 0] * covariance[1, 1]), 1e-300)
-        return TwoEstimates(pair.value, implied_errors(first, second, _TAILS), float(correlation))
+        return TwoEstimates(pair.value, implied_errors(first, second, TAILS), float(correlation))
 
     def error(self, weight: Floats | float, errors: Floats) -> Floats:
         first, second = (1 - weight) * errors[0], weight * errors[1]
@@ -93,7 +92,7 @@ class Bounded(Interval):
         self._weight, self._bound = self._both.weight(bound), bound
         self.estimate = float(pair.value @ [1 - self._weight, self._weight])
         halves = self._both.half_widths(np.array([self._weight]), bound)
-        self.standard_error = float(halves.mean() / ndtri(0.975))  # what its width implies
+        self.standard_error = float(halves.mean() / NORMAL_95)  # what its width implies
 
     def quantile(self, chances: Floats) -> Floats:
         side, tails = np.sign(chances - 0.5), np.minimum(chances, 1 - chances)

@@ -10,6 +10,7 @@ from trialfuse import progress
 from trialfuse.arrays import Floats, Ints
 from trialfuse.fusion.predictive import Draws, Predictive
 from trialfuse.fusion.single_index import SingleIndex
+from trialfuse.inference.intervals import TAILS
 from trialfuse.outcomes.hazards import Hazards
 from trialfuse.tables.table import Table
 
@@ -113,7 +114,7 @@ class Predictor:
         draws = np.ascontiguousarray((values[0] - values[1] if len(arms) > 1 else values[0]).T)
         estimate = draws.mean(axis=1)
         draws.sort(axis=1)
-        tail = int(0.025 * (draws.shape[1] + 1)) - 1
+        tail = int(TAILS[0] * (draws.shape[1] + 1)) - 1
         lower, upper = (
             np.minimum(draws[:, tail], estimate),
             np.maximum(draws[:, -1 - tail], estimate),

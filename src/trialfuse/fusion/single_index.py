@@ -11,13 +11,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.special import ndtr
 
 from trialfuse.arrays import Floats
 from trialfuse.fusion.predictive import Draws
+from trialfuse.inference.intervals import NORMAL_95
 from trialfuse.outcomes.bent import BentOdds
 from trialfuse.outcomes.family import Family
 
-_RADIUS = 1.959964  # the normal 97.5% point
 # Gauss-Hermite: with 9 nodes a mean chance is within 0.0005 up to a deviation of 2 logits.
 _NODES, _MASSES = np.polynomial.hermite_e.hermegauss(9)
 # With 24 directions, the farthest of them is within 0.9% of the way to the ellipse's extreme.
@@ -88,8 +89,6 @@ class SingleIndex:
         deviations of their mean. They are exact quantiles for one arm and for a linear g, and they
         exclude zero just when the interval of u1 - u0 does.
         """
-        from scipy.special import ndtr
-
         centres, loadings = self._normal(values, arms)
         families = [self._family(values, arm) for arm in arms]
         each_arm = list(zip(families, centres, loadings, strict=True))
@@ -98,26 +97,26 @@ class SingleIndex:
             for family, centre, own in each_arm:
                 own[: len(self._moments) - 1] += self._own_loadings(family, centre, weights)
         if len(arms) == 1:
-            reach = _RADIUS * _length(loadings[0]) * np.array([[1.0], [-1.0]])
+            reach = NORMAL_95 * _length(loadings[0]) * np.array([[1.0], [-1.0]])
             estimate, ends = means[0], self._weighed(families[0], centres + reach, weights)
         else:
             estimate, change = means[0] - means[1], loadings[0] - loadings[1]
             deviation = np.maximum(_length(change), np.finfo(float).tiny)
             along = np.einsum("sr,sr->r", change, loadings[1]) / deviation
             across = np.sqrt(np.maximum(_length(loadings[1]) ** 2 - along**2, 0.0))
-            first, second = _RADIUS * np.cos(_ANGLES), _RADIUS * np.sin(_ANGLES)
+            first, second = NORMAL_95 * np.cos(_ANGLES), NORMAL_95 * np.sin(_ANGLES)
             shift = first * along + second * across
             ends = self._weighed(families[0], centres[0] + shift + first * deviation, weights)
             ends -= self._weighed(families[1], centres[1] + shift, weights)
         lower, upper = ends.min(axis=0), ends.max(axis=0)
         if len(arms) == 1:  # exact for a linear g, the only one that can cross zero
-            positive = ndtr(_RADIUS * (upper + lower) / np.maximum(upper - lower, 1e-100))
+            positive = ndtr(NORMAL_95 * (upper + lower) / np.maximum(upper - lower, 1e-100))
         elif isinstance(self.posterior.family, BentOdds):
             # The arms have different g, so equal indices are no tie: the limits give the scale.
             middle = self._weighed(families[0], centres[:1], weights)[0]
             middle -= self._weighed(families[1], centres[1:], weights)[0]
             towards_zero = np.where(middle > 0, middle - lower, upper - middle)
-            positive = ndtr(_RADIUS * middle / np.maximum(towards_zero, 1e-100))
+            positive = ndtr(NORMAL_95 * middle / np.maximum(towards_zero, 1e-100))
         else:
             low, high = self._weighed(families[0], np.array([[-1.0], [1.0]]), weights)[:, 0]
             offset = self.posterior.family.offset(self._moments[:1], *arms)

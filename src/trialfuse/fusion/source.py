@@ -13,11 +13,11 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from trialfuse.arrays import Floats, Ints, Mask, systematic_sample
+from trialfuse.arrays import Floats, Ints, Mask, sums_by, systematic_sample
 from trialfuse.fusion.fitted import Model, Observed, residuals_of, transformed, uncensored
 from trialfuse.inference.censoring import Censoring
 from trialfuse.inference.chances import ChanceModel
-from trialfuse.inference.design import Design, sums_by
+from trialfuse.inference.design import Design
 from trialfuse.inference.estimate import Estimate, Influence, Units
 from trialfuse.inference.working_model import MOST_FITTED_ROWS
 from trialfuse.models.basis import Basis, build_basis
@@ -258,7 +258,7 @@ class Weighting:
     @cached_property
     def _odds(self) -> _Odds:
         source, people = self.source, self.people
-        shared = ~np.isnan(people.values[source.columns.owners]).all(axis=1)
+        shared = np.asarray(~np.isnan(people.values[source.columns.owners]).all(axis=1))
         ours = self._columns[shared]
         classes = [
             (source.entries.columns[shared], source.weights, source.order),

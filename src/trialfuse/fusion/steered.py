@@ -18,11 +18,11 @@ from scipy.special import ndtr, ndtri
 from trialfuse.arrays import Floats, logsumexp
 from trialfuse.fusion.biases import mixture
 from trialfuse.inference.estimate import Estimate
-from trialfuse.inference.intervals import Interval
+from trialfuse.inference.intervals import CONFIDENCE, NORMAL_95, TAILS, Interval
 
 # Fine near zero, and far enough for a second estimate that is a thousand times as precise.
 _OTHER_POINTS = np.sinh(np.linspace(-17.0, 17.0, 680))
-_ONE_SIDED, _TWO_SIDED = ndtri([0.95, 0.975]).tolist()
+_ONE_SIDED = float(ndtri(CONFIDENCE))
 _SKEW_SHIFT = (2 * _ONE_SIDED**2 + 1) / 6  # of a one-sided limit, for a skewness of one (Hall 1992)
 _LEAST_SPREAD = 2e-3
 _FARTHEST_SCORE = 7.0  # past it, a chance is one to within rounding
@@ -88,10 +88,10 @@ class Steered(Interval):
         )
         # Equal tails cancel the shift that skewness gives a limit. Unequal ones do not, so the
         # limits give back as much of their gain.
-        lost = skewness * _SKEW_SHIFT / (_TWO_SIDED - _ONE_SIDED)
+        lost = skewness * _SKEW_SHIFT / (NORMAL_95 - _ONE_SIDED)
         self._effects += min(lost, 1.0) * (self._scores - self._effects)
-        lower, self.estimate, upper = self.quantile(np.array([0.025, 0.5, 0.975])).tolist()
-        self.standard_error = (upper - lower) / (2 * _TWO_SIDED)  # what its width implies
+        lower, self.estimate, upper = self.quantile(np.insert(TAILS, 1, 0.5)).tolist()
+        self.standard_error = (upper - lower) / (2 * NORMAL_95)  # what its width implies
 
     def quantile(self, chances: Floats) -> Floats:
         effects = np.interp(ndtri(chances), self._scores, self._effects)

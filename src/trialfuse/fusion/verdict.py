@@ -1,10 +1,10 @@
 """Whether the observational table agrees with the trial about the treatment."""
 
 from dataclasses import dataclass
-from statistics import NormalDist
 from typing import Literal
 
 import numpy as np
+from scipy.special import ndtri
 
 from trialfuse.arrays import Floats
 from trialfuse.column import Label
@@ -14,7 +14,6 @@ from trialfuse.inference.scores import Scores
 from trialfuse.tables.table import Schema
 
 VerdictLabel = Literal["consistent", "conflict", "inconclusive"]
-_Z = NormalDist().inv_cdf
 
 
 @dataclass(frozen=True)
@@ -74,7 +73,7 @@ def least_favourable(verdicts: list[Verdict]) -> Verdict:
 
 def _trial_size(margin: float, seen: Interval, tried: Interval, people: float) -> int | None:
     """Two one-sided 5% tests both pass nine times in ten if the margin is 2 · z(0.95) errors."""
-    room = (margin / (2 * _Z(0.95))) ** 2 - seen.standard_error**2
+    room = (margin / (2 * ndtri(0.95))) ** 2 - seen.standard_error**2
     size = people * tried.standard_error**2 / room if room > 0 else np.inf
     return int(np.ceil(size)) if np.isfinite(size) else None
 
@@ -113,7 +112,9 @@ def judge(schema: Schema, scores: Scores, sides: Sides, margin: float | None) ->
                 upper,
                 *bias.limits(0.9),
                 limit,
-                detectable=(upper - lower) / 2 * (1 + _Z(0.8) / _Z((1 + confidence) / 2)),
+                detectable=(upper - lower)
+                / 2
+                * float(1 + ndtri(0.8) / ndtri((1 + confidence) / 2)),
                 trial_size_needed=_trial_size(
                     limit, bias.first, bias.second, scores.trial.weights.sum()
                 ),

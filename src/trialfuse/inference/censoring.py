@@ -11,11 +11,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trialfuse.arrays import Floats, Ints, contrasts, systematic_sample
+from trialfuse.arrays import Floats, Ints, contrasts, ratio_or_zero, systematic_sample
 from trialfuse.inference.ridge import LEVEL_SCALE, fit_ridge
 from trialfuse.models.rows import Block
 from trialfuse.outcomes.hazards import Hazards
-from trialfuse.outcomes.product_limit import FollowUp, ProductLimit, ratio
+from trialfuse.outcomes.product_limit import FollowUp, ProductLimit
 
 # G is constant within cells that hold equally many censorings, and fewer cells serve many rows.
 _CELLS, _MOST_VALUES = (12, 64), 2**17
@@ -47,7 +47,7 @@ def _slopes(
         own = rows.arms == arm
         curve = rows.product_limit(weights, own)
         passed = np.bincount(curve.places, (weights * censored)[own], len(curve.times))
-        passed = np.append(0.0, np.cumsum(ratio(passed, curve.at_risk)))
+        passed = np.append(0.0, np.cumsum(ratio_or_zero(passed, curve.at_risk)))
         clock[:, own] = passed[curve.places + 1], passed[curve.firsts]
     kept, counted = np.flatnonzero(clock[0] > clock[1]), weights
     if len(kept) > _MOST_FITTED_ROWS:
@@ -119,9 +119,9 @@ class Censoring:
             own = rows.arms == arm
             curve, weighted = rows.product_limit(weights, own), (weights * relative)[own]
             steps = curve.censoring_steps * (curve.times >= start)
-            means = ratio(curve.risk_sums(weighted), curve.at_risk)
+            means = ratio_or_zero(curve.risk_sums(weighted), curve.at_risk)
             before = np.searchsorted(curve.times, middles)
-            for found, each in ((marginal, steps), (baseline, ratio(steps, means))):
+            for found, each in ((marginal, steps), (baseline, ratio_or_zero(steps, means))):
                 found[arm] = np.append(0.0, np.cumsum(each))[before]
             caps[arm], inverse[arm] = np.sqrt(weights[own].sum() + 1), np.exp(marginal[arm])
             if rows.entries is not None:

@@ -5,19 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from trialfuse.arrays import Floats, Ints, Mask
+from trialfuse.arrays import Floats, Ints, Mask, ratio_or_zero, sums_by
 from trialfuse.inference.estimate import Estimate, Influence, Units
 from trialfuse.tables.table import Table
-
-
-def sums_by(codes: Ints, values: Floats, count: int) -> Floats:
-    """(..., rows) to (..., count)."""
-    flat = [np.bincount(codes, row, count) for row in values.reshape(-1, len(codes))]
-    return np.array(flat, dtype=float).reshape(*values.shape[:-1], count)
-
-
-def _ratio(top: Floats, bottom: Floats) -> Floats:
-    return top / np.where(bottom > 0, bottom, np.inf)
 
 
 def _renumbered(codes: Floats | Ints) -> Ints:
@@ -28,7 +18,7 @@ def _renumbered(codes: Floats | Ints) -> Ints:
 def _freedom(variances: Floats, copies: Floats, group: Ints, groups: int) -> Floats:
     """(groups,): Bell and McCaffrey's (2002) degrees of freedom of CR2 for a mean, from each
     unit's variance if people were independent. Like units give their number less one."""
-    share = _ratio(variances, sums_by(group, copies * variances, groups)[group])
+    share = ratio_or_zero(variances, sums_by(group, copies * variances, groups)[group])
     odds = share**2 / np.maximum(1 - share, 1e-9)
     squares, first, second = sums_by(group, copies * np.array([share**2, odds, odds**2]), groups)
     return 1 / np.maximum(squares + np.maximum(first**2 - second, 0.0), 1e-300)
@@ -124,7 +114,7 @@ class Design:
     def effective_sizes(self, shares: Floats) -> Floats:
         """(arms,): Kish's number of units, where each person has these `shares` of their arm."""
         squares = sums_by(self._arm, self.copies * self.by_unit(shares) ** 2, self.arms)
-        return _ratio(np.ones(self.arms), squares)
+        return ratio_or_zero(np.ones(self.arms), squares)
 
     def influence(self, shares: Floats, residuals: Floats, of_people: Floats) -> Influence:
         """Of arm means, where each person has these `shares` of their arm's mean residual.
@@ -137,10 +127,12 @@ class Design:
         cell, copies, counts = self._cell, self.copies, self._counts.ravel()
         totals, leverage = self.by_unit(shares * residuals), self.by_unit(shares)
         centred = ~self.thin.repeat(self.arms)
-        means = _ratio(sums_by(cell, copies * np.vstack([totals, leverage]), len(counts)), counts)
-        scale = np.where(centred, _ratio(counts, counts - 1) * (1 - means[-1]), 1.0)
+        means = ratio_or_zero(
+            sums_by(cell, copies * np.vstack([totals, leverage]), len(counts)), counts
+        )
+        scale = np.where(centred, ratio_or_zero(counts, counts - 1) * (1 - means[-1]), 1.0)
         totals = totals - (means[:-1] * centred).take(cell, axis=1)
-        totals *= np.sqrt(_ratio(scale[cell], 1 - leverage))
+        totals *= np.sqrt(ratio_or_zero(scale[cell], 1 - leverage))
         values = (
             self.by_unit(of_people) + (self._arm == np.arange(self.arms)[:, None, None]) * totals
         )
@@ -148,7 +140,7 @@ class Design:
         variances = self._pooled(self.by_unit(shares**2))
         freedom = _freedom(variances, self.units.copies, self.units.group, self.arms + 1)
         thick = self._counts[~self.thin]  # each cell's mean costs a degree of freedom
-        freedom[:-1] *= _ratio(thick.sum(axis=0) - len(thick), thick.sum(axis=0) - 1)
+        freedom[:-1] *= ratio_or_zero(thick.sum(axis=0) - len(thick), thick.sum(axis=0) - 1)
         return Influence(self.units, self._pooled(values), freedom)
 
     def mean(self, values: Floats, among: Floats | Mask | float = 1.0) -> Estimate:
@@ -162,6 +154,6 @@ class Design:
         copies, group = self.units.copies, self.units.group
         freedom = _freedom(variances, copies, 0 * group, 1)
         # The one sum of squares has these degrees of freedom; each group takes its part of them.
-        parts = _ratio(sums_by(group, copies * variances, self.arms + 1), copies @ variances)
-        corrected = totals * np.sqrt(_ratio(np.ones(1), 1 - leverage))
+        parts = ratio_or_zero(sums_by(group, copies * variances, self.arms + 1), copies @ variances)
+        corrected = totals * np.sqrt(ratio_or_zero(np.ones(1), 1 - leverage))
         return Estimate(mean, (Influence(self.units, corrected, freedom * parts),))

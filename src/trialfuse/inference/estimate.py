@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -64,7 +65,7 @@ class Estimate:
         """Several of one shape, along a new first axis."""
         places = np.eye(len(estimates))
         parts = [
-            each.linear(lambda values, place=place: np.multiply.outer(place, values))  # type: ignore[misc]
+            each.linear(partial(np.multiply.outer, place))
             for place, each in zip(places, estimates, strict=True)
         ]
         return sum(parts[1:], parts[0])

@@ -14,6 +14,8 @@ from trialfuse.arrays import Floats
 from trialfuse.inference.estimate import Estimate, Influence
 
 CONFIDENCE = 0.95
+TAILS = np.array([0.025, 0.975])  # the chances at which its limits lie
+NORMAL_95 = float(ndtri(TAILS[1]))  # their distance from a normal estimate, in standard errors
 
 
 class Interval(ABC):

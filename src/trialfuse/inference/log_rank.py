@@ -7,9 +7,8 @@ Ties are Efron's (1977). A weight w may change from one cell of time to the next
 
 import numpy as np
 
-from trialfuse.arrays import Floats, Mask, sigmoid
+from trialfuse.arrays import Floats, Mask, from_here_on, sigmoid
 from trialfuse.inference.intervals import Interval, Student
-from trialfuse.outcomes.product_limit import from_here_on
 
 _MOST_TIED = 64  # more ties are summed by the midpoint rule
 _WIDEST = 20.0  # a log hazard ratio beyond it is infinite

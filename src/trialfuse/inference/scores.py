@@ -14,9 +14,9 @@ from functools import cached_property
 
 import numpy as np
 
-from trialfuse.arrays import Floats, Mask
+from trialfuse.arrays import Floats, Mask, sums_by
 from trialfuse.inference.arm_means import ArmMeans
-from trialfuse.inference.design import Design, sums_by
+from trialfuse.inference.design import Design
 from trialfuse.inference.estimate import Estimate
 from trialfuse.outcomes.outcome import Outcome
 from trialfuse.tables.table import Table

@@ -112,8 +112,10 @@ def _named(
     own, columns, streamed = {}, {}, []
     for name, table in tables.items():
         reading = {LONE: options_for(roles, name), _TRIAL: options_for(roles, _TRIAL)}
-        by_table = {o: {key: of.get(o) for key, of in reading.items()} for o in FILE_OPTIONS}
-        own[name] = replace(_own_rules(roles, name, tables), **by_table)  # type: ignore[arg-type]
+        by_table: dict[str, Any] = {
+            o: {key: of.get(o) for key, of in reading.items()} for o in FILE_OPTIONS
+        }
+        own[name] = replace(_own_rules(roles, name, tables), **by_table)
         try:
             if batches := streamed_batches(table, own[name]):
                 streamed.append(name)

@@ -17,7 +17,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from trialfuse import progress
-from trialfuse.arrays import Floats, Ints, logsumexp
+from trialfuse.arrays import Floats, Ints, logsumexp, sums_by
 from trialfuse.disclosure import FEWEST_PEOPLE
 from trialfuse.engines.newton import Quadratic, maximize, plus_diagonal, whitened
 from trialfuse.models.basis import Basis
@@ -37,12 +37,6 @@ _LONGEST_STEP = 2.0  # in the family's units, since Newton's method overshoots f
 
 def _codes(values: Floats, unknown: int) -> Ints:
     return np.where(np.isnan(values), unknown, values).astype(np.intp)
-
-
-def _by_level(codes: Ints, values: Floats, size: int) -> Floats:
-    """(..., rows) summed into (..., size)."""
-    sums = [np.bincount(codes, row, size) for row in values.reshape(-1, len(codes))]
-    return np.reshape(sums, (*values.shape[:-1], size))
 
 
 @dataclass(frozen=True)
@@ -117,7 +111,7 @@ class _Pilot:
         def of(part: Table) -> Floats:
             codes, terms = self.terms(part)
             size = len(self.factors[place].counted)
-            return _by_level(codes[place], terms[place] * part.weights, size)
+            return sums_by(codes[place], terms[place] * part.weights, size)
 
         return reduce(operator.add, map(of, in_slices(table)))
 
@@ -219,7 +213,7 @@ class LevelEffects:
 def _people(covariate: int, levels: int, arms: int, table: Table) -> Floats:
     """(levels + 1, arms)."""
     cells = _codes(table.values[covariate], levels) * arms + table.arm
-    return np.bincount(cells, table.weights, (levels + 1) * arms).reshape(-1, arms).astype(float)
+    return sums_by(cells, table.weights, (levels + 1) * arms).reshape(-1, arms)
 
 
 def _new_factor(covariate: int, people: Floats, width: int) -> _Factor:

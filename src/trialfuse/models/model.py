@@ -117,7 +117,9 @@ class Model:
             return slice(None)
         widths = (coordinates < self.size - self.family.predictors).sum(axis=1)
         ends = np.array([widths.argmin(), widths.argmax()])
-        return live_scales(self.evidence_by_scale(likelihood[ends], coordinates[ends]), _SCALE_WINDOW)
+        return live_scales(
+            self.evidence_by_scale(likelihood[ends], coordinates[ends]), _SCALE_WINDOW
+        )
 
     def typical_precision(
         self, by_scale: Floats, coordinates: Ints, scales: slice = slice(None)

@@ -195,7 +195,9 @@ class Amount(NonNegative):
         return replace(self, has_zeros=bool((values == 0).any()))
 
     def family(self, *arguments: Any, **keywords: Any) -> Family:
-        return replace(super().family(*arguments, **keywords), has_zeros=self.has_zeros)  # type: ignore[call-arg]
+        found = super().family(*arguments, **keywords)
+        assert isinstance(found, TwoPart)
+        return replace(found, has_zeros=self.has_zeros)
 
     def measures(self, better: str | None = None) -> list[Measure]:
         return [self.difference()]

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from trialfuse.arrays import Floats
+from trialfuse.arrays import Floats, logit
 from trialfuse.column import Label
 
 
@@ -27,10 +27,6 @@ class Measure:
 def _contrast(link: Callable[[Floats], Floats], output: int, means: Floats) -> Floats:
     with np.errstate(divide="ignore", invalid="ignore"):
         return link(means[..., 1, output]) - link(means[..., 0, output])
-
-
-def logit(risk: Floats) -> Floats:
-    return np.log(risk) - np.log1p(-risk)
 
 
 def risk_difference(output: int, level: Label | None = None) -> Measure:

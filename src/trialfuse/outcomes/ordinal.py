@@ -11,9 +11,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from trialfuse.arrays import LOG_TWO_PI, Floats, sigmoid
+from trialfuse.arrays import LOG_TWO_PI, Floats, logit, sigmoid
 from trialfuse.outcomes.family import Derivatives, Family, logistic_loss, logistic_loss_derivatives
-from trialfuse.outcomes.measures import Measure, logit
+from trialfuse.outcomes.measures import Measure
 from trialfuse.outcomes.outcome import Ranked
 
 # Equally likely spreads of the cuts: an everyday one, and one for a nearly determined outcome.

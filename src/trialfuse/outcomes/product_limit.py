@@ -9,19 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
-from trialfuse.arrays import Floats, Ints, Mask
+from trialfuse.arrays import Floats, Ints, Mask, from_here_on, ratio_or_zero
 
 Rows = Ints | Mask | slice
-
-
-def from_here_on(values: Floats | Ints) -> Floats:
-    """Sums from each place of the last axis to its end."""
-    return np.flip(np.flip(values, -1).cumsum(axis=-1, dtype=float), -1)
-
-
-def ratio(top: Floats | Ints, bottom: Floats) -> Floats:
-    """Zero where nobody is left."""
-    return top / np.where(bottom > 0, bottom, np.inf)
 
 
 class ProductLimit:
@@ -52,7 +42,7 @@ class ProductLimit:
     @cached_property
     def hazards(self) -> Floats:
         """(2, times): of the event of interest, and of the competing ones."""
-        return ratio(self.ended[1:], self.at_risk)
+        return ratio_or_zero(self.ended[1:], self.at_risk)
 
     @cached_property
     def survival(self) -> Floats:
@@ -68,7 +58,7 @@ class ProductLimit:
     @cached_property
     def censoring_steps(self) -> Floats:
         """(times,): the steps of -log G, for the reverse Kaplan-Meier estimate G."""
-        chances = ratio(self.ended[0], self.at_risk - self.ended[1:].sum(axis=0))
+        chances = ratio_or_zero(self.ended[0], self.at_risk - self.ended[1:].sum(axis=0))
         return -np.log(np.maximum(1 - chances, 1e-12))
 
     def after(self, times: Floats | float) -> Ints:
@@ -87,11 +77,13 @@ class ProductLimit:
         spent = np.cumsum(alive * np.diff(shares, prepend=0.0, append=1.0))
         risks = self.incidences[:, : count + 1]
         values = np.array([risks[0, -1], spent[-1], risks[1, -1]])
-        to_come = ratio(values[:, None] - [risks[0, 1:], spent[:-1], risks[1, 1:]], alive[1:])
+        to_come = ratio_or_zero(
+            values[:, None] - [risks[0, 1:], spent[:-1], risks[1, 1:]], alive[1:]
+        )
         jumps = np.zeros((3, 3, len(self.times)))  # by output, kind of ending and time
         jumps[:, 1:, :count] = (
             np.array([[1, 0], [0, 0], [0, 1]])[..., None] - to_come[:, None]
-        ) * (ratio(alive[:-1], self.at_risk[:count]))
+        ) * (ratio_or_zero(alive[:-1], self.at_risk[:count]))
         expected = np.pad(
             (jumps[:, 1:] * self.hazards).sum(axis=1).cumsum(axis=1), ((0, 0), (1, 0))
         )

@@ -182,7 +182,7 @@ def _compliers(record: FitRecord) -> list[str]:
     rows = record.compliers[record.compliers["estimator"] == "anchored"].dropna(subset="estimate")
     if not len(rows):
         return ["Being assigned the treatment did not make more people take it."]
-    row = max(rows.itertuples(), key=lambda each: abs(each.estimate))  # type: ignore[arg-type]
+    row = max(rows.itertuples(), key=lambda each: abs(each.estimate))
     return [
         f"Among compliers, who take whichever arm they are assigned, taking"
         f" {arm_name(record, row.arm)} {_difference_phrase(record, row)}. That assumes that"

@@ -1,10 +1,13 @@
 """Plots of a trial's plan, against its size."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
 from trialfuse.analyses.planning.record import POWER, PlanRecord
+from trialfuse.inference.intervals import NORMAL_95
 from trialfuse.report import charts
 from trialfuse.report.drawing import BLUE, GREY, INK, VERMILLION, Panel, Series
 from trialfuse.report.plan_text import ANALYSES, plan_amount, plan_scale
@@ -23,9 +26,13 @@ def _by_size(
     def draw(axes: Axes) -> None:
         for name, rows in parts.items():
             series, values = _SERIES[name], rows[column] * times
-            look = {"color": series.colour, "marker": series.marker, "ls": series.line}
-            bars = 1.96 * times * rows[f"{column}_error"]
-            axes.errorbar(rows["size"], values, bars, elinewidth=1, **look)  # type: ignore[arg-type]
+            look: dict[str, Any] = {
+                "color": series.colour,
+                "marker": series.marker,
+                "ls": series.line,
+            }
+            bars = NORMAL_95 * times * rows[f"{column}_error"]
+            axes.errorbar(rows["size"], values, bars, elinewidth=1, **look)
         axes.grid(axis="y")
         axes.set_ylim(0, None if aim is None else np.minimum(axes.get_ylim()[1], 104))
         if aim is not None:

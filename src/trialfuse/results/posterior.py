@@ -7,6 +7,7 @@ import pandas as pd
 
 from trialfuse.arrays import Floats
 from trialfuse.engines.density import Evidence
+from trialfuse.inference.intervals import TAILS
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class PosteriorRecord:
 
     def summary(self) -> pd.DataFrame:
         draws = self.evidence.draws.reshape(-1, len(self.terms))
-        lower, upper = np.quantile(draws, [0.025, 0.975], axis=0)
+        lower, upper = np.quantile(draws, TAILS, axis=0)
         columns = {"mode": self.mode, "mean": draws.mean(axis=0), "sd": draws.std(axis=0, ddof=1)}
         index = pd.Index(self.terms, name="term")
         return pd.DataFrame(columns | {"lower": lower, "upper": upper}, index)

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from trialfuse.digests import digest
+from trialfuse.inference.intervals import NORMAL_95
+from trialfuse.inference.risks import OneRisk
 from trialfuse.studies.experiment import Cell, Experiment
 from trialfuse.studies.journal import Run
 
-_Z = 1.959963984540054
 _SQUARED = "_squared_error"
 AVERAGE = "mean"
 
@@ -78,12 +79,10 @@ def _estimate(samples: list[list[Any]], rooted: bool, published: float) -> Estim
         mean = np.mean([np.mean(sample) for sample in samples])
         variances = [np.var(s, ddof=1) / len(s) if len(s) > 1 else np.nan for s in samples]
     error = np.sqrt(np.sum(variances)) / len(samples)
-    lower, upper = mean - _Z * error, mean + _Z * error
+    lower, upper = mean - NORMAL_95 * error, mean + NORMAL_95 * error
     if all(isinstance(value, bool) for sample in samples for value in sample):
-        # Wilson's interval, which stays honest at a share of 0 or 1.
-        centre = (count * mean + _Z**2 / 2) / (count + _Z**2)
-        half = _Z * np.sqrt(count * mean * (1 - mean) + _Z**2 / 4) / (count + _Z**2)
-        lower, upper = min(centre - half, mean), max(centre + half, mean)
+        lower, upper = OneRisk(mean, error, count).limits()  # which holds at a share of 0 or 1
+        lower, upper = min(lower, mean), max(upper, mean)
     elif rooted:
         mean, lower, upper = np.sqrt(np.maximum([mean, lower, upper], 0))
         error = error / (2 * mean) if mean else error

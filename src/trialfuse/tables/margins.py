@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trialfuse.arrays import Floats, Ints
+from trialfuse.arrays import Floats, Ints, sums_by
 
 _MOST_SAMPLED_ROWS, _FEWEST_SAMPLED_ROWS = 2**18, 2**14
 _SAMPLED_CELLS = 2**24
@@ -93,9 +93,5 @@ def margins(values: Floats, arm: Ints, weights: Floats, sizes: Sequence[int], ar
     for place in np.flatnonzero(sizes).tolist():
         filled = ~np.isnan(values[place])
         codes = values[place][filled].astype(np.intp)
-        levels[place] = _people(codes, weights[filled], sizes[place])
-    return Margins(moments(values, weights), pairs, levels, _people(arm, weights, arms))
-
-
-def _people(codes: Ints, weights: Floats, count: int) -> Floats:
-    return np.bincount(codes, weights, count).astype(float, copy=False)
+        levels[place] = sums_by(codes, weights[filled], sizes[place])
+    return Margins(moments(values, weights), pairs, levels, sums_by(arm, weights, arms))

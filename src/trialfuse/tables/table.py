@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import astuple, dataclass, field, replace
 from functools import cached_property
 from operator import add
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -72,7 +72,9 @@ class Table:
     @property
     def outcome_columns(self) -> Floats:
         """What a likelihood reads: the outcome or, if it has further columns, (columns, rows)."""
-        further = [self.extras[role] for role in FURTHER_ROLES if role in self.extras]
+        further: list[Floats | Ints] = [
+            self.extras[role] for role in FURTHER_ROLES if role in self.extras
+        ]
         further += [self.arm] * ("event" in self.extras)  # each arm has its own baseline hazard
         return np.vstack([self.outcome, *further]) if further else self.outcome
 
@@ -152,8 +154,10 @@ class RowCount:
 
     def __add__(self, other: "RowCount") -> "RowCount":
         pairs = zip(astuple(self), astuple(other), strict=True)
-        sums = [tuple(map(add, a, b)) if isinstance(a, tuple) else a + b for a, b in pairs]
-        return RowCount(*sums)  # type: ignore[arg-type]
+        sums: list[Any] = [
+            tuple(map(add, a, b)) if isinstance(a, tuple) else a + b for a, b in pairs
+        ]
+        return RowCount(*sums)
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from statistics import NormalDist
 from typing import Literal
 
 import numpy as np
+from scipy.special import ndtri
 
 from trialfuse import progress
 from trialfuse.analyses.graph_comparison.independence import (
@@ -20,6 +20,7 @@ from trialfuse.errors import InputError
 from trialfuse.fusion.verdict import Verdict
 from trialfuse.graph.graph import Graph
 from trialfuse.graph.implications import Independence, implied_independences
+from trialfuse.inference.intervals import TAILS
 from trialfuse.results.fit import FitRecord
 from trialfuse.tables.spelling import listed
 from trialfuse.tables.table import Dataset, Schema
@@ -32,7 +33,6 @@ SURE, LIKELY = 0.99, 0.5  # inclusion probabilities
 SMALLEST_CORRELATION = 0.05  # a regression that is slightly off can leave less
 LEAST_COMPLETE = 0.99  # leaving out more people can itself make columns depend
 MOST_NODES, MOST_ROWS = 200, 20_000
-_Z = NormalDist().inv_cdf
 
 
 @dataclass(frozen=True)
@@ -100,9 +100,8 @@ def _boundary_claims(record: FitRecord, graph: Graph, boundary: frozenset[str]) 
 
 def _clear_conflict(verdict: Verdict) -> bool:
     """Whether some interval of the verdict excludes zero even when widened to `LEVEL`."""
-    count = len(verdict.comparisons)
-    widening = _Z(1 - LEVEL / 2 / count) / _Z(1 - 0.025 / count)
-    return any(abs(c.bias) > widening * (c.upper - c.lower) / 2 for c in verdict.comparisons)
+    strict, usual = ndtri(np.array([LEVEL / 2, TAILS[0]]) / len(verdict.comparisons))
+    return any(abs(c.bias) > strict / usual * (c.upper - c.lower) / 2 for c in verdict.comparisons)
 
 
 def _adjustment_status(verdict: Verdict, adjusts: bool) -> Status:

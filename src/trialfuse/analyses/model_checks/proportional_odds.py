@@ -13,6 +13,7 @@ import pandas as pd
 
 from trialfuse.arrays import Floats, Ints
 from trialfuse.errors import InputError
+from trialfuse.inference.intervals import NORMAL_95
 from trialfuse.models.basis import build_basis
 from trialfuse.models.likelihood import predictors
 from trialfuse.models.model import Fits, Model
@@ -200,7 +201,7 @@ def _check_table(
         fits = _fitted(Logistic(2), matrix, 1.0 * (table.outcome > cut), table.weights)
         covariance = np.linalg.inv(fits.precisions[0])[np.ix_(straight, straight)]
         slope = mapping @ fits.means[0, straight]
-        half = 1.96 * np.sqrt(((mapping @ covariance) * mapping).sum(axis=1))
+        half = NORMAL_95 * np.sqrt(((mapping @ covariance) * mapping).sum(axis=1))
         labels = {"covariate": owners, "term": names[1:], "cut": f"{levels[cut]}|{levels[cut + 1]}"}
         values = {"slope": slope, "lower": slope - half, "upper": slope + half, "common": overall}
         slopes.append(pd.DataFrame(labels | values))

@@ -15,6 +15,7 @@ from trialfuse.arrays import Floats, Ints, softmax
 from trialfuse.disclosure import shared_quantiles
 from trialfuse.fusion.predictive import Draws
 from trialfuse.fusion.table_draws import TableDraws
+from trialfuse.inference.intervals import TAILS
 from trialfuse.missing.model import Purpose
 from trialfuse.outcomes.hazards import Hazards
 from trialfuse.tables.table import Schema, Table
@@ -159,7 +160,7 @@ def _compared(
     else:
         again = rng.normal(mean, np.sqrt(variance))
     tail = min(np.sum(again < observed), np.sum(again > observed)) + np.sum(again == observed) / 2
-    totals = np.array([observed, mean.mean(), *np.quantile(again, [0.025, 0.975])])
+    totals = np.array([observed, mean.mean(), *np.quantile(again, TAILS)])
     return *(totals / people).tolist(), min(1.0, float(2 * tail + 1) / (len(again) + 1))
 
 

@@ -2,19 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from trialfuse.analyses.planning.protocol import Protocol
 from trialfuse.arrays import Floats
 from trialfuse.column import Label
+from trialfuse.inference.intervals import NORMAL_95
 
 ESTIMATORS = ("trial", "anchored", "fused")
 POWER = 0.8
-_Z = NormalDist().inv_cdf
 _VERDICTS = ("conflict", "consistent", "wrong_verdict")
 
 
@@ -53,7 +53,7 @@ class PlanRecord:
 
 def size_for_power(unit_deviation: float, effect: float) -> float:
     """The normal approximation, for a standard error of `unit_deviation` / √size."""
-    return ((_Z(0.975) + _Z(POWER)) * unit_deviation / effect) ** 2
+    return ((NORMAL_95 + float(ndtri(POWER))) * unit_deviation / effect) ** 2
 
 
 def _mean(name: str, values: Floats) -> dict[str, float]:
@@ -120,7 +120,7 @@ def verdict_table(runs: Runs, sizes: Sequence[int]) -> pd.DataFrame:
 def needed_table(table: pd.DataFrame, effect: float) -> pd.DataFrame:
     """From the widths at the largest size. The fused width does not fall as 1/√size."""
     rows = table[(table["size"] == table["size"].max()) & (table["estimator"] != "fused")]
-    deviations = rows["width"] * np.sqrt(rows["size"]) / (2 * _Z(0.975))
+    deviations = rows["width"] * np.sqrt(rows["size"]) / (2 * NORMAL_95)
     sizes = np.ceil([size_for_power(deviation, effect) for deviation in deviations])
     errors = 2 * sizes * (rows["width_error"] / rows["width"]).to_numpy()
     return pd.DataFrame({"estimator": ESTIMATORS[:2], "size": sizes, "size_error": errors})

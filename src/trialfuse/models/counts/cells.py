@@ -7,7 +7,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from trialfuse.arrays import Floats, Ints, Mask, softmax
+from trialfuse.arrays import Floats, Ints, Mask, softmax, sums_by
 from trialfuse.errors import InputError
 from trialfuse.missing.model import GapModel, fit_gap_model
 from trialfuse.models.counts.dirichlet import log_evidence, prior_count
@@ -67,10 +67,6 @@ def _numbered(keys: Ints, possible: int) -> tuple[Ints, Ints]:
     return np.flatnonzero(occupied), (np.cumsum(occupied) - 1)[keys]
 
 
-def _sums(places: Ints, weights: Floats, count: int) -> Floats:
-    return np.bincount(places, weights, count).astype(float, copy=False)
-
-
 def merge_equal_rows(table: Table, sizes: Ints, levels: int) -> Table:
     """Equal rows as one, with their weights summed, in an order that the input's does not move."""
     keys, possible = table.arm * levels + table.outcome.astype(np.int64), int(sizes[-1]) * levels
@@ -83,7 +79,7 @@ def merge_equal_rows(table: Table, sizes: Ints, levels: int) -> Table:
     distinct, places = _numbered(keys, possible)
     examples = np.empty(len(distinct), dtype=np.intp)
     examples[places] = np.arange(len(table))
-    return replace(table.take(examples), weights=_sums(places, table.weights, len(distinct)))
+    return replace(table.take(examples), weights=sums_by(places, table.weights, len(distinct)))
 
 
 @dataclass(frozen=True)
@@ -103,10 +99,10 @@ def _share_out(entries: _Entries, slots: Ints, prior: Floats) -> tuple[Floats, f
     outcome (EM), and the term that makes their evidence Cheeseman and Stutz's (1996)."""
     shares, first = entries.shares, len(slots) - entries.shares.size
     people = entries.weights[first:].reshape(shares.shape).sum(axis=1, keepdims=True)
-    settled = prior.ravel() + _sums(slots[:first], entries.weights[:first], prior.size)
+    settled = prior.ravel() + sums_by(slots[:first], entries.weights[:first], prior.size)
     moving, given = slots[first:], shares
     for _ in range(_MOST_SHARING_STEPS):
-        totals = settled + _sums(moving, (people * given).ravel(), prior.size)
+        totals = settled + sums_by(moving, (people * given).ravel(), prior.size)
         totals = totals.reshape(prior.shape)
         joint = (totals / totals.sum(axis=1, keepdims=True)).take(moving).reshape(shares.shape)
         ratios = joint / (shares * joint).sum(axis=1, keepdims=True)
@@ -164,8 +160,8 @@ class Tally:
                 cells = places[-shares.size :].reshape(shares.shape)
                 elsewhere = ((cells[:, :, None] != cells[:, None]) * shares[:, None]).sum(axis=2)
                 doubt = weights[-shares.size :] * elsewhere.ravel()
-                doubtful = _sums(cells.ravel(), doubt, len(keys))
-        counts = _sums(slots, weights, math.prod(shape)).reshape(shape)
+                doubtful = sums_by(cells.ravel(), doubt, len(keys))
+        counts = sums_by(slots, weights, math.prod(shape)).reshape(shape)
         return Cells(keys, counts, doubtful), log_evidence(counts, prior) + correction
 
     def within(self, subset: Subset) -> Subset:

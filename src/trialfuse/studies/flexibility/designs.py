@@ -10,8 +10,7 @@ from functools import cache
 
 import numpy as np
 
-from trialfuse.arrays import Floats, sigmoid, softplus
-from trialfuse.outcomes.measures import logit
+from trialfuse.arrays import Floats, logit, sigmoid, softplus
 
 Random = np.random.Generator
 

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from trialfuse.arrays import Floats
-from trialfuse.outcomes.product_limit import from_here_on
+from trialfuse.arrays import Floats, from_here_on
 
 _PENALTIES, _FOLDS = 10.0 ** np.arange(3.5, -0.6, -0.5), 5
 

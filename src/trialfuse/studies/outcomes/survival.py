@@ -151,8 +151,10 @@ def predict(seed: int, design: str, noise: str, confounded: bool) -> Measures:
     truth = ndtr(means[:, new]) if noise == "log-normal" else -np.expm1(-np.exp(means[:, new]))
     found = [fit.predict(frame[new], do=each) for each in (0, 1)]
     estimate, lower, upper = np.transpose(found, (2, 0, 1))
-    given = (both[name].to_numpy(float)[trial] for name in ("time", "event", "treated"))
-    rival = ridge_cox_risks(*given, drawn.covariates[:, trial], drawn.covariates[:, new], 1.0)  # type: ignore[call-arg]
+    ends, events, arms = both[["time", "event", "treated"]].to_numpy(float)[trial].T
+    rival = ridge_cox_risks(
+        ends, events, arms, drawn.covariates[:, trial], drawn.covariates[:, new], 1.0
+    )
     return {
         "risk_squared_error": float(np.mean((estimate - truth) ** 2)),
         "ridge_cox_squared_error": float(np.mean((rival - truth) ** 2)),
