@@ -87,3 +87,13 @@ def test_only_a_chosen_margin_excuses_a_bias_that_was_detected():
         "conflict",
         "consistent",
     )
+
+
+@pytest.mark.parametrize("family", ["binary", "survival"])
+def test_points_given_for_a_share_are_refused(family):
+    sim = tf.simulate(family=family, observational_rows=400, trial_rows=100, covariates=2)
+    for option in ("margin", "max_bias"):
+        with pytest.raises(tf.InputError, match=f"`{option}` of 5 is more than"):
+            tf.fit(sim.observational, sim.trial, **sim.roles, **{option: 5})
+    with pytest.raises(tf.InputError, match="cannot be biased by 5"):
+        tf.fit(sim.observational, sim.trial, **sim.roles).sensitivity([5])

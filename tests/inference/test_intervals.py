@@ -6,7 +6,7 @@ from scipy import stats
 
 from trialfuse.column import Column
 from trialfuse.inference.design import Design
-from trialfuse.inference.estimate import Estimate
+from trialfuse.inference.estimate import Estimate, Influence, Units
 from trialfuse.inference.intervals import Difference, Quotient, Student, joint_test
 from trialfuse.inference.scores import Scores
 from trialfuse.outcomes.continuous import Continuous
@@ -52,9 +52,16 @@ def test_a_small_skewed_arm_is_covered_where_welch_fails():
     assert welch + 0.015 < ours < 0.97
 
 
-def test_a_posterior_adds_its_variance_as_satterthwaite_says():
+def normal(mean, error):
+    units = Units(np.ones(1), np.zeros(1, np.intp), are_people=False)
+    return Estimate(
+        np.array(float(mean)), (Influence(units, np.array([error]), np.array([np.inf])),)
+    )
+
+
+def test_a_known_error_adds_its_variance_as_satterthwaite_says():
     sample = means_of(np.arange(11.0))[0]
-    total = Student.of(sample + Estimate.of_draws(np.sqrt(3) * np.array([-1.0, 1.0])))
+    total = Student.of(sample + normal(0.0, np.sqrt(3)))
     assert (total.standard_error, total.freedom) == pytest.approx((2, 160))
 
 
@@ -74,7 +81,7 @@ def test_a_p_value_at_a_limit_is_the_limits_level(seed, confidence):
 
 
 def test_a_quotient_is_unbounded_if_its_denominator_may_be_zero():
-    top, bottom = (Estimate.of_draws(np.array([mean - 1.0, mean + 1.0])) for mean in (5, 1))
+    top, bottom = (normal(mean, 1.0) for mean in (5, 1))
     assert Quotient(top, bottom).limits() == (-np.inf, np.inf)
 
 

@@ -18,7 +18,7 @@ from trialfuse.outcomes.bent import bends_of
 from trialfuse.results.boundary import BoundaryRecord
 from trialfuse.results.description import Description
 from trialfuse.results.fit import FindImb, FitRecord
-from trialfuse.results.noninferiority import worst_acceptable
+from trialfuse.results.thresholds import check_scales
 from trialfuse.tables.table import Schema
 
 
@@ -107,7 +107,7 @@ def describe_fit(
     analysis: Analysis, description: Description, boundary: BoundaryRecord
 ) -> FitRecord:
     schema, over_hypotheses = description.schema, analysis.fusion.over_hypotheses
-    worst_acceptable(analysis.options, schema.outcome)  # refuses a margin off its scale
+    check_scales(analysis.options, schema.outcome)
     populations = Populations() if description.alone else compare_populations(analysis.dataset)
     findings = (*description.findings, *populations.findings, *cautions(analysis))
     record = describe_effects(

@@ -24,7 +24,6 @@ def describe_arms(dataset: Dataset) -> pd.DataFrame:
     """By arm: the people who were randomized and those with an outcome; and where they apply the
     events, the exposure, the clusters, and those who took the arm that they were given."""
     schema, trial = dataset.schema, dataset.randomized
-    assert schema.treatment is not None
     seen, extras = ~np.isnan(trial.outcome), trial.extras
 
     def total(values: Floats | Mask) -> Floats:
@@ -42,7 +41,7 @@ def describe_arms(dataset: Dataset) -> pd.DataFrame:
         )
     if "received" in extras:
         found["as_assigned"] = total(extras["received"] == trial.arm)
-    return pd.DataFrame({"arm": pd.Series(schema.treatment.levels, dtype=object), **found})
+    return pd.DataFrame({"arm": pd.Series(schema.arm_labels, dtype=object), **found})
 
 
 def _groups(column: Column, values: Floats, weights: Floats) -> Groups:
@@ -85,7 +84,6 @@ def _rows(column: Column, values: Floats, trial: Table) -> Iterator[tuple[object
 def describe_baseline(record: FitRecord, dataset: Dataset) -> pd.DataFrame:
     """Of all who were randomized, the likeliest covariates first. A withheld number is NaN."""
     schema, trial = record.description.schema, dataset.randomized
-    assert schema.treatment is not None
     places = [place for place in record.boundary.ranking if schema.covariates[place].in_trial]
     rows = [
         row
@@ -94,5 +92,5 @@ def describe_baseline(record: FitRecord, dataset: Dataset) -> pd.DataFrame:
     ]
     numbers = ["people", "share", *QUARTILES]
     frame = pd.DataFrame(rows, columns=["covariate", "group", "arm", *numbers], dtype=object)
-    frame["arm"] = pd.Series([schema.treatment.levels[arm] for arm in frame["arm"]], dtype=object)
+    frame["arm"] = pd.Series([schema.arm_labels[arm] for arm in frame["arm"]], dtype=object)
     return frame.astype(dict.fromkeys(numbers, float))

@@ -55,10 +55,9 @@ def describe_medians(analysis: Analysis) -> pd.DataFrame | None:
     schema, scores = analysis.dataset.schema, analysis.scores.unadjusted()
     if not isinstance(scores, CensoredScores):
         return None
-    assert schema.treatment is not None
     follow_up, means, rows = scores.follow_up, scores.arm_means(), []
     weights, family = scores.shares() * scores.trial.weights, follow_up.family
-    for arm, label in enumerate(schema.treatment.levels):
+    for arm, label in enumerate(schema.arm_labels):
         own = (scores.trial.arm == arm) & (weights > 0)
         people = scores.trial.weights[own]
         curve = follow_up.rows.product_limit(weights * people.sum(), own)
@@ -81,7 +80,7 @@ def _grid(last: float) -> Floats:
 def _curve(table: Table, predictor: Predictor, times: Floats, scale: float) -> pd.DataFrame:
     """Of one arm's rows, for as long as enough are at risk. Each row is `scale` people."""
     rows, arm = FollowUp.of(table.outcome_columns), int(table.arm[0])
-    weights = table.weights * table.extras.get("sampling_weight", 1.0)
+    weights = table.represented
     curve, entries = rows.product_limit(weights), 0.0 if rows.entries is None else rows.entries
     at_risk = (
         np.array([((entries <= t) & (t <= rows.times)) @ table.weights for t in times]) * scale
@@ -103,7 +102,7 @@ def describe_follow_up(analysis: Analysis) -> pd.DataFrame:
     dataset, schema, frames = analysis.dataset, analysis.dataset.schema, []
     if not isinstance(schema.outcome, Survival):
         return pd.DataFrame()
-    assert schema.treatment is not None and dataset.trial is not None
+    assert dataset.trial is not None
     tables = {"trial": (dataset.trial, analysis.predictor.fused, 1.0)}
     if not (dataset.alone or isinstance(dataset, Joint)):  # each source has its own curves
         scale = dataset.outcome_moments.totals[0] / dataset.sample.weights.sum()
@@ -114,7 +113,7 @@ def describe_follow_up(analysis: Analysis) -> pd.DataFrame:
         predictor = predictor_of(posterior.thinned(_DRAWS), 1)
         for arm in np.unique(table.arm).tolist():
             found = _curve(table.take(table.arm == arm), predictor, times, scale)
-            found.insert(0, "arm", pd.Series(schema.treatment.levels[arm], found.index, object))
+            found.insert(0, "arm", pd.Series(schema.arm_labels[arm], found.index, object))
             found.insert(0, "table", name)
             frames.append(found)
     return pd.concat(frames, ignore_index=True)

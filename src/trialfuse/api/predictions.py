@@ -28,8 +28,7 @@ class Request:
 
 def _parts(fit: Fit, people: Table, request: Request) -> Iterator[pd.DataFrame]:
     schema = fit.description.schema
-    assert schema.treatment is not None
-    every = schema.treatment.levels
+    every = schema.arm_labels
     arms = {f"_{arm}": arm for arm in every} if request.do is None else {"": request.do}
     levels = {"": request.level}
     if not schema.outcome.is_ordered and request.level is None:  # it has no mean

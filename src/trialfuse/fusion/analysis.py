@@ -10,7 +10,7 @@ from trialfuse.arrays import Floats, Ints, Mask
 from trialfuse.fusion.backend import Backend, Fusion, HypothesisPosterior
 from trialfuse.fusion.effects import Estimators, Means, average_draws
 from trialfuse.fusion.fitted import point_model
-from trialfuse.fusion.fused import FusedMeans, checked_bound
+from trialfuse.fusion.fused import FusedMeans
 from trialfuse.fusion.hypotheses import fuses_by_posterior, prior_weights
 from trialfuse.fusion.prediction import Predictor
 from trialfuse.fusion.predictive import Predictive
@@ -133,7 +133,7 @@ class Analysis:
             means: dict[str, Means] = {"anchored": self.scores.arm_means(among), "trial": trial}
             return Estimators(self.dataset.schema, means)
         # The user vouches for the bias over all the trial's people, and over no others.
-        bound = checked_bound(self.options, self.dataset.schema.outcome) if among.all() else None
+        bound = self.options.max_bias if among.all() else None
         people = self.scores.people.take(among)
         return self.estimators_of(self.sides_among(among, by), trial, people, bound)
 

@@ -73,6 +73,11 @@ def effects_frame(rows: list[tuple[object, ...]]) -> pd.DataFrame:
         rows, columns=["estimator", "arm", "measure", "level", *_NUMBERS, "p_value"]
     )
     frame["level"] = pd.Series([row[3] for row in rows], dtype=object)
+    return without_empty_level(frame)
+
+
+def without_empty_level(frame: pd.DataFrame) -> pd.DataFrame:
+    """Only an outcome with measures by level has that column."""
     return frame if frame["level"].notna().any() else frame.drop(columns="level")
 
 
@@ -112,7 +117,6 @@ class Estimators:
     def effects(
         self, measures: list[Measure], against: int | None = None, confidence: float = CONFIDENCE
     ) -> pd.DataFrame:
-        assert self.schema.treatment is not None
         base = self.schema.control if against is None else against
         return effects_frame(
             [
@@ -124,7 +128,7 @@ class Estimators:
                     *effect_row(m, means.compare(m, arm, base), confidence),
                 )
                 for name, means in self.means.items()
-                for arm, label in enumerate(self.schema.treatment.levels)
+                for arm, label in enumerate(self.schema.arm_labels)
                 if arm != base
                 for m in measures
             ]
@@ -132,13 +136,12 @@ class Estimators:
 
     def arm_means(self) -> pd.DataFrame:
         """Each arm's share of each level, or its mean or risk."""
-        assert self.schema.treatment is not None
         outcome = self.schema.outcome
         outputs = list(zip(outcome.levels or (None,), np.eye(outcome.outputs), strict=False))
         found = (
             (name, label, level, means.level(arm, weights))
             for name, means in self.means.items()
-            for arm, label in enumerate(self.schema.treatment.levels)
+            for arm, label in enumerate(self.schema.arm_labels)
             for level, weights in outputs
         )
         rows = [(*key, mean.estimate, *mean.limits(), mean.standard_error) for *key, mean in found]

@@ -6,32 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from trialfuse.arrays import Floats
-from trialfuse.errors import InputError
 from trialfuse.fusion.bounded import Bounded
-from trialfuse.fusion.hypotheses import HYPOTHESES, bias_deviations
+from trialfuse.fusion.hypotheses import LEARNING, bias_deviations
 from trialfuse.fusion.sides import Sides
 from trialfuse.fusion.steered import Steered, arm_skewness
 from trialfuse.inference.arm_means import ArmMeans
 from trialfuse.inference.estimate import Estimate
 from trialfuse.inference.intervals import Interval, Student
-from trialfuse.options import Options
 from trialfuse.outcomes.measures import Measure
-from trialfuse.outcomes.outcome import Outcome
 
 # Anchored errors in one person's deviation, as in a trial of 900. Were they more, the hypotheses
 # would leave no weight on a bias of a few errors, where the interval would be up to 1.4 as wide.
 _MOST_ERRORS = 15.0
-_LEARNING = np.array([not hypothesis.anchored for hypothesis in HYPOTHESES])
-
-
-def checked_bound(options: Options, outcome: Outcome) -> float | None:
-    bound, weights = options.max_bias, outcome.quantities[0][1]
-    if bound is not None and outcome.levels and bound >= np.ptp(weights):
-        raise InputError(
-            f"`max_bias` of {bound:g} is more than {outcome.name!r} can change. Give it in the"
-            " outcome's own units: five percentage points are 0.05."
-        )
-    return bound
 
 
 def _usable(interval: Interval, estimate: Estimate) -> bool:
@@ -53,7 +39,7 @@ class FusedMeans:
     ) -> Interval:
         """`anchored` is about these `arms`, and `of` gives its estimate from any means."""
         ours, held = self.sides.anchored, self.priors > 0
-        if not (self.priors[_LEARNING].any() and {*arms} & {*self.sides.arms}):
+        if not (self.priors[LEARNING].any() and {*arms} & {*self.sides.arms}):
             return anchored
         estimates, deviations = [of(ours)], []
         for sides in self.sides.by_source:

@@ -48,6 +48,7 @@ RELATED = (
 )
 UNRELATED = Hypothesis("unrelated", 0.02, anchored=True)
 HYPOTHESES = (*RELATED, UNRELATED)
+LEARNING = np.array([not hypothesis.anchored for hypothesis in HYPOTHESES])  # of the effect
 # The share of the effect's bias that is confounding. The rest is a treatment that really differs.
 # On the flexibility study's tuning half, this lost next to nothing against a share of one.
 _CONFOUNDING = 0.75

@@ -9,7 +9,7 @@ from trialfuse.arrays import Floats, Ints, logsumexp, softmax
 from trialfuse.fusion import adaptive
 from trialfuse.fusion.backend import AdjustmentTest, Fusion, HypothesisPosterior
 from trialfuse.fusion.bends import with_trial_bends
-from trialfuse.fusion.hypotheses import HYPOTHESES, RELATED, prior_weights
+from trialfuse.fusion.hypotheses import HYPOTHESES, LEARNING, RELATED, prior_weights
 from trialfuse.fusion.predictive import Components, Draws, draw
 from trialfuse.fusion.published import Published
 from trialfuse.models.basis import MAIN, PRODUCT
@@ -66,9 +66,8 @@ class RegressionBackend:
     def fuse(self) -> Fusion:
         bending = partial(with_trial_bends, self.problem, self.search, self.boundary)
         problem, search = self.problem.once("trial bends", bending)
-        priors = prior_weights(self.options)
-        anchored = np.array([hypothesis.anchored for hypothesis in HYPOTHESES])
-        guarded = bool(priors[anchored].any() and priors[~anchored].any())
+        priors, anchored = prior_weights(self.options), ~LEARNING
+        guarded = bool(priors[anchored].any() and priors[LEARNING].any())
         # The anchored posterior is also the yardstick for how much was borrowed.
         anchors = anchored * (priors if priors[anchored].any() else [h.prior for h in HYPOTHESES])
         wanted = [h for h, a, b in zip(HYPOTHESES, priors, anchors, strict=True) if a or b]

@@ -26,7 +26,6 @@ from trialfuse.models.rows import SlicedTable, in_slices
 from trialfuse.outcomes.family import Family
 from trialfuse.outcomes.hazards import Hazards
 from trialfuse.outcomes.product_limit import FollowUp
-from trialfuse.tables.margins import marked_rows, sample_marks
 from trialfuse.tables.table import Dataset, Table
 
 _MOST_COLUMNS = 48  # that are balanced; m adjusts for the less promising ones alone
@@ -75,8 +74,7 @@ def _told_apart(classes: Sequence[tuple[Floats, Floats, Ints]], most: int) -> Ch
 
 def _represented(table: Table) -> Floats:
     """Whom each row stands for, adding up to the people who were seen."""
-    weights = table.weights * table.extras.get("sampling_weight", 1.0)
-    return weights * table.weights.sum() / weights.sum()
+    return table.represented * table.weights.sum() / table.represented.sum()
 
 
 @dataclass(frozen=True)
@@ -167,10 +165,7 @@ def _held(dataset: Dataset, columns: int) -> Table:
     """The dataset's sample, or fewer if its completions would be too many."""
     table, gappy = dataset.sample, dataset.rows_with_gaps / dataset.counts["observational"].used
     size = int(_MOST_CELLS / max(columns, 1) / (1 + (_COMPLETIONS - 1) * min(gappy, 1.0)))
-    if len(table) <= size:
-        return table
-    people = float(table.weights.sum())
-    return table.take(marked_rows(table.weights, sample_marks(people, size))).as_sample(people)
+    return table.sampled(size)
 
 
 class Source:
@@ -197,8 +192,7 @@ class Source:
         self.chances = self.treatment.of(self.arm, entries.columns)
 
         # Treatment can vary within this table's clusters, so to the design all are one arm.
-        extras = {r: table.extras[r] for r in table.extras.keys() & {"cluster", "sampling_weight"}}
-        self.design = Design(replace(table, arm=0 * table.arm, extras=extras), 1)
+        self.design = Design.of_sample(table)
 
     def like(self, group: Table, by: Sequence[int]) -> Mask:
         """The entries whose covariates `by` lie within a group's range, where both have them."""

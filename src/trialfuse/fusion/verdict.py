@@ -83,7 +83,7 @@ def _default_margin(scores: Scores, weights: Floats) -> float:
     its range, by a fifth. The two are equal at a risk of one half."""
     seen, values = scores.people.weights * (scores.seen > 0), weights @ scores.observed
     mean, outcome = np.average(values, weights=seen), scores.outcome
-    low, high = (weights.min(), weights.max()) if outcome.levels else outcome.range
+    low, high = outcome.range_of(weights)
     margin = 0.1 * float(np.sqrt(np.cov(values, aweights=seen, ddof=0)))
     if np.isfinite(low):
         margin = min(margin, 0.2 * (mean - low) * (1 - (mean - low) / (high - low)))
@@ -91,8 +91,7 @@ def _default_margin(scores: Scores, weights: Floats) -> float:
 
 
 def judge(schema: Schema, scores: Scores, sides: Sides, margin: float | None) -> Verdict:
-    assert schema.treatment is not None
-    labels, quantities, present = schema.treatment.levels, schema.outcome.quantities, sides.arms
+    labels, quantities, present = schema.arm_labels, schema.outcome.quantities, sides.arms
     base = schema.control if schema.control in present else present[0]
     pairs: list[tuple[int, int | None]] = [(arm, base) for arm in present if arm != base]
     pairs = pairs or [(base, None)]

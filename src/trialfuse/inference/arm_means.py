@@ -91,8 +91,7 @@ class ArmMeans:
             return OneRisk(min(float(found.value), 1.0), error, float(effective[0]), freedom)
         if self.outcome.range == (0.0, np.inf) and found.value == 0:
             return Student(0.0, np.inf, range=self.outcome.range)
-        levels = (weights.min(), weights.max())
-        return _student(found, sizes, levels if self.outcome.levels else self.outcome.range)
+        return _student(found, sizes, self.outcome.range_of(weights))
 
 
 def _student(estimate: Estimate, sizes: Floats, range: tuple[float, float]) -> Student:

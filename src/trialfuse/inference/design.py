@@ -1,6 +1,7 @@
 """How a table's people were sampled and randomized, and what that makes of their errors."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -33,10 +34,15 @@ class Design:
     table: Table
     arms: int
 
+    @staticmethod
+    def of_sample(table: Table, roles: Iterable[str] = ("cluster", "sampling_weight")) -> "Design":
+        """Of people who were not randomized: one arm, and of the extras only these `roles`."""
+        extras = {role: table.extras[role] for role in roles if role in table.extras}
+        return Design(replace(table, arm=np.zeros(len(table), np.intp), extras=extras), 1)
+
     @cached_property
     def weights(self) -> Floats:
-        """(rows,): whom each of a row's people represents."""
-        return self.table.extras.get("sampling_weight", np.ones(len(self.table)))
+        return self.table.sampling_weights
 
     @cached_property
     def cluster(self) -> Ints | None:

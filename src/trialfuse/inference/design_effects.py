@@ -63,11 +63,11 @@ def registry_design_effects(dataset: Dataset) -> Floats:
         return np.ones(2)
     observed, arms = outcome_family(dataset).observed(table.outcome_columns), np.unique(table.arm)
 
-    def variances(extras: dict[str, Floats]) -> Floats:
-        design = Design(replace(table, arm=0 * table.arm, extras=extras), 1)
+    def variances(*roles: str) -> Floats:
+        design = Design.of_sample(table, roles)
         first, *others = (design.mean(observed, table.arm == arm) for arm in arms)
         differences = sum(np.trace((other - first).covariance) for other in others)
         return np.array([np.trace(design.mean(observed).covariance), differences]) + 1e-300
 
-    excess = variances({"cluster": table.extras["cluster"]}) / variances({}) - 1
+    excess = variances("cluster") / variances() - 1
     return 1 + np.maximum(excess, 0.0) * dataset.outcome_moments.totals[0] / table.weights.sum()

@@ -53,14 +53,6 @@ class Estimate:
     influences: tuple[Influence, ...]
 
     @staticmethod
-    def of_draws(draws: Floats) -> "Estimate":
-        """A posterior's mean and covariance, from draws along the first axis."""
-        count, mean = len(draws), draws.mean(axis=0)
-        units = Units(np.ones(count), np.zeros(count, np.intp), are_people=False)
-        values = np.moveaxis(draws - mean, 0, -1) / np.sqrt(count)
-        return Estimate(mean, (Influence(units, values, np.array([np.inf])),))
-
-    @staticmethod
     def stack(estimates: "list[Estimate]") -> "Estimate":
         """Several of one shape, along a new first axis."""
         places = np.eye(len(estimates))

@@ -39,6 +39,10 @@ class Interval(ABC):
         return 2 * min(chance, 1 - chance)
 
 
+def side_of_zero(lower: float, upper: float) -> str:
+    return "higher" if lower > 0 else "lower" if upper < 0 else "unclear"
+
+
 def _skewness(influence: Influence, variance: float) -> float:
     """Of an estimate from people: the sample's own or, if larger, that which it has if the
     outcome has one shape in its two arms.

@@ -41,8 +41,11 @@ class Scores:
     @cached_property
     def people(self) -> Table:
         """The trial, each row weighted by the people whom it stands for."""
-        weights = self.trial.weights * self.design.weights
-        return replace(self.trial, weights=weights * self._relative_exposures(self.shares()))
+        return replace(self.trial, weights=self.trial.represented * self.relative_exposures)
+
+    @cached_property
+    def relative_exposures(self) -> Floats:
+        return self._relative_exposures(self.shares())
 
     @cached_property
     def _exposures(self) -> Floats:
@@ -87,13 +90,6 @@ class Scores:
         """(rows,): each person's share of their arm's mean residual."""
         inverse = self.design.weights * among * self.seen / self.design.chances
         return inverse / np.maximum(self._by_arm(inverse), 1e-300)[self.trial.arm]
-
-    @property
-    def values(self) -> Floats:
-        """(arms, outputs, rows): the scores themselves."""
-        own = self.trial.arm == np.arange(self.design.arms)[:, None, None]
-        inverse = self.shares() * (self.trial.weights @ self.design.weights) / self.design.weights
-        return own * inverse * self.residuals + (0.0 if self.predicted is None else self.predicted)
 
     def _missed_by_stratum(self, terms: Floats, parts: Floats) -> Floats:
         """(arms, outputs, rows): what m misses of the mean in each person's stratum. Centring takes

@@ -35,11 +35,7 @@ class Transport:
 def transport(
     anchoring: Anchoring, people: Table, prognosis: Callable[[Table], Floats | None]
 ) -> Transport:
-    trial = anchoring.scores.people
-    extras = {
-        role: people.extras[role] for role in people.extras.keys() & {"cluster", "sampling_weight"}
-    }
-    target = Design(replace(people, arm=np.zeros(len(people), np.intp), extras=extras), 1)
+    trial, target = anchoring.scores.people, Design.of_sample(people)
     # What the other people lack cannot carry the effect to them, so the trial does without it too.
     lacking = np.isnan(people.values).all(axis=1, keepdims=True)
     shared = replace(trial, values=np.where(lacking, np.nan, trial.values), extras={})

@@ -138,7 +138,7 @@ def _randomized(sources: Mapping[str, Dataset], views: list[View], schema: Schem
 def _sample(dataset: Dataset) -> Table:
     """Its sampling weights add up to the source's people."""
     table = dataset.sample
-    weights = table.extras.get("sampling_weight", np.ones(len(table)))
+    weights = table.sampling_weights
     weights = weights * dataset.outcome_moments.totals[0] / (weights @ table.weights)
     extras = {role: values for role, values in table.extras.items() if role != "cluster"}
     return replace(table, extras=extras | {"sampling_weight": weights})

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from trialfuse import progress
-from trialfuse.arrays import Floats, Ints, systematic_sample
+from trialfuse.arrays import Floats, Ints
 from trialfuse.missing.noise import row_keys
 from trialfuse.missing.odds_ratio import LEAST_LOGIT, OddsRatioModel, normal_scores
 from trialfuse.models.likelihood import predictors
@@ -42,8 +42,7 @@ def _people(table: Table) -> Table:
     """One row for each person, or for a sample of them, whatever the order of the rows."""
     order = np.argsort(row_keys(np.vstack([table.values, table.outcome, table.arm])))
     count = int(np.clip(round(table.weights.sum()), 1, _MOST_PEOPLE))
-    rows = order[systematic_sample(table.weights[order], count)]
-    return replace(table.take(rows), weights=np.ones(count))
+    return table.evenly(order, count)
 
 
 def _block(problem: Problem, table: Table) -> Block:

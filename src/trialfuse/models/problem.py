@@ -49,6 +49,8 @@ class Problem:
     model: Model
     levels: Mapping[Purpose, LevelEffects] = field(default_factory=dict)  # by the table they fit
     refined: int | None = None  # the covariates with curves and interactions, if not all have them
+    misfit: dict[int, float] = field(default_factory=dict)  # that of the predictions' basis
+    shifts: dict[int, float] = field(default_factory=dict)  # for `Space.shifted`
     _found: dict[str, Any] = field(default_factory=dict, init=False)  # `replace` starts afresh
 
     def once(self, name: str, find: Callable[[], Found]) -> Found:
@@ -56,9 +58,6 @@ class Problem:
         if name not in self._found:
             self._found[name] = find()
         return cast(Found, self._found[name])
-
-    misfit: dict[int, float] = field(default_factory=dict)  # that of the predictions' basis
-    shifts: dict[int, float] = field(default_factory=dict)  # for `Space.shifted`
 
     @cached_property
     def gaps(self) -> GapModel:

@@ -47,7 +47,7 @@ class Product:
     def of(self, factors: Sequence[Floats]) -> Floats:
         """Every product of one column from each of the `factors`: the parts', then the arms'."""
         parts = [part.of(columns) for part, columns in zip(self.parts, factors, strict=False)]
-        result, *others = [*parts, *factors[len(parts) :]]
-        for other in others:
+        result = parts[0]
+        for other in (*parts[1:], *factors[len(parts) :]):
             result = (result[:, None] * other).reshape(len(result) * len(other), -1)
         return result

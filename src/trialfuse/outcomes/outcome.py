@@ -13,6 +13,7 @@ import numpy as np
 
 from trialfuse.arrays import Floats, Mask, sigmoid, softmax
 from trialfuse.column import Column, Label
+from trialfuse.errors import InputError
 from trialfuse.outcomes.family import Family
 from trialfuse.outcomes.kinds import Kind
 from trialfuse.outcomes.measures import Measure, mean_difference, risk_difference
@@ -87,6 +88,24 @@ class Outcome(ABC):
         if (scores := self.scores) is not None:
             return [(None, scores)]
         return list(zip(self.levels, np.eye(self.outputs), strict=True))
+
+    def range_of(self, weights: Floats) -> tuple[float, float]:
+        """Of a weighted sum of the outputs."""
+        return (float(weights.min()), float(weights.max())) if self.levels else self.range
+
+    @property
+    def widest_change(self) -> float:
+        """The largest difference that there can be in one of the `quantities`."""
+        low, high = self.range_of(self.quantities[0][1])
+        return high - low
+
+    def check_change(self, option: str, size: float | None) -> None:
+        """Refuses an option's value that no difference could reach."""
+        if size is not None and size >= self.widest_change:
+            raise InputError(
+                f"`{option}` of {size:g} is more than {self.name!r} can change. Give it in the"
+                " outcome's own units: five percentage points are 0.05."
+            )
 
     def family(
         self, centres: Floats = _ONE, spreads: Floats = _ONE, normal_scale: float | None = None

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, islice, zip_longest
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import chardet
 import pandas as pd
@@ -22,6 +23,9 @@ from trialfuse.reading.raw import RawTable
 from trialfuse.tables.findings import Findings
 from trialfuse.tables.limits import refuse_too_wide
 from trialfuse.tables.spelling import counted, is_gap
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 _SEPARATORS = ",\t;| "
 _SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -53,7 +57,7 @@ def read_delimited(
         names.insert(0, "")  # R writes row names under no heading
     reader = _rows(lines, separator)
     next(islice(reader, place, None))
-    start = reader.line_num  # type: ignore[attr-defined]
+    start = reader.line_num
     text = text[sum(map(len, lines[:start])) :]
     columns = zip_longest(*head[place + 1 :], fillvalue="")
     decimal = shown_decimal(islice(columns, _HEAD_CELLS // HEAD_ROWS))
@@ -110,7 +114,7 @@ def _whole_lines(texts: Iterator[str]) -> Iterator[tuple[str, bool]]:
     yield held, True
 
 
-def _rows(lines: Iterable[str], separator: str, strict: bool = False) -> Iterator[list[str]]:
+def _rows(lines: Iterable[str], separator: str, strict: bool = False) -> "Reader":
     if separator == " ":
         lines = (line.strip() + "\n" for line in lines)
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)

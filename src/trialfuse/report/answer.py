@@ -10,7 +10,7 @@ from trialfuse.report.design_text import design_sentences, randomization
 from trialfuse.report.layout import listing, number, rounded
 from trialfuse.report.text import boundary_sentence
 from trialfuse.results.fit import FitRecord, Leader
-from trialfuse.results.noninferiority import worst_acceptable
+from trialfuse.results.thresholds import worst_acceptable
 
 _STRONG_EVIDENCE = 10  # a fall in a probability, by Jeffreys's scale
 
@@ -73,8 +73,7 @@ def arm_name(record: FitRecord, label: object) -> str:
 
 def control_name(record: FitRecord) -> str:
     schema = record.description.schema
-    assert schema.treatment is not None
-    return arm_name(record, schema.treatment.levels[schema.control])
+    return arm_name(record, schema.arm_labels[schema.control])
 
 
 def quantity(record: FitRecord, level: object = None) -> str:

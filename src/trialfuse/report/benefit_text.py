@@ -45,7 +45,6 @@ def trial_check(names: Sequence[str], tests: pd.DataFrame) -> str:
 def who_sentences(record: FitRecord, curves: Sequence[Curve]) -> str:
     """`curves` are those of the likely modifiers."""
     schema, options = record.description.schema, record.options
-    assert schema.treatment is not None
     if options.tabulated:
         return "No one is singled out: tables of counts give every cell its own effect."
     if not options.interactions:
@@ -59,7 +58,7 @@ def who_sentences(record: FitRecord, curves: Sequence[Curve]) -> str:
         )
     # Of several arms, the one whose effect varies most.
     arm = int(np.sum([np.ptp(each.effects[..., 0], axis=1) for each in named], axis=0).argmax())
-    name = arm_name(record, schema.treatment.levels[arm])
+    name = arm_name(record, schema.arm_labels[arm])
     if options.direction and schema.outcome.is_ordered:
         sign = 1.0 if options.direction == "higher" else -1.0
         helps = any((sign * each.effects[arm, :, 0] > 0).any() for each in named)

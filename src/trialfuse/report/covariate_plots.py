@@ -53,10 +53,9 @@ def inclusion_panel(record: BoundaryRecord, description: Description) -> Panel:
 def _arm_series(record: FitRecord, joined: bool) -> list[Series]:
     """The control is grey and dashed. The other arms differ in colour and in shape."""
     schema = record.description.schema
-    assert schema.treatment is not None
     looks = zip(cycle(COLOURS), cycle("oD^v"), cycle(["-", "-.", ":"]))
     series = []
-    for arm, label in enumerate(schema.treatment.levels):
+    for arm, label in enumerate(schema.arm_labels):
         colour, marker, line = (GREY, "s", "--") if arm == schema.control else next(looks)
         name = arm_name(record, label)
         series.append(Series(name, colour, "", line) if joined else Series(name, colour, marker))

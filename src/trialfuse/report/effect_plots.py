@@ -145,8 +145,7 @@ def _stacked(rows: Sequence[Row], axes: Axes) -> None:
 def level_panels(record: FitRecord) -> list[Panel]:
     """Each arm's share of each outcome level, by the anchored and by the fused estimate."""
     schema = record.description.schema
-    assert schema.treatment is not None
-    levels, arms = schema.outcome.levels, schema.treatment.levels
+    levels, arms = schema.outcome.levels, schema.arm_labels
     if not levels:
         return []
     shades = [to_hex(shade) for shade in colormaps["Blues"](np.linspace(0.15, 1, len(levels)))]

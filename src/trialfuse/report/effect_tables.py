@@ -68,8 +68,7 @@ def arm_table(
 ) -> tuple[str, pd.DataFrame]:
     """Its title and its cells, by the anchored estimator or by `every` one."""
     schema, outcome = record.description.schema, record.description.schema.outcome
-    assert schema.treatment is not None
-    cells: dict[str, Any] = {"Arm": [arm_name(record, arm) for arm in schema.treatment.levels]}
+    cells: dict[str, Any] = {"Arm": [arm_name(record, arm) for arm in schema.arm_labels]}
     people = arms.get("with_outcome", record.description.counts["trial"].used_by_arm)
     lost = any(record.description.counts["trial"].without_outcome_by_arm)
     cells["With an outcome" if lost else "People"] = [f"{count:,.0f}" for count in people]

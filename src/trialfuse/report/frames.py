@@ -29,11 +29,10 @@ def boundary_tables(record: BoundaryRecord) -> dict[str, pd.DataFrame]:
 
 def _curve_table(curves: tuple[Curve, ...], description: Description, change: bool) -> pd.DataFrame:
     schema = description.schema
-    assert schema.treatment is not None
     rows = [
         (curve.covariate, value, label, *limits)
         for curve in curves
-        for arm, label in enumerate(schema.treatment.levels)
+        for arm, label in enumerate(schema.arm_labels)
         if not (change and arm == schema.control)
         for value, limits in zip(
             curve.values, (curve.effects if change else curve.means)[arm].tolist(), strict=True

@@ -90,9 +90,8 @@ def joint_test_blocks(record: FitRecord, tests: pd.DataFrame) -> list[Block]:
 
 def kinds_lookup(record: FitRecord, kinds: Kinds) -> Lookup:
     schema = record.description.schema
-    assert schema.treatment is not None
     others = [arm for arm in range(schema.arm_count) if arm != schema.control]
-    names = [arm_name(record, label) for label in schema.treatment.levels]
+    names = [arm_name(record, label) for label in schema.arm_labels]
     header = ["Kind of person", f"With {names[schema.control]}"]
     header += [f"With {names[arm]}" for arm in others if len(others) == 1]
     header += [f"Change with {names[arm]}" for arm in others]

@@ -19,14 +19,13 @@ _ARM_FACTS = {"clusters": "in {:,.0f} clusters", "as_assigned": "{:,.0f} took it
 def _flow(record: FitRecord, arms: pd.DataFrame) -> Flow:
     """A model of format 1 has no `arms`."""
     count, schema = record.description.counts["trial"], record.description.schema
-    assert schema.treatment is not None
     noun = "rows" if count.people or schema.roles.weights else "people"
     randomized = count.used + sum(count.without_outcome_by_arm)
     steps = [[f"{randomized:,} {noun} randomized", *[record.population] * (noun == "rows")]]
     if left_out := count.read - randomized:
         steps.insert(0, [f"{count.read:,} rows read", f"{left_out:,} had no arm or no weight"])
     branches = []
-    for place, arm in enumerate(schema.treatment.levels):
+    for place, arm in enumerate(schema.arm_labels):
         used, lost = count.used_by_arm[place], count.without_outcome_by_arm[place]
         facts = [
             text.format(arms[name][place]) for name, text in _ARM_FACTS.items() if name in arms

@@ -20,8 +20,8 @@ def plan_scale(schema: Schema) -> float:
     return 100.0 if schema.outcome.in_percent else 1.0
 
 
-def plan_amount(schema: Schema, value: float, unit: bool = True) -> str:
-    points = " percentage points" * (unit and plan_scale(schema) > 1)
+def plan_amount(schema: Schema, value: float) -> str:
+    points = " percentage points" * schema.outcome.in_percent
     return f"{'+' * int(value > 0)}{number(value * plan_scale(schema))}{points}"
 
 

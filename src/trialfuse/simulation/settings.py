@@ -2,14 +2,17 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from trialfuse.checked import checked_choice, checked_count, checked_number
 from trialfuse.errors import InputError
 
-Record = TypeVar("Record")
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+Record = TypeVar("Record", bound="DataclassInstance")
 
 
 def number(default: float | None, low: float = -20, high: float = 20) -> Any:
@@ -55,7 +58,7 @@ def _field(default: Any, check: Any) -> Any:
 
 def build(record: type[Record], given: Mapping[str, Any], **fixed: Any) -> Record:
     """Make `record` from the user's settings, each checked by its field. None means unset."""
-    fields = dataclasses.fields(record)  # type: ignore[arg-type]
+    fields = dataclasses.fields(record)
     checks = {field.name: field.metadata["check"] for field in fields if field.metadata}
     if unknown := [name for name in given if name not in checks]:
         raise InputError(

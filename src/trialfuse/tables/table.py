@@ -8,8 +8,8 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from trialfuse.arrays import Floats, Ints, Mask
-from trialfuse.column import Column
+from trialfuse.arrays import Floats, Ints, Mask, systematic_sample
+from trialfuse.column import Column, Label
 from trialfuse.outcomes.ordinal import ProportionalOdds
 from trialfuse.outcomes.outcome import Outcome
 from trialfuse.outcomes.registry import FURTHER_ROLES
@@ -50,6 +50,16 @@ class Schema:
         return self.outcome.likelihood is ProportionalOdds and not self.roles.tabulated
 
     @property
+    def arm_labels(self) -> tuple[Label, ...]:
+        assert self.treatment is not None
+        return self.treatment.levels
+
+    @property
+    def treated_arms(self) -> list[int]:
+        """The places of all arms but the control."""
+        return [arm for arm in range(self.arm_count) if arm != self.control]
+
+    @property
     def arm_count(self) -> int:
         return len(self.treatment.levels) if self.treatment else 1
 
@@ -77,6 +87,16 @@ class Table:
         ]
         further += [self.arm] * ("event" in self.extras)  # each arm has its own baseline hazard
         return np.vstack([self.outcome, *further]) if further else self.outcome
+
+    @property
+    def sampling_weights(self) -> Floats:
+        """(rows,): whom each of a row's people represents."""
+        return self.extras.get("sampling_weight", np.ones(len(self)))
+
+    @property
+    def represented(self) -> Floats:
+        """(rows,): whom each row represents."""
+        return self.weights * self.sampling_weights
 
     @property
     def exposure_shares(self) -> Floats:
@@ -116,6 +136,22 @@ class Table:
     def as_sample(self, people: float) -> "Table":
         """Rows that were drawn from `people` by their weights, as one person each."""
         return replace(self, weights=np.full(len(self), min(1.0, people / len(self))))
+
+    def sampled(self, size: int) -> "Table":
+        """Itself or, if it has more rows, `size` people: the same ones as when it is streamed."""
+        if len(self) <= size:
+            return self
+        people = float(self.weights.sum())
+        return self.take(marked_rows(self.weights, sample_marks(people, size))).as_sample(people)
+
+    def evenly(self, order: Ints, count: int) -> "Table":
+        """`count` people, a row each, at even steps along the rows in `order`."""
+        rows = order[systematic_sample(self.weights[order], count)]
+        return replace(self.take(rows), weights=np.ones(count))
+
+    def shuffled_order(self, seed: int) -> Ints:
+        """For `evenly`, whose regular step could fall in with the order of a file."""
+        return np.random.default_rng(seed).permutation(len(self))
 
 
 class Parts(Protocol):
@@ -214,8 +250,4 @@ class Dataset:
     def sample(self) -> Table:
         """The observational table or, of a large one, the same people whether or not it is
         streamed."""
-        table, size = self.observational, sample_size(len(self.schema.covariates))
-        if len(table) <= size:
-            return table
-        people = float(table.weights.sum())
-        return table.take(marked_rows(table.weights, sample_marks(people, size))).as_sample(people)
+        return self.observational.sampled(sample_size(len(self.schema.covariates)))

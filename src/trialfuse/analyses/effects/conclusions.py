@@ -17,8 +17,7 @@ def leader(schema: Schema, means: ArmMeans, highest: bool) -> Leader:
     """Subset selection (Gupta 1965), with Bonferroni's bound: an arm is ruled out only if another
     beats it one-sidedly at 5% / (arms - 1). So the truly best arm stays in 95% of trials, however
     the leader was picked."""
-    assert schema.treatment is not None
-    labels, difference = schema.treatment.levels, schema.outcome.difference()
+    labels, difference = schema.arm_labels, schema.outcome.difference()
     values = means.estimate.value @ schema.outcome.quantities[0][1]
     first, *others = np.argsort(-values if highest else values, kind="stable").tolist()
     pairs = [(first, arm) if highest else (arm, first) for arm in others]

@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 import pandas as pd
 
-from trialfuse.arrays import Floats, Mask, systematic_sample
+from trialfuse.arrays import Mask
 from trialfuse.errors import InputError, warn
 from trialfuse.fusion.analysis import Analysis, Carried
 from trialfuse.fusion.effects import Estimators, effect_row, effects_frame
@@ -64,7 +64,6 @@ class Compliers(Randomized):
 
     def effects(self, question: Question, among: Mask) -> pd.DataFrame:
         schema, base, arm = self.analysis.dataset.schema, question.against, 1 - question.against
-        assert schema.treatment is not None
         outcome, scores, taken = schema.outcome, self.analysis.scores, self.analysis.anchoring.taken
         differences = [outcome.difference(level) for level, _ in outcome.quantities]
         wanted = {measure.name for measure in question.measures}
@@ -98,7 +97,7 @@ class Compliers(Randomized):
 
             estimators = {"anchored": estimators["anchored"], "fused": fused} | estimators
             estimators["observational"] = partial(of, means=sides.observational)
-        label = schema.treatment.levels[arm]
+        label = schema.arm_labels[arm]
         rows: list[tuple[object, ...]] = [
             (name, label, m.name, m.level, *effect_row(m, interval(m), question.confidence))
             for name, interval in estimators.items()
@@ -119,14 +118,8 @@ class Others:
     def people(self) -> Table:
         if len(self.everyone) <= _MOST_PEOPLE:
             return self.everyone
-        # Shuffled, since a regular step could fall in with the order of a file.
-        order = np.random.default_rng(self.analysis.options.seed).permutation(len(self.everyone))
-        rows = order[systematic_sample(self.everyone.weights[order], _MOST_PEOPLE)]
-        return self.everyone.take(rows).as_sample(self.size)
-
-    @cached_property
-    def _represented(self) -> Floats:
-        return self.people.weights * self.people.extras.get("sampling_weight", 1.0)
+        order = self.everyone.shuffled_order(self.analysis.options.seed)
+        return self.everyone.evenly(order, _MOST_PEOPLE).as_sample(self.size)
 
     @cached_property
     def rows(self) -> Table:
@@ -137,7 +130,7 @@ class Others:
     @cached_property
     def _transport(self) -> Transport:
         found = transport(self.analysis.anchoring, self.people, self.analysis.prognosis)
-        if (share := np.average(found.unreached, weights=self._represented)) > UNREACHED:
+        if (share := np.average(found.unreached, weights=self.people.represented)) > UNREACHED:
             warn(
                 f"The trial has nobody like {share:.0%} of this population. Their part of the"
                 " effect comes from a model, and the interval does not allow for its error.",
@@ -151,7 +144,7 @@ class Others:
 
     def effects(self, question: Question, among: Mask) -> pd.DataFrame:
         in_trial, inside = np.split(among, [len(self.analysis.scores.trial)])
-        people = replace(self.people, weights=self._represented).take(inside)
+        people = replace(self.people, weights=self.people.represented).take(inside)
         analysis, found = self.analysis, self._transport
         anchored, trial = found.arm_means(in_trial, inside)
         if analysis.dataset.alone:

@@ -12,7 +12,7 @@ from trialfuse.inference.arm_means import ArmMeans
 from trialfuse.inference.estimate import Estimate
 from trialfuse.inference.intervals import joint_test
 from trialfuse.outcomes.measures import Measure
-from trialfuse.results.noninferiority import worst_acceptable
+from trialfuse.results.thresholds import worst_acceptable
 
 COLUMNS = ["test", "of", "statistic", "df", "denominator_df", "p_value"]
 # These bound the cost: covariates, the likeliest to matter first; rows times those; groups in one.

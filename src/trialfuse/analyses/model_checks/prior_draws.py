@@ -6,7 +6,7 @@ from typing import cast
 
 import numpy as np
 
-from trialfuse.arrays import Floats, systematic_sample
+from trialfuse.arrays import Floats
 from trialfuse.disclosure import shared_quantiles
 from trialfuse.models.counts.cells import build_table_problem
 from trialfuse.models.likelihood import predictors
@@ -51,7 +51,7 @@ def prior_points(model: Model, count: int, rng: np.random.Generator) -> Floats:
 
 def _sample(table: Table) -> Table:
     order = np.lexsort([*table.values[:8], table.arm])
-    return table.take(order[systematic_sample(table.weights[order], _PEOPLE)])
+    return table.evenly(order, _PEOPLE)
 
 
 def median_outcome(dataset: Dataset) -> float:

@@ -23,13 +23,13 @@ from trialfuse.checked import checked_count, checked_number
 from trialfuse.column import Column, Label
 from trialfuse.digests import seed_from
 from trialfuse.errors import InputError
-from trialfuse.fusion.fused import checked_bound
 from trialfuse.fusion.hypotheses import prior_weights
 from trialfuse.loading.load import load_dataset, match_level
 from trialfuse.options import Options, narrowed
 from trialfuse.outcomes.survival import Survival
 from trialfuse.parallel import check_workers, finished
 from trialfuse.results.description import Description
+from trialfuse.results.thresholds import check_scales
 from trialfuse.tables.spelling import listed, name_key
 from trialfuse.tables.table import Dataset, Finding, Schema
 
@@ -71,7 +71,7 @@ class Planning(Protocol):
 
 def _chosen_arm(schema: Schema, arm: Any) -> int:
     assert schema.treatment is not None
-    others = [place for place in range(schema.arm_count) if place != schema.control]
+    others = schema.treated_arms
     place = others[0] if arm is None else match_level(schema.treatment, arm)
     if place == schema.control or (arm is None and len(others) > 1):
         names = listed([schema.treatment.levels[other] for other in others])
@@ -203,7 +203,6 @@ def _repeated(
 def _simulate(recruiter: Recruiter, level: Label | None, planning: Planning) -> PlanRecord:
     world, take_up = recruiter.world, planning.take_up
     untreated, schema = math.isnan(world.estimate), world.dataset.schema
-    assert schema.treatment is not None
     if not (effect := planning.effect or world.estimate):
         raise InputError("The table shows no effect at all. Give the `effect` to detect.")
     sizes = tuple(planning.sizes or _default_sizes(world, effect, planning))
@@ -219,7 +218,7 @@ def _simulate(recruiter: Recruiter, level: Label | None, planning: Planning) -> 
     anchored, bound = float(needed["size"].iloc[-1]), world.options.max_bias
     assigned = effect * take_up, [bias * take_up for bias in biases]
     return PlanRecord(
-        arm=None if untreated else schema.treatment.levels[1 - world.control],
+        arm=None if untreated else schema.arm_labels[1 - world.control],
         level=level,
         effect=effect,
         estimate=world.estimate,
@@ -257,7 +256,7 @@ def plan_trial(
         )
     strata, options = options.strata, replace(options, strata=())
     dataset = _two_arms(load_dataset(observational, None, options), planning.arm)
-    checked_bound(options, dataset.schema.outcome)
+    check_scales(options, dataset.schema.outcome)
     level, scores = _followed(dataset.schema, planning.level)
     strata = _strata(dataset.schema, strata)
     world = build_world(dataset, options, scores)

@@ -11,10 +11,10 @@ import numpy as np
 
 from trialfuse import progress
 from trialfuse.analyses.folds import Folds, mean_predictions
-from trialfuse.arrays import Floats, Mask, systematic_sample
+from trialfuse.arrays import Floats, Mask
 from trialfuse.errors import InputError
 from trialfuse.fusion.analysis import Analysis
-from trialfuse.fusion.hypotheses import HYPOTHESES, prior_weights
+from trialfuse.fusion.hypotheses import LEARNING, prior_weights
 from trialfuse.fusion.predictive import Predictive
 from trialfuse.tables.table import Schema, Table
 
@@ -25,13 +25,12 @@ def typical_people(analysis: Analysis) -> Table:
     """Those by whose covariates a budget is filled and a tree is grown. No outcome or arm picks
     them. They are weighted to whom the trial represents, and add up to no more than its people."""
     trial = analysis.dataset.randomized
-    weights = trial.weights * trial.extras.get("sampling_weight", 1.0)
+    weights = trial.represented
     people = analysis.dataset.counts["trial"].people or trial.weights.sum()
     if len(trial) <= _MOST_PEOPLE:
         return replace(trial, weights=weights * people / weights.sum())
-    order = np.random.default_rng(analysis.options.seed).permutation(len(trial))
-    sample = trial.take(order[systematic_sample(weights[order], _MOST_PEOPLE)])
-    return sample.as_sample(people)
+    order = trial.shuffled_order(analysis.options.seed)
+    return replace(trial, weights=weights).evenly(order, _MOST_PEOPLE).as_sample(people)
 
 
 @dataclass(frozen=True)
@@ -58,8 +57,7 @@ def _before(folds: Folds, fold: int) -> Predictive | None:
             return folds.learned_from(list(range(fold))).predictor.fused
         except InputError:  # too few outcomes so far
             return None
-    learning = [not hypothesis.anchored for hypothesis in HYPOTHESES]
-    if analysis.dataset.alone or not prior_weights(analysis.options)[learning].any():
+    if analysis.dataset.alone or not prior_weights(analysis.options)[LEARNING].any():
         return None
     has_every_arm = all(analysis.dataset.counts["observational"].used_by_arm)
     return analysis.backend.observational if has_every_arm else None

@@ -36,15 +36,15 @@ def why_no_policy(schema: Schema, options: Options) -> str:
 
 def _costs(schema: Schema, cost: Any) -> tuple[float, ...]:
     outcome, arms = schema.outcome, schema.treatment
-    assert arms is not None and outcome.scores is not None
+    assert arms is not None
     if isinstance(cost, Mapping | pd.Series):
         given = {match_level(arms, arm): value for arm, value in cost.items()}
         if len(given) < len(cost):
             raise InputError("`cost` names one arm twice. Give each arm one cost.")
     else:
-        given = {arm: cost for arm in range(schema.arm_count) if arm != schema.control}
+        given = dict.fromkeys(schema.treated_arms, cost)
     costs = [checked_number("`cost`", given.get(a, 0), 0, 1e100) for a in range(schema.arm_count)]
-    if np.ptp(costs) > np.ptp(outcome.scores if outcome.levels else outcome.range):
+    if np.ptp(costs) > outcome.widest_change:
         raise InputError(
             f"A `cost` of {max(costs):g} is more than {outcome.quantity()} can change. Give it in"
             " the outcome's own units: five percentage points are 0.05."

@@ -17,8 +17,9 @@ from trialfuse.column import Label
 from trialfuse.errors import InputError
 from trialfuse.fusion.analysis import Analysis
 from trialfuse.fusion.bounded import TwoEstimates
+from trialfuse.fusion.effects import without_empty_level
 from trialfuse.fusion.verdict import Comparison, judge
-from trialfuse.inference.intervals import Interval, Student
+from trialfuse.inference.intervals import Interval, Student, side_of_zero
 from trialfuse.results.fit import FitRecord
 
 _STEPS, _MOST_BIASES = 10, 1000
@@ -45,9 +46,7 @@ class BiasLine:
 
     def conclusion(self, bias: float = 0.0) -> str:
         effect = self.unbiased + self.slope * bias
-        if abs(effect) <= self.half_width:
-            return "unclear"
-        return "higher" if effect > 0 else "lower"
+        return side_of_zero(effect - self.half_width, effect + self.half_width)
 
     @property
     def turning_points(self) -> tuple[float, ...]:
@@ -82,8 +81,7 @@ def _half_width(interval: Interval) -> float:
 
 def _lines(record: FitRecord, analysis: Analysis, arm: int) -> Iterator[BiasLine]:
     schema, scores, sides = record.description.schema, analysis.scores, analysis.sides
-    assert schema.treatment is not None
-    labels, outcome, means = schema.treatment.levels, schema.outcome, sides.anchored
+    labels, outcome, means = schema.arm_labels, schema.outcome, sides.anchored
     if not (present := [each for each in (arm, schema.control) if each in sides.arms]):
         return
     first, against = present[0], schema.control if len(present) == 2 else None
@@ -115,7 +113,7 @@ def _lines(record: FitRecord, analysis: Analysis, arm: int) -> Iterator[BiasLine
             headline.estimate - slope * measured.bias,
             slope,
             float(np.sqrt(weight * seen + rest**2)),
-            float(np.ptp(weights)) if outcome.levels else np.inf,
+            outcome.widest_change,
             TwoEstimates.of(*both) if both else None,
         )
 
@@ -139,8 +137,7 @@ def _round_values(low: float, high: float, otherwise: float) -> Floats:
 
 def _frame(rows: list[tuple[object, ...]], assumed: str, refuted: str) -> pd.DataFrame:
     names = ["arm", "level", assumed, "estimate", "lower", "upper", "conclusion", refuted]
-    frame = pd.DataFrame(rows, columns=names)
-    return frame if frame["level"].notna().any() else frame.drop(columns="level")
+    return without_empty_level(pd.DataFrame(rows, columns=names))
 
 
 def bound_table(lines: Sequence[BiasLine], bounds: Floats | None = None) -> pd.DataFrame:
@@ -151,8 +148,7 @@ def bound_table(lines: Sequence[BiasLine], bounds: Floats | None = None) -> pd.D
             usual = _round_values(0.0, 3 * both.errors[0].mean(), line.measured.margin)
             for bound in (usual if bounds is None else bounds).tolist():
                 estimate, lower, upper = np.clip(both.within(bound), -line.reach, line.reach)
-                said = "higher" if lower > 0 else "lower" if upper < 0 else "unclear"
-                found = estimate, lower, upper, said, line.contradicted(bound)
+                found = estimate, lower, upper, side_of_zero(lower, upper), line.contradicted(bound)
                 rows.append((line.arm, line.level, bound, *found))
     return _frame(rows, "max_bias", "contradicted")
 
@@ -186,10 +182,9 @@ def bias_table(lines: Sequence[BiasLine], biases: Floats | None = None) -> pd.Da
 
 def describe_bias(record: FitRecord, analysis: Analysis) -> BiasRecord:
     schema = record.description.schema
-    assert schema.treatment is not None
     by_arm = {
         label: list(_lines(record, analysis, arm))
-        for arm, label in enumerate(schema.treatment.levels)
+        for arm, label in enumerate(schema.arm_labels)
         if arm != schema.control
     }
     lines = tuple(line for found in by_arm.values() for line in found)

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from trialfuse.fusion.analysis import Analysis
+from trialfuse.fusion.effects import without_empty_level
+from trialfuse.inference.intervals import side_of_zero
 
 COLUMNS = ["arm", "level", "conclusion", "dropouts_of", "share", "shift", "possible"]
 
@@ -15,17 +17,17 @@ COLUMNS = ["arm", "level", "conclusion", "dropouts_of", "share", "shift", "possi
 def describe_dropout(analysis: Analysis) -> pd.DataFrame:
     """For each arm's effect, a row for its own drop-outs and one for the control's."""
     schema, scores, rows = analysis.dataset.schema, analysis.scores, []
-    assert schema.treatment is not None and scores.predicted is not None
-    outcome, labels, control = schema.outcome, schema.treatment.levels, schema.control
+    assert scores.predicted is not None
+    outcome, labels, control = schema.outcome, schema.arm_labels, schema.control
     means, trial = scores.arm_means(), scores.people
     members = (trial.arm == np.arange(len(labels))[:, None]) * trial.weights / scores.design.chances
     lost = members * (scores.seen == 0)
-    for arm in (arm for arm in range(len(labels)) if arm != control):
+    for arm in schema.treated_arms:
         for level, weights in outcome.quantities if lost[[arm, control]].any() else ():
             lower, upper = means.compare(outcome.difference(level), arm, control).limits()
-            conclusion = "higher" if lower > 0 else "lower" if upper < 0 else "unclear"
+            conclusion = side_of_zero(lower, upper)
             nearest = min(lower, upper, key=abs)
-            low, high = (weights.min(), weights.max()) if outcome.levels else outcome.range
+            low, high = outcome.range_of(weights)
             for side, sign in ((arm, -1), (control, 1)):
                 if share := lost[side].sum() / members[side].sum():
                     shift = sign * nearest / share
@@ -34,5 +36,4 @@ def describe_dropout(analysis: Analysis) -> pd.DataFrame:
                     rows.append(
                         (labels[arm], level, conclusion, labels[side], share, shift, possible)
                     )
-    frame = pd.DataFrame(rows, columns=COLUMNS)
-    return frame if frame["level"].notna().any() else frame.drop(columns="level")
+    return without_empty_level(pd.DataFrame(rows, columns=COLUMNS))

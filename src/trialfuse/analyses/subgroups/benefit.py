@@ -1,6 +1,6 @@
 """Who benefits: the spread of people's own effects, and the effect within groups of them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from trialfuse.analyses.subgroups.curves import (
     leading_modifiers,
 )
 from trialfuse.analyses.subgroups.groups import groups_by_value, largest_groups, thirds
-from trialfuse.arrays import Floats, Mask, systematic_sample
+from trialfuse.arrays import Floats, Mask
 from trialfuse.column import Label
 from trialfuse.disclosure import shared_quantiles
 from trialfuse.fusion.analysis import Analysis
@@ -47,13 +47,10 @@ class Subgroups:
 def describe_benefit(record: FitRecord, analysis: Analysis) -> tuple[Benefit, ...]:
     schema, weights = record.description.schema, followed_weights(record)
     trial = analysis.dataset.trial
-    assert schema.treatment is not None and trial is not None
+    assert trial is not None
     most = affordable(_MOST_PEOPLE, schema.arm_count * schema.outcome.outputs)
     if len(trial) > most:
-        # Shuffled, since a regular step could fall in with the order of a file.
-        order = np.random.default_rng(record.options.seed).permutation(len(trial))
-        rows = order[systematic_sample(trial.weights[order], most)]
-        trial = replace(trial.take(rows), weights=np.ones(most))
+        trial = trial.evenly(trial.shuffled_order(record.options.seed), most)
     shares = trial.weights / trial.weights.sum()
     bins = int(np.clip(trial.weights.sum() / SMALLEST_GROUP, 3, _MOST_BINS))
 
@@ -71,8 +68,7 @@ def describe_benefit(record: FitRecord, analysis: Analysis) -> tuple[Benefit, ..
         sure = float(shares @ (lower > 0)), float(shares @ (upper < 0))
         return Benefit(label, edges, counts, (first, median, last), *sure)
 
-    arms = enumerate(schema.treatment.levels)
-    return tuple(of(arm, label) for arm, label in arms if arm != schema.control)
+    return tuple(of(arm, schema.arm_labels[arm]) for arm in schema.treated_arms)
 
 
 def _by_prognosis(record: FitRecord, analysis: Analysis) -> list[tuple[Label, Mask]]:

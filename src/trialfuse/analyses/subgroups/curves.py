@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from trialfuse.arrays import Floats, systematic_sample
+from trialfuse.arrays import Floats
 from trialfuse.column import Label
 from trialfuse.disclosure import FEWEST_PEOPLE, shared_quantiles, tally
 from trialfuse.fusion.analysis import Analysis
@@ -62,8 +62,7 @@ def _typical_people(schema: Schema, trial: Table, posterior: Predictive) -> Tabl
     if len(trial) <= most:
         return trial
     order = np.argsort(mean_responses(posterior, trial, 1, draws=8)[0, -1], kind="stable")
-    rows = order[systematic_sample(trial.weights[order], most)]
-    return replace(trial.take(rows), weights=np.ones(most))
+    return trial.evenly(order, most)
 
 
 def influential_covariates(record: FitRecord, analysis: Analysis) -> tuple[str, ...]:

@@ -3,13 +3,13 @@
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from trialfuse.analyses.subgroups.curves import averaged_over
 from trialfuse.analyses.subgroups.groups import groups_by_value, largest_groups
-from trialfuse.arrays import Floats, Ints, Mask, systematic_sample
+from trialfuse.arrays import Floats, Ints, Mask
 from trialfuse.column import Label
 from trialfuse.disclosure import FEWEST_PEOPLE
 from trialfuse.fusion.effects import affordable
@@ -59,14 +59,12 @@ def describe_kinds(record: FitRecord, people: Table, names: Sequence[str]) -> Ki
     if not splits:
         return None
     most = affordable(_MOST_PEOPLE, schema.arm_count * schema.outcome.outputs)
-    # Shuffled, since a regular step could fall in with the order of a file.
-    order, kinds = np.random.default_rng(record.options.seed).permutation(len(people)), {}
+    order, kinds = people.shuffled_order(record.options.seed), {}
     for places in itertools.product(*(range(len(each)) for each in splits.values())):
         masks = [groups[at][1] for groups, at in zip(splits.values(), places, strict=True)]
         rows = order[np.all(masks, axis=0)[order]]
         if len(rows) > most:
-            rows = rows[systematic_sample(people.weights[rows], most)]
-            kinds[places] = replace(people.take(rows), weights=np.ones(most))
+            kinds[places] = people.evenly(rows, most)
         elif people.weights[rows].sum() >= FEWEST_PEOPLE:
             kinds[places] = people.take(rows)
     if not kinds:

@@ -53,8 +53,7 @@ class _Judge:
     @cached_property
     def weights(self) -> Floats:
         """(rows,): for each of a row's people, adding up to one. A rate counts by its exposure."""
-        trial, design = self.scores.trial, self.scores.design
-        exposures = self.scores.people.weights / (trial.weights * design.weights)
+        trial, exposures = self.scores.trial, self.scores.relative_exposures
         weights = (
             self.scores.shares() * exposures * np.bincount(trial.arm, trial.weights)[trial.arm]
         )
@@ -143,11 +142,10 @@ def describe_validation(maker: PolicyMaker) -> ValidationRecord:
     """In the `maker`'s folds."""
     folds = maker.folds
     schema, arm = maker.record.description.schema, folds.scores.trial.arm
-    assert schema.treatment is not None
     judge, predicted = _Judge(folds.scores, followed_weights(maker.record)), hold_out(folds)
     fused = judge.followed @ predicted["fused"]
     by_arm = judge.calibration(fused, arm)
-    by_arm.insert(0, "arm", pd.Series(schema.treatment.levels, dtype=object))
+    by_arm.insert(0, "arm", pd.Series(schema.arm_labels, dtype=object))
     return ValidationRecord(
         folds=len(folds),
         people=float(judge.people.sum()),

@@ -1,7 +1,6 @@
 """One fit and its rivals, scored against a known truth."""
 
 from dataclasses import dataclass
-from importlib.util import find_spec
 
 import numpy as np
 import pandas as pd
@@ -113,9 +112,8 @@ def _losses(fit: Fit, known: Known) -> dict[str, float]:
         "trialfuse": np.array([fit.record.predictor.means(people, arm).T for arm in (0, 1)]),
         **{name: getattr(rivals, name) for name in REGRESSIONS},
         "findimb": findimb.responses(people, (0, 1)).mean(axis=1),
+        "boosting": rivals.boosting,
     }
-    if find_spec("sklearn"):
-        predictions["boosting"] = rivals.boosting
     return {f"{name}_loss": known.excess_log_loss(each) for name, each in predictions.items()}
 
 

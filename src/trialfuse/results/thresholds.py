@@ -1,4 +1,4 @@
-"""The worst effect that a trial of non-inferiority accepts."""
+"""The user's thresholds, on the outcome's scale: of non-inferiority, and of the bias."""
 
 import math
 
@@ -19,9 +19,13 @@ def worst_acceptable(options: Options, outcome: Outcome) -> float | None:
     if outcome.headline.is_ratio:
         if not (loss := abs(math.log(loss))):
             raise InputError("The headline is a ratio, so give `noninferiority` as one, like 1.25.")
-    elif loss >= outcome.range[1] - outcome.range[0]:
-        raise InputError(
-            f"`noninferiority` of {loss:g} is more than {outcome.name!r} can change. Give it in"
-            " the outcome's own units: five percentage points are 0.05."
-        )
+    else:
+        outcome.check_change("noninferiority", loss)
     return -loss if options.direction == "higher" else loss
+
+
+def check_scales(options: Options, outcome: Outcome) -> None:
+    """Refuses a margin or a bound that is off the outcome's scale."""
+    outcome.check_change("margin", options.margin)
+    outcome.check_change("max_bias", options.max_bias)
+    worst_acceptable(options, outcome)
