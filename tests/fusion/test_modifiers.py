@@ -23,7 +23,7 @@ def test_the_trial_names_a_modifier_that_an_untreated_registry_cannot(tmp_path):
     fit = tf.fit(table(5000, 0, effect, lambda x: 0), table(2000, 1, effect), **ROLES)
     assert fit.modifiers == ("c",)
     assert fit.boundary.terms.loc["c", ["inclusion", "modifies_effect"]].min() > 0.9
-    assert "appears to vary with c" in " ".join(str(fit).split())
+    assert "most in people whose c is" in " ".join(str(fit).split())
     assert fit.summaries.modifiers[0].covariate == "c"
 
 

@@ -51,6 +51,8 @@ def who_sentences(record: FitRecord, curves: Sequence[Curve]) -> str:
         return "No one is singled out: differences in the effect were not sought."
     named = [each for each in curves if each.covariate in record.boundary.modifiers and each.values]
     named = [each for each in named if np.ptp(each.effects[..., 0], axis=1).any()]
+    if record.boundary.modifiers and not named:
+        return f"The effect appears to vary with {listing(record.boundary.modifiers)}."
     if not named:
         return (
             "People may respond differently, but no one can be singled out: no covariate was found"
@@ -68,7 +70,9 @@ def who_sentences(record: FitRecord, curves: Sequence[Curve]) -> str:
         claim = f"{name} {'raises' if sign > 0 else 'lowers'} {followed(record)} most"
     varied = [curve for curve in named if np.ptp(curve.effects[arm, :, 0])]
     who = listing([_most_affected(record, curve, arm, sign) for curve in varied])
-    return f"It appears that {claim} in people whose {who}."
+    rest = [n for n in record.boundary.modifiers if n not in [curve.covariate for curve in varied]]
+    also = f" The effect also varies with {listing(rest)}." * bool(rest)
+    return f"It appears that {claim} in people whose {who}.{also}"
 
 
 @for_readers

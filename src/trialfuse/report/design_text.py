@@ -1,5 +1,7 @@
 """The trial's design, in plain words."""
 
+from trialfuse.analyses.cautions import NOT_PROPORTIONAL
+from trialfuse.report.finding_text import readable_findings
 from trialfuse.report.layout import listing
 from trialfuse.results.fit import FitRecord
 from trialfuse.tables.spelling import counted
@@ -39,4 +41,5 @@ def design_sentences(record: FitRecord) -> list[str]:
         )
     if roles.received:
         sentences.append("It is the effect of being assigned the treatment, taken or not.")
-    return sentences
+    findings = readable_findings(record.description)
+    return sentences + [text for each, text in findings if each.code == NOT_PROPORTIONAL]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from trialfuse.analyses.cautions import NOT_PROPORTIONAL
 from trialfuse.analyses.subgroups.curves import Curve
 from trialfuse.fusion.backend import IDENTIFIABLE, NOT_IDENTIFIABLE
 from trialfuse.fusion.hypotheses import HYPOTHESES
@@ -49,7 +50,9 @@ def estimator_key(record: FitRecord) -> dict[str, str]:
 def warning_sentences(record: FitRecord) -> list[str]:
     """What a reader must know before acting on the answer."""
     found = [
-        text for each, text in readable_findings(record.description) if each.severity != "note"
+        text
+        for each, text in readable_findings(record.description)
+        if each.severity != "note" and each.code != NOT_PROPORTIONAL  # which the headline has said
     ]
     if len(found) > _MOST_WARNINGS:
         found[_MOST_WARNINGS:] = [f"The data checks give {len(found) - _MOST_WARNINGS:,} more."]
