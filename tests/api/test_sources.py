@@ -242,3 +242,19 @@ def test_the_command_line(fit, tmp_path, monkeypatch, capsys):
         }
         assert main(["validate", *files, *flags, "--table", "b.csv"])
         assert "it is an input" in capsys.readouterr().err
+
+
+def test_a_source_may_lack_entry_although_the_trial_has_it():
+    def timed(rows):
+        return rows.assign(y=np.exp(rows["y"] / 3), died=1)
+
+    late = timed(SOUND).assign(start=lambda f: f["y"] / 5)
+    sources = {"late": late, "from the start": timed(registry(500, 3))}
+    found = tf.check(sources, timed(TRIAL).assign(start=0), **ROLES, event="died", entry="start")
+    assert found.ok
+    assert [each.source for each in found.findings if each.code == "no_entry"] == ["from the start"]
+
+
+def test_what_takes_one_table_says_so():
+    with pytest.raises(tf.InputError, match="as one table"):
+        tf.markov_boundary({"a": SOUND, "b": BIASED}, **ROLES)

@@ -135,6 +135,12 @@ def test_a_few_repeats_of_precise_values_are_removed():
     assert repeated(load(pd.concat([registry, trial.head(3)]), trial)) == 3
 
 
+def test_repeats_that_are_plain_in_one_arm_are_removed_from_the_other_too():
+    registry, trial = both(u=lambda f: np.random.default_rng(len(f)).integers(3000, size=len(f)))
+    copies = [trial[trial.drug == arm].head(rows) for arm, rows in (("yes", 30), ("no", 10))]
+    assert repeated(load(pd.concat([registry, *copies]), trial)) == 40
+
+
 def test_repeats_in_coarse_data_are_found_by_other_columns():
     rng = np.random.default_rng(0)
     for extra in ({"id": lambda f: f.index + 9 * len(f)}, {"cost": lambda f: rng.random(len(f))}):

@@ -113,6 +113,18 @@ def test_strong_baseline_predictors_stay(rows):
         assert names(load(frame.assign(died=outcome), treatment=None)) == ["x", "flag"]
 
 
+@pytest.mark.parametrize("shift", [3.0, 3.4, 3.8, 4.2])
+def test_a_flag_that_shifts_the_outcome_far_stays(shift):
+    flag = np.arange(2000) % 2
+    outcome = shift * flag + np.random.default_rng(0).normal(size=2000)
+    assert names(load(pd.DataFrame({"flag": flag, "died": outcome}), treatment=None)) == ["flag"]
+
+
+def test_names_that_repeat_are_set_aside_and_not_taken_for_two_codings():
+    tables = both(family=lambda f: [f"name {len(f)} {row // 3}" for row in range(len(f))])
+    assert names(load(*tables)) == SOUND
+
+
 @pytest.mark.parametrize("scenario", ["thesis-binary", "thesis-seven-level-2"])
 def test_the_steep_predictor_of_the_thesis_stays(scenario):
     for seed in range(5):

@@ -87,6 +87,16 @@ def test_with_non_compliance_the_registrys_effect_is_weighted_by_who_complies():
     assert abs(fit.verdict.bias) < 3.5 * fit.verdict.leading.standard_error < 0.16
 
 
+def test_what_drop_outs_took_need_not_be_known():
+    rng = np.random.default_rng(5)
+    trial = people(rng, 2000).assign(took=lambda f: f.t * (rng.random(2000) < 0.6))
+    trial["y"] = trial.eval("a + b + took") + rng.normal(size=2000)
+    trial.loc[rng.random(2000) < expit(trial["a"] - 1), ["y", "took"]] = np.nan
+    fit = tf.fit(people(rng, 2000, mean="a + b + t"), trial, **ROLES, received="took")
+    assert near(fit.effects(), 0.6)
+    assert near(fit.effects(population="compliers"), 1.0)
+
+
 def test_rows_beyond_the_sample_keep_their_precision_whether_or_not_streamed(monkeypatch, tmp_path):
     rng = np.random.default_rng(6)
     registry, trial = people(rng, 20_000, "0.5 * a"), people(rng, 400)

@@ -181,6 +181,7 @@ def _likelier_arm_as_often(chance: Floats, weights: Floats) -> bool:
 
 def _vet_take_up(trial: Table, arms: Column, name: str) -> None:
     weights = trial.weights / chance_of_own_arm(trial, len(arms.levels))
+    weights = weights * ~np.isnan(trial.extras["received"])
     for arm, level in enumerate(arms.levels):
         own, took = trial.arm == arm, trial.extras["received"] == arm
         inside, outside = (np.average(took[rows], weights=weights[rows]) for rows in (own, ~own))

@@ -222,9 +222,14 @@ def _ways_back(
     for by, side, goal in splits:
         if _is_split(side):
             for way, exact in _ways(side, goal, has_levels, columns):
-                if exact or way != "cut" or not _are_two_groups(goal[side], goal[~side]):
+                if exact or way != "cut" or not _may_be_cause(side, goal):
                     found.append((by, exact))
     return found
+
+
+def _may_be_cause(side: Mask, outcome: Floats) -> bool:
+    """A strong cause shifts the outcome: its two sides are humps, or overlap along a curve."""
+    return _are_two_groups(outcome[side], outcome[~side]) or not _is_no_curve(side, outcome, False)
 
 
 def _are_two_groups(first: Floats, second: Floats) -> bool:

@@ -148,12 +148,12 @@ def _patterns(keys: Ints, weights: Floats, size: int) -> tuple[Ints, Floats, Flo
     return codes, np.asarray(first, float), np.asarray(second, float)
 
 
-def _chance_limit(first: Floats, second: Floats, worth: Floats) -> float:
-    """More pairs across the tables than this are not chance. Each pattern of the first table
-    stands for `worth` of them."""
+def _chance_limit(first: Floats, second: Floats, worth: Floats, errors: float = 4.0) -> float:
+    """More pairs across the tables than this are not chance: a generous bound on their expected
+    number, and some standard `errors`. Each pattern of the first table stands for `worth`."""
     within = [worth[(first == 2) & (second == 0)].sum(), ((second == 2) & (first == 0)).sum()]
     expected = 2 * np.prod(np.sqrt(within) + 1.5)
-    return float(expected + 4 * np.sqrt(expected))
+    return float(expected + errors * np.sqrt(expected))
 
 
 def _repeats(people: Ints, keys: Ints, both: Table, size: int, thinning: int) -> Mask:
@@ -178,7 +178,8 @@ def _repeats(people: Ints, keys: Ints, both: Table, size: int, thinning: int) ->
         here = arms == code
         pairs = (across & here).sum()
         share = pairs / (pairs + (here & (first == 0) & (second == 1)).sum())
-        limit = _chance_limit(first[here], second[here], worth[here])
+        # Once the tables are known to share people, an arm need not prove that again.
+        limit = _chance_limit(first[here], second[here], worth[here], 0.0 if everywhere else 4.0)
         if pairs > limit or (everywhere and share > 0.9):
             # In a common pattern, as many rows go as that share of the trial's.
             surplus[here] = np.where(across, 1, np.round(share * second))[here]

@@ -29,6 +29,7 @@ from trialfuse.columns.numeric import (
     quick_numbers,
     without_number_gaps,
 )
+from trialfuse.disclosure import FEWEST_PEOPLE
 from trialfuse.errors import InputError
 from trialfuse.reading.number_text import could_be_ticked, readings, seem_ticked
 from trialfuse.reading.raw import RawTable
@@ -225,7 +226,13 @@ def _type_factor(parts: Sequence[Cells], roles: Roles, findings: Findings) -> Co
     name, parts = parts[0].name, harmonized(parts)
     distinct = max(len(cells.values) for cells in parts)
     rows = max(int(cells.counts.sum()) for cells in parts)
-    if distinct > max(2 * FEW_VALUES, rows / 2) and name not in (*roles.factors, *roles.trusted):
+    present = [cells for cells in parts if cells.values]
+    # Names may repeat, as a household's do. They are then rare, and each table has its own.
+    per_value = FEWEST_PEOPLE if coded_differently(present) else 2
+    if distinct > max(2 * FEW_VALUES, rows / per_value) and name not in (
+        *roles.factors,
+        *roles.trusted,
+    ):
         if roles.tabulated and are_numbers(parts):
             raise InputError(
                 f"Column {name!r} has {distinct:,} different numbers, but the table family needs "
@@ -243,10 +250,10 @@ def _type_factor(parts: Sequence[Cells], roles: Roles, findings: Findings) -> Co
             f"Column {name!r} has {len(column.levels) if column else distinct:,} categories; the "
             f"limit is {MAX_FACTOR_LEVELS:,}. Group them with `recode`, or `exclude` the column."
         )
-    present = [cells for cells in parts if cells.values]
     # One value in each table only tells them apart, and is set aside later.
     if distinct > 1 and len(present) == 2 and name not in (*roles.factors, *roles.trusted):
         if coded_differently(present):
-            raise InputError(f"{mismatch_between(parts)} If they do differ, name it in `trusted`.")
+            mend = "If they do differ, name it in `trusted`, or `exclude` it."
+            raise InputError(f"{mismatch_between(parts)} {mend}")
         warn_of_unshared_levels(present, findings)
     return column

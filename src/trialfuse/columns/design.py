@@ -16,8 +16,9 @@ from trialfuse.tables.findings import Findings
 from trialfuse.tables.roles import Roles
 
 
-def read_trial_design(raw: RawTable, arms: Column, roles: Roles) -> dict[str, Floats]:
-    """The extras of everyone who was randomized."""
+def read_trial_design(raw: RawTable, seen: Mask, arms: Column, roles: Roles) -> dict[str, Floats]:
+    """The extras of everyone who was randomized. What a drop-out took may be as unknown as their
+    outcome, which is `seen` in the others."""
     extras = {}
     if roles.strata:
         keys = [_full_keys(raw, name, "stratum") for name in roles.strata]
@@ -40,7 +41,7 @@ def read_trial_design(raw: RawTable, arms: Column, roles: Roles) -> dict[str, Fl
         mend = f"`received` holds the arm that was taken: `recode` it to the arms of {arms.name!r}."
         extras["received"] = encode_factor(read_cells(raw, roles.received), arms, mend)
         need = "`received` needs the arm that each person took. Fill it in, or leave the option out"
-        refuse_cells(raw, roles.received, np.isnan(extras["received"]), need)
+        refuse_cells(raw, roles.received, np.isnan(extras["received"]) & seen, need)
     return extras
 
 

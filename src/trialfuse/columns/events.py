@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from trialfuse.arrays import Floats
 from trialfuse.column import Column, Label
 from trialfuse.columns.cells import Cells, read_cells
 from trialfuse.columns.conventions import say_the_same
@@ -25,13 +24,15 @@ from trialfuse.columns.names import TRIAL, require
 from trialfuse.columns.numeric import without_number_gaps
 from trialfuse.errors import InputError
 from trialfuse.reading.raw import RawTable
-from trialfuse.tables.findings import Findings
+from trialfuse.tables.findings import Findings, catalogue
 from trialfuse.tables.roles import Roles
 from trialfuse.tables.spelling import listed, natural_order, tidy, value_key
 
 _REVERSED = re.compile(r"cnsr|cens|alive|living|event.?free", re.IGNORECASE)
 _MOST_ENDINGS = 20  # with more distinct numbers, they are times
 _MOST_COMPETING = 3  # causes with a hazard each; more share one
+
+catalogue({"no_entry": "With no {column!r}, everyone in {table} is at risk from time zero."})
 
 
 class _Endings:
@@ -145,11 +146,18 @@ def type_event(tables: Sequence[RawTable], name: str, roles: Roles, findings: Fi
 
 
 def type_entry(tables: Sequence[RawTable], name: str, roles: Roles, findings: Findings) -> Typed:
-    """A trial follows everyone from the start, so it may lack the column."""
-    require(tables[0], name)
-    having = [table for table in tables if table is tables[0] or is_filled(table, name)]
-    column, found = type_numbers([read_cells(table, name) for table in having], roles, findings)
-    values: list[Floats] = [*found, *(np.zeros(len(table)) for table in tables[len(having) :])]
+    """A table that follows everyone from the start, as a trial does, may lack the column."""
+    if not any(name in table.places for table in tables):
+        require(tables[0], name)
+    column, values = Column(name), [np.zeros(len(table)) for table in tables]
+    if having := [at for at, table in enumerate(tables) if is_filled(table, name)]:
+        column, found = type_numbers(
+            [read_cells(tables[at], name) for at in having], roles, findings
+        )
+        for at, own in zip(having, found, strict=True):
+            values[at] = own
+    if 0 not in having and tables[0].title != TRIAL:
+        findings.note("no_entry", name, table=tables[0].title)
     if tables[-1].title == TRIAL:
         values[-1] = np.nan_to_num(values[-1])
         need = "a trial's time runs from randomization. Count it from there, and set `entry` to 0"

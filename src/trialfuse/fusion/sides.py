@@ -38,7 +38,8 @@ def _of_compliance(scores: Scores, shares: Floats, means: Floats, known: Mask) -
     at the arm's shares of them. That weights the source's effect by who complies. Those who took
     a treatment that the source lacks keep their own outcomes."""
     trial, design = scores.trial, scores.design
-    taken, rows = trial.extras["received"].astype(np.intp), np.arange(len(trial))
+    # Only a drop-out, who has no share, may have a gap.
+    taken, rows = np.nan_to_num(trial.extras["received"]).astype(np.intp), np.arange(len(trial))
     own = np.where(known[taken], means[taken, :, rows].T, scores.observed)
     gaps = own - _mixed(_take_up(scores, shares), means)[trial.arm, :, rows].T
     value = sums_by(trial.arm, gaps * shares * trial.weights, design.arms)

@@ -99,7 +99,7 @@ def with_design(
         for table, raw in zip(tables, raws, strict=True):
             vet_weights(table, raw, roles, findings)
     designs = [read_observational_design(raw, roles) for raw in raws[:-1]]
-    designs.append(read_trial_design(raws[-1], arms, roles))
+    designs.append(read_trial_design(raws[-1], ~np.isnan(tables[-1].outcome), arms, roles))
     found = []
     for table, raw, design, counted in zip(tables, raws, designs, people, strict=True):
         table = replace(table, extras={**table.extras, **design})

@@ -88,6 +88,10 @@ def _from_frame(source: Any, title: str) -> RawTable:
     elif hasattr(source, "to_pandas"):
         frame = source.to_pandas()
     elif isinstance(source, Mapping):
+        if any(isinstance(each, pd.DataFrame) for each in source.values()):
+            raise InputError(
+                f"Give {title} as one table, not several. `fit` takes several sources."
+            )
         one_person = not any(map(pd.api.types.is_list_like, source.values()))
         try:
             frame = pd.DataFrame([dict(source)] if one_person else dict(source))
