@@ -60,3 +60,25 @@ def test_a_registrys_clusters_count_too():
         for each in (registry, registry.drop(columns="site"))
     )
     assert with_sites["upper"] - with_sites["lower"] > 3 * (without["upper"] - without["lower"])
+
+
+def visits(rng, people, each):
+    """Only x matters. Most of the noise is the person's, and so comes back at each visit."""
+    rows = table(rng, people, **dict(zip("abcd", rng.normal(size=(4, people)), strict=True)))
+    rows = rows.assign(person=people + rows.index).loc[rows.index.repeat(each)]
+    return rows.assign(y=rows["y"] + 0.3 * rng.normal(size=len(rows))).reset_index(drop=True)
+
+
+@pytest.mark.parametrize("memory", [2.0, 1e-4])
+def test_a_registrys_repeated_measures_are_no_evidence_for_needless_terms(memory, tmp_path):
+    rng, roles = np.random.default_rng(4), ROLES | {"covariates": list("xabcd")}
+    registry, trial = visits(rng, 500, 8), visits(rng, 100, 1)
+    registry.to_parquet(path := tmp_path / "registry.parquet")
+    roles |= {"borrowing": "pooled"}
+    rows = tf.fit(path, trial, **roles, id="person", cluster="person", memory=memory)
+    means = tf.fit(registry.groupby("person").mean(), trial, **roles)
+    assert rows.boundary.inclusion.sum() < means.boundary.inclusion.sum() + 0.7
+    found, wanted = (each.predict(trial, do=1) for each in (rows, means))
+    assert (found["estimate"] - wanted["estimate"]).std() < 0.05
+    widths = [each.eval("upper - lower").mean() for each in (found, wanted)]
+    assert widths[0] == pytest.approx(widths[1], rel=0.25)

@@ -122,9 +122,9 @@ def _analyse_tables(dataset: Dataset, options: Options) -> tuple[Analysis, Found
             "A table of counts cannot borrow by the treatment taken for the arm assigned. Leave"
             " out `family`, or the observational table."
         )
-    record, search, best = _among_tables(for_likelihood(dataset), options)
+    record, search, best = _among_tables(weighted := for_likelihood(dataset), options)
     trial = dataset.randomized
     if len(trial) > _LARGE_TRIAL and not (trial.extras or dataset.dropouts):
         dataset = replace(dataset, trial=search.problem.dataset.trial)
-    backend = TableBackend(search, options, best, float(registry_design_effects(dataset).max()))
+    backend = TableBackend(search, options, best, float(registry_design_effects(weighted).max()))
     return Analysis(dataset, options, backend, _ranking(dataset, record)), Found(record)

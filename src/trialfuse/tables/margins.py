@@ -46,6 +46,9 @@ class Moments:
         squares = self.squares + other.squares + shift**2 * self.totals * share
         return Moments(totals, self.centres + shift * share, squares)
 
+    def weighted(self, worth: float) -> "Moments":
+        return Moments(worth * self.totals, self.centres, worth * self.squares)
+
 
 def moments(values: Floats, weights: Floats) -> Moments:
     """Of `values` (columns, rows)."""
@@ -79,6 +82,10 @@ class Margins:
             {place: people + other.levels[place] for place, people in self.levels.items()},
             self.arms + other.arms,
         )
+
+    def weighted(self, worth: float) -> "Margins":
+        levels = {place: worth * people for place, people in self.levels.items()}
+        return Margins(self.covariates.weighted(worth), self.pairs, levels, worth * self.arms)
 
 
 def margins(values: Floats, arm: Ints, weights: Floats, sizes: Sequence[int], arms: int) -> Margins:

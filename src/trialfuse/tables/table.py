@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import astuple, dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from operator import add
 from typing import Any, Protocol, TypeVar
 
@@ -133,6 +133,9 @@ class Table:
     def outcome_moments(self) -> Moments:
         return moments(np.atleast_2d(self.outcome_columns), self.weights)
 
+    def weighted(self, worth: float) -> "Table":
+        return replace(self, weights=worth * self.weights)
+
     def as_sample(self, people: float) -> "Table":
         """Rows that were drawn from `people` by their weights, as one person each."""
         return replace(self, weights=np.full(len(self), min(1.0, people / len(self))))
@@ -162,6 +165,20 @@ class Parts(Protocol):
     ) -> Sum:
         """The results of `function` on the parts, combined in a fixed order. Both functions may
         be sent to other processes."""
+
+
+@dataclass(frozen=True)
+class _WeightedParts:
+    parts: Parts
+    worth: float
+
+    def _read(self, function: Callable[[Table], Sum], part: Table) -> Sum:
+        return function(part.weighted(self.worth))
+
+    def fold(
+        self, function: Callable[[Table], Sum], combine: Callable[[Sum, Sum], Sum], task: str
+    ) -> Sum:
+        return self.parts.fold(partial(self._read, function), combine, task)
 
 
 @dataclass(frozen=True)
@@ -227,6 +244,19 @@ class Dataset:
         if not (lost := np.isnan(people.outcome)).any():
             return replace(self, trial=people, dropouts=None)
         return replace(self, trial=people.take(~lost), dropouts=people.take(lost))
+
+    def weighted(self, worth: float) -> "Dataset":
+        """With each observational row counting for `worth` of what it did."""
+        if (stream := self.stream) is None:
+            return replace(self, observational=self.observational.weighted(worth))
+        sums = stream.margins.weighted(worth), stream.outcome.weighted(worth)
+        # A sample's rows stay one person each, while there are that many people.
+        share = min(1.0, float(sums[1].totals[0] / self.observational.weights.sum()))
+        return replace(
+            self,
+            observational=self.observational.weighted(share),
+            stream=Stream(_WeightedParts(stream.parts, worth), *sums),
+        )
 
     @cached_property
     def margins(self) -> Margins:
