@@ -29,9 +29,9 @@ def _value(text: str) -> str:
         return text
 
 
-def reworded(text: str, labels: Labels, ending: str = "") -> str:
+def reworded(text: str, labels: Labels, ending: str = "", about: str = "") -> str:
     """The sentences before the first that names an option, or the first and an `ending`. Quoted
-    text is the user's own."""
+    text is the user's own: a column, or a level of the one that it is `about`."""
     masked = re.sub(_QUOTED, lambda quoted: "'" * len(quoted[0]), text)
     ends = [found.end() for found in re.finditer(r"[.?](?= |$)", masked)]
     if option := _OPTION.search(masked):
@@ -42,7 +42,8 @@ def reworded(text: str, labels: Labels, ending: str = "") -> str:
         treatment, level = labels.schema.treatment, mention[2] or mention[3]
         name = treatment.name if mention[3] and treatment else _value(mention[1] or "")
         if level is None:
-            return found.name if (found := labels.column(name)) else f"“{name}”"
+            found = labels.column(name)
+            return found.name if found else f"“{labels.level(about, name)}”"
         column = labels.column(name) or Column(name)
         return "under " * bool(mention[3]) + column.having(labels.level(name, _value(level)))
 
@@ -55,5 +56,8 @@ def readable_findings(description: Description) -> list[tuple[Finding, str]]:
     kept = [
         each for each in description.findings if each.code not in _SAID or each.severity != "note"
     ]
-    worded = ((each, reworded(each.message, labels, _ENDINGS.get(each.code, ""))) for each in kept)
+    worded = (
+        (each, reworded(each.message, labels, _ENDINGS.get(each.code, ""), *each.columns[:1]))
+        for each in kept
+    )
     return [(each, text) for each, text in worded if text]

@@ -15,7 +15,7 @@ from trialfuse.analyses.subgroups.kinds import MOST_SPLITS
 from trialfuse.report.drawing import Panel, svg_of
 from trialfuse.report.layout import plain
 
-_MOST_COLUMNS, _PHONE_LETTERS = 7, 30  # beside the headings of the rows
+_MOST_COLUMNS, _PHONE_LETTERS = 7, 23  # beside the headings of the rows
 
 Cell = str | tuple[str, str]  # a pair has its second part beneath the first, in grey
 
@@ -57,15 +57,12 @@ class Grid:
     @property
     def is_wide(self) -> bool:
         """Whether a phone must show each row's cells one under another."""
-        lines = (
-            line
-            for row in self.rows
-            for cell in row[1:]
-            for line in cell
-            if isinstance(cell, tuple)
+        columns = list(zip(self.header, *self.rows, strict=True))[1:]
+        texts = (
+            " ".join(c if isinstance(c, str) else " ".join(c) for c in each) for each in columns
         )
-        longest = max(map(len, lines), default=0)
-        return len(self.header) > 3 or longest * (len(self.header) - 1) > _PHONE_LETTERS
+        letters = sum(max(map(len, text.split(" "))) for text in texts)  # that cannot be wrapped
+        return len(columns) > 3 or (len(columns) > 1 and letters > _PHONE_LETTERS)
 
 
 @dataclass(frozen=True)

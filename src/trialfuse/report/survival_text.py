@@ -4,6 +4,7 @@ import math
 
 import pandas as pd
 
+from trialfuse.report.answer import arm_name
 from trialfuse.report.layout import number
 from trialfuse.results.fit import FitRecord
 
@@ -17,7 +18,7 @@ def medians_table(record: FitRecord) -> tuple[str, pd.DataFrame]:
     assert record.medians is not None
     rows = [
         (
-            str(row["arm"]),
+            arm_name(record, row["arm"]),
             f"{row['people']:,}",
             f"{row['events']:,}",
             _time(row["estimate"]),
@@ -27,6 +28,7 @@ def medians_table(record: FitRecord) -> tuple[str, pd.DataFrame]:
         for row in record.medians.to_dict("records")
     ]
     names = ["arm", "people", "events", "median", "95% interval", "restricted mean"]
-    name = record.description.schema.outcome.name
+    column = record.description.schema.outcome.column
+    name = column.unit or column.name
     title = f"The time without any event ({name}) in the trial's arms, without adjustment"
     return title, pd.DataFrame(rows, columns=names)
