@@ -13,6 +13,7 @@ import trialfuse as tf
 from trialfuse.analyses.folds import Folds
 from trialfuse.analyses.policy.ranking import Ranking
 from trialfuse.analyses.policy.sequence import learn_in_sequence
+from trialfuse.analyses.policy.values import Valuer
 from trialfuse.analyses.search import analyse
 from trialfuse.cli.main import main
 from trialfuse.studies.designs.trials import COVARIATES, Layout, registry, trial
@@ -54,6 +55,15 @@ def test_the_qini_curve_and_its_area_are_the_normal_ones(fit):
     assert curve["estimate"].iloc[-1] == pytest.approx(curve["chance"].iloc[-1])
     assert test["estimate"] == pytest.approx(1 / (2 * np.sqrt(np.pi)), abs=0.05)
     assert test["p_value"] < 1e-6 and "Targeting helps" in str(policy)
+
+
+def test_a_gain_that_rests_on_one_person_is_within_noise(fit):
+    scores = fit.with_rows().scores
+    rule = np.outer([0.0, 1.0], np.ones(len(scores.trial)))
+    rule[:, np.where(scores.trial.arm == 1, np.abs(scores.residuals[0]), 9).argmin()] = 1, 0
+    valuer, change = Valuer(scores, np.ones(len(scores.trial), bool)), rule - rule.mean(1)[:, None]
+    _, lower, upper = valuer.gain(change, 1.0, np.zeros(2))[0] * len(scores.trial)
+    assert upper - lower > 2 * 1.96  # the noise of one outcome is one
 
 
 def test_validation_values_the_same_policy(fit):

@@ -53,6 +53,12 @@ class Estimate:
     influences: tuple[Influence, ...]
 
     @staticmethod
+    def of_errors(errors: Floats) -> "Estimate":
+        """Zero, with these independent errors."""
+        units = Units(np.ones(len(errors)), np.zeros(len(errors), np.intp), are_people=False)
+        return Estimate(np.zeros(()), (Influence(units, errors, np.array([np.inf])),))
+
+    @staticmethod
     def stack(estimates: "list[Estimate]") -> "Estimate":
         """Several of one shape, along a new first axis."""
         places = np.eye(len(estimates))

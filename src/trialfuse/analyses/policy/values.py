@@ -78,6 +78,12 @@ class Valuer:
         found = self._total(chances / by_arm.sum(), offsets)
         value = found.value - offsets @ by_arm / by_arm.sum()
         shares, (low, high) = self._own(chances) * self._shares, self._outcome.range
+        # Where under two units got what the rule gives, no spread is seen: that part of the value
+        # is the model's, and takes the error of one person.
+        totals = np.bincount(self.scores.trial.arm, shares * self.scores.trial.weights, len(by_arm))
+        sizes = design.effective_sizes(shares / np.maximum(totals, 1e-300)[self.scores.trial.arm])
+        spread = np.average(self._parts[2] ** 2, weights=self._shares * self.scores.trial.weights)
+        found += Estimate.of_errors((sizes < 2 - 1e-6) * by_arm / by_arm.sum() * spread**0.5)[None]
         if not (total := shares @ self.scores.trial.weights):
             return replace(found, value=np.clip(value, low, high)), 0.0
         # As for an arm's mean, outcomes that all lie at one end of the range put it there.

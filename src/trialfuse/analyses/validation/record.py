@@ -12,7 +12,7 @@ from trialfuse.analyses.subgroups.curves import followed_weights
 from trialfuse.analyses.validation.held_out import hold_out
 from trialfuse.arrays import Floats, Ints, Mask
 from trialfuse.inference.arm_means import ArmMeans
-from trialfuse.inference.estimate import Estimate, Influence, Units
+from trialfuse.inference.estimate import Estimate
 from trialfuse.inference.intervals import Student
 from trialfuse.inference.scores import Scores
 
@@ -71,8 +71,7 @@ class _Judge:
             for level in np.eye(outcome.outputs)[self.scores.observed @ weights == 0, :, None]:
                 change = outcome.losses(level, rival) - outcome.losses(level, predicted) - mean
                 misses.append(np.average((self.weights * change) ** 2, weights=weights) ** 0.5)
-        units = Units(np.ones(len(misses)), np.zeros(len(misses), np.intp), are_people=False)
-        return Estimate(np.zeros(()), (Influence(units, np.array(misses), np.array([np.inf])),))
+        return Estimate.of_errors(np.array(misses))
 
     def losses(self, predicted: dict[str, Floats]) -> pd.DataFrame:
         outcome, observed, fused = self.scores.outcome, self.scores.observed, predicted["fused"]
