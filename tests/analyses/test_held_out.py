@@ -10,7 +10,7 @@ import trialfuse as tf
 from trialfuse.analyses.folds import Folds, deal, part_of
 from trialfuse.analyses.search import analyse
 from trialfuse.analyses.validation.held_out import hold_out
-from trialfuse.fusion.effects import mean_responses
+from trialfuse.fusion.averages import mean_responses
 from trialfuse.fusion.retrial import with_borrowing, with_trial
 from trialfuse.loading.load import load_dataset
 from trialfuse.options import Options, gather_options

@@ -14,7 +14,7 @@ from trialfuse import progress
 from trialfuse.errors import InputError
 from trialfuse.loading.load import load_dataset
 from trialfuse.loading.streaming import open_dataset
-from trialfuse.models.basis import build_basis
+from trialfuse.models.basis_fitting import build_basis
 from trialfuse.tables import margins
 from trialfuse.tables.roles import Roles
 

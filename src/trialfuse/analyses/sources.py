@@ -12,7 +12,7 @@ from trialfuse.analyses.rare_levels import without_rare_levels
 from trialfuse.analyses.search import analyse
 from trialfuse.disclosure import SMALL_CELLS
 from trialfuse.fusion.several import Backends, Several
-from trialfuse.loading.joint import Joint, by_source
+from trialfuse.loading.joint import JointDataset, by_source
 from trialfuse.options import Options
 from trialfuse.results.boundary import BoundaryRecord, pairs_frame, spread_frame
 from trialfuse.results.description import Description
@@ -34,7 +34,7 @@ def stacked(frames: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(frames, names=["source"]).reset_index("source").reset_index(drop=True)
 
 
-def _merged(joint: Joint, found: list[BoundaryRecord], shares: np.ndarray) -> BoundaryRecord:
+def _merged(joint: JointDataset, found: list[BoundaryRecord], shares: np.ndarray) -> BoundaryRecord:
     """A covariate matters if it does in any source that counts, whose `shares` also weigh whether
     it modifies the effect. The subsets and the diagnostics are the leading source's."""
     names = [column.name for column in joint.schema.covariates]
@@ -69,7 +69,7 @@ def _merged(joint: Joint, found: list[BoundaryRecord], shares: np.ndarray) -> Bo
     )
 
 
-def analyse_sources(joint: Joint, options: Options) -> tuple[Several, list[BoundaryRecord]]:
+def analyse_sources(joint: JointDataset, options: Options) -> tuple[Several, list[BoundaryRecord]]:
     analyses, boundaries = {}, []
     for name, dataset in joint.sources.items():
         analyses[name], found = analyse(dataset, options)
@@ -83,7 +83,7 @@ def analyse_sources(joint: Joint, options: Options) -> tuple[Several, list[Bound
 
 def describe_sources(analysis: Several, boundaries: list[BoundaryRecord]) -> FitRecord:
     joint, sources, findings = analysis.dataset, {}, {}
-    assert isinstance(joint, Joint)
+    assert isinstance(joint, JointDataset)
     parts = zip(
         analysis.members.items(), boundaries, analysis.shares, analysis.past_bound, strict=True
     )

@@ -12,7 +12,7 @@ from trialfuse.fusion.blend import predictor_of
 from trialfuse.fusion.prediction import Predictor
 from trialfuse.inference.censored_scores import CensoredScores
 from trialfuse.inference.intervals import NORMAL_95
-from trialfuse.loading.joint import Joint
+from trialfuse.loading.joint import JointDataset
 from trialfuse.outcomes.product_limit import FollowUp, ProductLimit
 from trialfuse.outcomes.survival import Survival
 from trialfuse.tables.table import Table
@@ -104,7 +104,7 @@ def describe_follow_up(analysis: Analysis) -> pd.DataFrame:
         return pd.DataFrame()
     assert dataset.trial is not None
     tables = {"trial": (dataset.trial, analysis.predictor.fused, 1.0)}
-    if not (dataset.alone or isinstance(dataset, Joint)):  # each source has its own curves
+    if not (dataset.alone or isinstance(dataset, JointDataset)):  # each source has its own curves
         scale = dataset.outcome_moments.totals[0] / dataset.sample.weights.sum()
         tables["observational"] = dataset.sample, analysis.backend.observational, scale
     late = np.quantile(dataset.trial.outcome, 0.95)

@@ -29,7 +29,7 @@ from trialfuse.fusion.hypotheses import prior_weights
 from trialfuse.fusion.prediction import Predictor
 from trialfuse.fusion.verdict import Verdict
 from trialfuse.keywords import takes
-from trialfuse.loading.joint import Joint
+from trialfuse.loading.joint import JointDataset
 from trialfuse.loading.load import match_level
 from trialfuse.loading.new_rows import load_rows
 from trialfuse.loading.sources import LONE, open_sources
@@ -438,7 +438,7 @@ def fit_dataset(
 ) -> Fit:
     """`name` is that of a lone source."""
     analysis: Analysis
-    if isinstance(dataset, Joint):
+    if isinstance(dataset, JointDataset):
         analysis, boundaries = analyse_sources(dataset, options)
         record, searched = describe_sources(analysis, boundaries), None
         sources = {

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 import pandas as pd
 
-from trialfuse.analyses.model_checks.proportional_odds import Terms, check_slopes
+from trialfuse.analyses.model_checks.proportional_odds import CheckedTerms, check_slopes
 from trialfuse.analyses.model_checks.replicates import Posterior, predictive_checks
 from trialfuse.api.naming import known_covariates
 from trialfuse.api.plots import Names, figure_of
@@ -111,7 +111,7 @@ def _places(schema: Schema, names: Sequence[str] | str) -> list[int]:
     return sorted({every.index(name) for name in known_covariates(names, every)})
 
 
-def _odds(dataset: Dataset, terms: Terms, seed: int) -> ProportionalOddsCheck:
+def _odds(dataset: Dataset, terms: CheckedTerms, seed: int) -> ProportionalOddsCheck:
     tests, slopes = check_slopes(dataset.schema, _tables(dataset), terms, seed)
     return ProportionalOddsCheck(tests, slopes, Description.of(dataset))
 
@@ -121,11 +121,11 @@ def check_fit_odds(
 ) -> ProportionalOddsCheck:
     chosen = boundary.covariates if covariates is None else covariates
     names = chosen, boundary.curved, boundary.modifiers
-    terms = Terms(*(_places(analysis.dataset.schema, each) for each in names))
+    terms = CheckedTerms(*(_places(analysis.dataset.schema, each) for each in names))
     return _odds(analysis.dataset, terms, analysis.options.seed)
 
 
 def check_regression_odds(problem: Problem, columns: Ints) -> ProportionalOddsCheck:
     owners, kinds = problem.basis.owners[columns], problem.basis.kinds[columns]
-    terms = Terms(*(np.unique(owners[kinds == kind]).tolist() for kind in range(3)))
+    terms = CheckedTerms(*(np.unique(owners[kinds == kind]).tolist() for kind in range(3)))
     return _odds(problem.dataset, terms, problem.options.seed)

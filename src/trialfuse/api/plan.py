@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from trialfuse.analyses.planning.options import Planning
 from trialfuse.analyses.planning.record import PlanRecord
-from trialfuse.analyses.planning.simulation import Planning, plan_trial
+from trialfuse.analyses.planning.simulation import plan_trial
 from trialfuse.api.plots import figure_of
 from trialfuse.api.result import Result
 from trialfuse.keywords import takes

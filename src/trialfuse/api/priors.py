@@ -27,7 +27,7 @@ from trialfuse.api.result import Result
 from trialfuse.errors import InputError
 from trialfuse.fusion.several import NEEDS_ONE
 from trialfuse.keywords import takes
-from trialfuse.loading.joint import Joint
+from trialfuse.loading.joint import JointDataset
 from trialfuse.loading.sources import open_sources
 from trialfuse.options import Options, narrowed
 from trialfuse.prior_choice import AdaptivePrior, NormalPrior
@@ -189,7 +189,7 @@ def prior_check(given: PriorCheckArguments) -> PriorCheck:
     chosen, others = narrowed(given, Options), _listed(given.priors)
     if chosen.treatment is None and (given.trial is not None or chosen.source is not None):
         raise InputError("Name the treatment column with `treatment`.")
-    if isinstance(dataset := open_sources(given.data, given.trial, chosen)[0], Joint):
+    if isinstance(dataset := open_sources(given.data, given.trial, chosen)[0], JointDataset):
         raise InputError(NEEDS_ONE)
     shown = list(_distinct([AdaptivePrior(), _THESIS_PRIOR, chosen.prior, *others]).values())
     implied = tuple(implied_by(prior, dataset, chosen) for prior in shown)

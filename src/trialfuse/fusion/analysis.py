@@ -7,8 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from trialfuse.arrays import Floats, Ints, Mask
+from trialfuse.fusion.averages import average_draws
 from trialfuse.fusion.backend import Backend, Fusion, HypothesisPosterior
-from trialfuse.fusion.effects import Estimators, Means, average_draws
+from trialfuse.fusion.effects import Estimators, Means
 from trialfuse.fusion.fitted import point_model
 from trialfuse.fusion.fused import FusedMeans
 from trialfuse.fusion.hypotheses import fuses_by_posterior, prior_weights

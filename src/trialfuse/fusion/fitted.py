@@ -15,13 +15,13 @@ from trialfuse.outcomes.hazards import Hazards
 from trialfuse.outcomes.product_limit import FollowUp
 from trialfuse.tables.table import Table
 
-Model = Draws | TableDraws
-Observed = Callable[[Model, Table], Floats]  # (outputs, rows): y
+PointModel = Draws | TableDraws
+Observed = Callable[[PointModel, Table], Floats]  # (outputs, rows): y
 _ROWS_AT_ONCE = 4096
 _TABLES = 64  # draws that pick the tables of counts whose means are averaged
 
 
-def point_model(posterior: Predictive) -> Model:
+def point_model(posterior: Predictive) -> PointModel:
     """A regression at its mean coefficients, or the leading tables of counts."""
     if isinstance(posterior, TableDraws):
         return posterior.thinned(_TABLES)
@@ -29,7 +29,7 @@ def point_model(posterior: Predictive) -> Model:
     return replace(posterior, points=posterior.points.mean(axis=0, keepdims=True))
 
 
-def expected(model: Model, people: Table, arms: Sequence[int]) -> Floats:
+def expected(model: PointModel, people: Table, arms: Sequence[int]) -> Floats:
     """(arms, outputs, rows): m(a, x), averaged over gaps."""
     if isinstance(model, TableDraws):
         return model.means(people, arms)
@@ -43,7 +43,7 @@ def expected(model: Model, people: Table, arms: Sequence[int]) -> Floats:
     return np.concatenate(list(parts), axis=2)
 
 
-def _log_likelihoods(model: Model, rows: Table, arm: int) -> Floats:
+def _log_likelihoods(model: PointModel, rows: Table, arm: int) -> Floats:
     if isinstance(model, TableDraws):
         return np.log(model.means(rows, [arm])[0, rows.outcome.astype(np.intp), range(len(rows))])
     eta = model.predictors_at(model.points, rows.values, [arm])[0]
@@ -51,7 +51,7 @@ def _log_likelihoods(model: Model, rows: Table, arm: int) -> Floats:
     return model.family_at(rows.values, [arm]).log_likelihood(rows.outcome_columns, eta, own)[0]
 
 
-def _groups(model: Model, table: Table) -> Iterator[tuple[Model, int, Ints]]:
+def _groups(model: PointModel, table: Table) -> Iterator[tuple[PointModel, int, Ints]]:
     """Some rows of one arm, with a model whose remainder never saw them."""
     folds = model.held_out(table) if isinstance(model, Draws) else [(model, slice(None))]
     for held_out, fold in folds:
@@ -62,7 +62,9 @@ def _groups(model: Model, table: Table) -> Iterator[tuple[Model, int, Ints]]:
                 yield held_out, arm, own[first : first + _ROWS_AT_ONCE]
 
 
-def _completed(model: Model, table: Table, arm: int, needed: Ints) -> tuple[Ints, Table, Floats]:
+def _completed(
+    model: PointModel, table: Table, arm: int, needed: Ints
+) -> tuple[Ints, Table, Floats]:
     """The places of the rows, once for each completion; those completions; and their shares."""
     rows, shares = np.arange(len(table)), np.ones(len(table))
     if not np.isnan(table.values[needed].sum()):
@@ -75,12 +77,12 @@ def _completed(model: Model, table: Table, arm: int, needed: Ints) -> tuple[Ints
     return np.append(whole, gappy), table.take(whole).stack(copies), shares
 
 
-def uncensored(family: Family, model: Model, rows: Table) -> Floats:
+def uncensored(family: Family, model: PointModel, rows: Table) -> Floats:
     return family.observed(rows.outcome_columns)
 
 
 def transformed(
-    censoring: Censoring, columns: Callable[[Table], Floats], model: Model, rows: Table
+    censoring: Censoring, columns: Callable[[Table], Floats], model: PointModel, rows: Table
 ) -> Floats:
     """What stands in for the censored outcomes of some rows of one arm."""
     assert isinstance(model, Draws) and isinstance(model.family, Hazards)
@@ -90,8 +92,8 @@ def transformed(
     return censoring.completed(family, follow_up, columns(rows), eta, own)
 
 
-def residuals_of(
-    model: Model, observed: Observed, table: Table, needed: Ints
+def residual_parts(
+    model: PointModel, observed: Observed, table: Table, needed: Ints
 ) -> Iterator[tuple[Ints, Floats, Table, Floats]]:
     """In parts: rows' places, shares, values and residuals (outputs, rows).
 

@@ -49,7 +49,7 @@ class RegressionBackend:
         return self.observational.mean_predictors(people)
 
     @cached_property
-    def _published(self) -> Published:
+    def published(self) -> Published:
         """The published methods keep to terms in one covariate each, and to the straight family."""
         basis = self.problem.basis
         members = np.flatnonzero(basis.covariates_in(self.boundary[None])[0])
@@ -58,10 +58,10 @@ class RegressionBackend:
         return Published(self.problem.straight, columns, self.search)
 
     def adjustment_test(self, boundary_only: bool = False) -> AdjustmentTest:
-        return self._published.adjustment_test(boundary_only)
+        return self.published.adjustment_test(boundary_only)
 
     def findimb(self) -> HypothesisPosterior:
-        return self._published.over_hypotheses
+        return self.published.over_hypotheses
 
     def fuse(self) -> Fusion:
         bending = partial(with_trial_bends, self.problem, self.search, self.boundary)
@@ -92,7 +92,7 @@ class RegressionBackend:
 
         reference = posterior(anchors)[1]
         if self.options.borrowing == "findimb":
-            return Fusion(self._published.averaged_prediction(), reference, False, self.findimb())
+            return Fusion(self.published.averaged_prediction(), reference, False, self.findimb())
         weights, fused = posterior(priors)
         covariates = np.vstack([problem.basis.covariates_in(part.columns) for part in parts])
         return Fusion(fused, reference, guarded, HypothesisPosterior(covariates, names, weights))

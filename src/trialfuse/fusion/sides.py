@@ -8,7 +8,7 @@ import numpy as np
 
 from trialfuse.arrays import Floats, Mask
 from trialfuse.column import Label
-from trialfuse.fusion.fitted import Model, expected
+from trialfuse.fusion.fitted import PointModel, expected
 from trialfuse.fusion.source import Correction
 from trialfuse.inference.arm_means import ArmMeans
 from trialfuse.inference.design import Design, sums_by
@@ -56,7 +56,7 @@ class Sides:
     @staticmethod
     def of(
         scores: Scores,
-        model: Model,
+        model: PointModel,
         correction: Correction,
         among: Floats | Mask | float = 1.0,
         others: tuple[ArmMeans, Design, Mask] | None = None,

@@ -14,13 +14,14 @@ from functools import cached_property, partial
 import numpy as np
 
 from trialfuse.arrays import Floats, Ints, Mask, sums_by, systematic_sample
-from trialfuse.fusion.fitted import Model, Observed, residuals_of, transformed, uncensored
+from trialfuse.fusion.fitted import Observed, PointModel, residual_parts, transformed, uncensored
 from trialfuse.inference.censoring import Censoring
 from trialfuse.inference.chances import ChanceModel
 from trialfuse.inference.design import Design
 from trialfuse.inference.estimate import Estimate, Influence, Units
 from trialfuse.inference.working_model import MOST_FITTED_ROWS
-from trialfuse.models.basis import Basis, build_basis
+from trialfuse.models.basis import Basis
+from trialfuse.models.basis_fitting import build_basis
 from trialfuse.models.problem import outcome_family
 from trialfuse.models.rows import SlicedTable, in_slices
 from trialfuse.outcomes.family import Family
@@ -95,10 +96,10 @@ def _observed(family: Family, columns: _Columns, table: Table) -> Observed:
     return partial(transformed, censoring, columns)
 
 
-def _entries(model: Model, observed: Observed, columns: _Columns, table: Table) -> _Entries:
+def _entries(model: PointModel, observed: Observed, columns: _Columns, table: Table) -> _Entries:
     parts = [
         (rows, shares, columns(part), residuals)
-        for rows, shares, part, residuals in residuals_of(model, observed, table, columns.owners)
+        for rows, shares, part, residuals in residual_parts(model, observed, table, columns.owners)
     ]
     return _Entries(*map(np.hstack, zip(*parts, strict=True)))
 
@@ -171,7 +172,7 @@ def _held(dataset: Dataset, columns: int) -> Table:
 class Source:
     """All that does not depend on the trial, so one serves many."""
 
-    def __init__(self, dataset: Dataset, model: Model, ranking: Ints) -> None:
+    def __init__(self, dataset: Dataset, model: PointModel, ranking: Ints) -> None:
         self.dataset, self.model, basis = dataset, model, build_basis(dataset)
         owners = basis.owners[basis.base_width :]
         order = np.argsort(np.argsort(ranking)[owners], kind="stable")

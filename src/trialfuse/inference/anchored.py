@@ -12,10 +12,10 @@ from trialfuse.inference.allocation import with_allocation
 from trialfuse.inference.censored_scores import CensoredScores, TrialFollowUp
 from trialfuse.inference.chances import fitted_chances
 from trialfuse.inference.design import Design
-from trialfuse.inference.folds import dealt
+from trialfuse.inference.folds import cross_fitting_folds
 from trialfuse.inference.scores import Scores
 from trialfuse.inference.working_model import MOST_SLOPES, Regressors, WorkingModel, cross_fit
-from trialfuse.models.basis import build_basis
+from trialfuse.models.basis_fitting import build_basis
 from trialfuse.models.problem import outcome_family
 from trialfuse.outcomes.binary import Binary
 from trialfuse.outcomes.categorical import Categorical
@@ -74,7 +74,7 @@ class Anchoring:
             key = known.prognosis.mean(axis=0)[0]
         else:  # any order will do that the covariates alone decide
             key = np.sqrt(np.arange(len(known.covariates)) + 2) @ known.covariates
-        table, rows, folds = dealt(trial, arms, key)
+        table, rows, folds = cross_fitting_folds(trial, arms, key)
         return Design(table, arms), known.take(rows), folds, rows
 
     @cached_property

@@ -11,7 +11,7 @@ from trialfuse.tables.table import Table
 FOLDS = 20  # each fit then lacks only a twentieth of the trial
 
 
-def dealt(trial: Table, arms: int, prognosis: Floats) -> tuple[Table, Ints, Ints]:
+def cross_fitting_folds(trial: Table, arms: int, prognosis: Floats) -> tuple[Table, Ints, Ints]:
     """The trial's rows, their places in it, and their folds, which balance arms and `prognosis`.
 
     Clusters stay whole. A row that stands for several people is otherwise split, since they would

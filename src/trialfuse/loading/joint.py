@@ -21,7 +21,7 @@ from trialfuse.tables.view import View, column_places, level_places
 
 
 @dataclass(frozen=True)
-class Joint(Dataset):
+class JointDataset(Dataset):
     """Its `observational` table is the sources' samples. Nothing is fitted to that."""
 
     sources: Mapping[str, Dataset] = field(default_factory=dict)
@@ -146,7 +146,7 @@ def _sample(dataset: Dataset) -> Table:
 
 def joined(
     sources: Mapping[str, Dataset], roles: Roles, shared: Mapping[tuple[str, str], int]
-) -> Joint:
+) -> JointDataset:
     (lead, first), *others = sources.items()
     for name, dataset in others:
         _refuse_unlike(name, dataset, lead, first)
@@ -167,7 +167,7 @@ def joined(
     views = [View.between(each.schema.covariates, columns) for each in datasets]
     everyone = _randomized(sources, views, schema)
     seen = ~np.isnan(everyone.outcome)
-    return Joint(
+    return JointDataset(
         schema,
         Table.stack(*(view(_sample(each)) for view, each in zip(views, datasets, strict=True))),
         everyone.take(seen),

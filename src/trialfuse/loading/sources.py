@@ -182,6 +182,6 @@ def inspect_all(observational: Any, trial: Any, roles: Roles) -> Sources:
 
 
 def open_sources(observational: Any, trial: Any, roles: Roles) -> tuple[Dataset, list[str]]:
-    """With the sources' names. The dataset of several is a `Joint`."""
+    """With the sources' names. The dataset of several is a `JointDataset`."""
     found = inspect_all(observational, trial, roles)
     return accepted(found.whole), list(found.each)

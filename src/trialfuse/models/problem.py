@@ -10,7 +10,8 @@ import numpy as np
 from trialfuse.arrays import Ints, systematic_sample
 from trialfuse.missing.model import GapModel, fit_gap_model
 from trialfuse.models import splines
-from trialfuse.models.basis import Basis, build_basis, with_expectations
+from trialfuse.models.basis import Basis
+from trialfuse.models.basis_fitting import build_basis, with_expectations
 from trialfuse.models.levels import LevelEffects, fit_level_effects
 from trialfuse.models.model import Model
 from trialfuse.models.priors import scale_mixture

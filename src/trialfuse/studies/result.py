@@ -13,7 +13,7 @@ import pandas as pd
 
 from trialfuse.studies.experiment import Experiment, Study
 from trialfuse.studies.journal import Run
-from trialfuse.studies.summary import Estimate, Line, lines_of, shown, varying
+from trialfuse.studies.summary import Line, Measured, lines_of, shown, varying
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -106,7 +106,7 @@ class StudyResult:
         return tables
 
 
-_NOTHING = Estimate(np.nan, np.nan, np.nan, np.nan, 0, np.nan)
+_NOTHING = Measured(np.nan, np.nan, np.nan, np.nan, 0, np.nan)
 
 
 def _side_by_side(rows: list[tuple[dict[str, object], dict[str, object]]]) -> pd.DataFrame:
@@ -143,7 +143,7 @@ def _table(experiment: Experiment, lines: list[Line]) -> str:
     return f"{heading}\n{table.to_string(line_width=_WIDTH + 20)}"
 
 
-def _figure(found: Estimate | None) -> str:
+def _figure(found: Measured | None) -> str:
     if found is None:
         return "-"
     # Two digits of the error decide how many the estimate deserves.

@@ -18,7 +18,7 @@ AVERAGE = "mean"
 
 
 @dataclass(frozen=True)
-class Estimate:
+class Measured:
     """A measure in one cell: its value, Monte Carlo standard error and 95% interval."""
 
     estimate: float
@@ -34,7 +34,7 @@ class Line:
     """A row of an experiment's table."""
 
     settings: Cell
-    measures: dict[str, Estimate]
+    measures: dict[str, Measured]
     failed: int
 
 
@@ -72,7 +72,7 @@ def _sample(runs: Sequence[Run], name: str) -> list[float | bool]:
     return [value for value in values if not np.isnan(value)]
 
 
-def _estimate(samples: list[list[Any]], rooted: bool, published: float) -> Estimate:
+def _estimate(samples: list[list[Any]], rooted: bool, published: float) -> Measured:
     """The mean of the cells' means. The cells are fixed, so only spread within them is error."""
     count = sum(map(len, samples))
     with np.errstate(invalid="ignore"):  # an endless interval has no spread
@@ -86,7 +86,7 @@ def _estimate(samples: list[list[Any]], rooted: bool, published: float) -> Estim
     elif rooted:
         mean, lower, upper = np.sqrt(np.maximum([mean, lower, upper], 0))
         error = error / (2 * mean) if mean else error
-    return Estimate(float(mean), float(error), float(lower), float(upper), count, published)
+    return Measured(float(mean), float(error), float(lower), float(upper), count, published)
 
 
 def varying(cells: Sequence[Cell]) -> list[str]:

@@ -14,7 +14,7 @@ import pandas as pd
 from trialfuse.arrays import Floats, Ints
 from trialfuse.errors import InputError
 from trialfuse.inference.intervals import NORMAL_95
-from trialfuse.models.basis import build_basis
+from trialfuse.models.basis_fitting import build_basis
 from trialfuse.models.likelihood import predictors
 from trialfuse.models.model import Fits, Model
 from trialfuse.models.priors import scale_mixture
@@ -35,7 +35,7 @@ _NEARLY_FLAT = NormalPrior(10.0)  # on standardized columns
 
 
 @dataclass(frozen=True)
-class Terms:
+class CheckedTerms:
     """The model that is checked, by places of covariates."""
 
     covariates: Collection[int]
@@ -157,7 +157,7 @@ def _complete(schema: Schema, table: Table, covariates: list[int]) -> Dataset:
 
 
 def _check_table(
-    schema: Schema, whole: Table, terms: Terms, rng: np.random.Generator
+    schema: Schema, whole: Table, terms: CheckedTerms, rng: np.random.Generator
 ) -> tuple[pd.DataFrame, pd.DataFrame] | None:
     varying = [
         covariate
@@ -215,7 +215,7 @@ def _holm(p_values: Floats) -> Floats:
 
 
 def check_slopes(
-    schema: Schema, tables: dict[str, Table], terms: Terms, seed: int
+    schema: Schema, tables: dict[str, Table], terms: CheckedTerms, seed: int
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The tests and the slopes by cut, for each named table."""
     if not schema.has_cuts:

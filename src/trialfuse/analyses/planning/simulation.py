@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,13 +13,12 @@ import pandas as pd
 from trialfuse import progress
 from trialfuse.analyses.planning import record as tables
 from trialfuse.analyses.planning.bounds import bounds_table
+from trialfuse.analyses.planning.options import SMALLEST_ARM, Planning, checked_planning
 from trialfuse.analyses.planning.protocol import Protocol, Recruiter
 from trialfuse.analyses.planning.record import PlanRecord, Scenario
 from trialfuse.analyses.planning.rehearsal import Rehearsal
 from trialfuse.analyses.planning.world import World, build_world
-from trialfuse.analyses.sensitivity.assumed_bias import checked_biases
 from trialfuse.arrays import Floats
-from trialfuse.checked import checked_count, checked_number
 from trialfuse.column import Column, Label
 from trialfuse.digests import seed_from
 from trialfuse.errors import InputError
@@ -27,14 +26,13 @@ from trialfuse.fusion.hypotheses import prior_weights
 from trialfuse.loading.load import load_dataset, match_level
 from trialfuse.options import Options, narrowed
 from trialfuse.outcomes.survival import Survival
-from trialfuse.parallel import check_workers, finished
+from trialfuse.parallel import finished
 from trialfuse.results.description import Description
 from trialfuse.results.thresholds import check_scales
 from trialfuse.tables.spelling import listed, name_key
 from trialfuse.tables.table import Dataset, Finding, Schema
 
-_LARGEST_TRIAL, _MOST_SIZES, _MOST_RUNS = 100_000, 20, 100_000
-_SMALLEST_ARM, _FEWEST_OBSERVED = 5, 10
+_FEWEST_OBSERVED = 10
 # Options that name a finished trial's columns, and what a plan takes in their place.
 _IN_A_PLAN = {
     "source": "Give the observational table alone",
@@ -44,29 +42,6 @@ _IN_A_PLAN = {
     "sampling_weights": "If each row stands for several people, name the column in `weights`",
 }
 _DEFAULT_LARGEST = (160, 2000)  # the range of the largest size that is tried unasked
-
-
-@dataclass(frozen=True, kw_only=True)
-class Planning(Protocol):
-    """The trial to plan, and how to simulate it."""
-
-    sizes: Sequence[int] = ()
-    """People in both arms together. By default a quarter, half and all of what an unadjusted
-    analysis needs."""
-    effect: float | None = None
-    """The difference in risk or mean to detect. By default the observational estimate."""
-    biases: Sequence[float] | None = None
-    """Biases to try with no true effect. By default the one that mimics `effect`."""
-    arm: Any = None
-    """The arm to compare with the control, if there are several."""
-    level: Any = None
-    """The level of an unordered outcome whose chance is compared."""
-    runs: int = 100
-    """Simulations of each scenario."""
-    workers: int | None = None
-    """Processes on this machine. By default one for each core."""
-    scheduler: Any = None
-    """A Dask client, or its scheduler's address, to run on."""
 
 
 def _chosen_arm(schema: Schema, arm: Any) -> int:
@@ -131,37 +106,13 @@ def _strata(schema: Schema, given: Sequence[str] | str) -> tuple[str, ...]:
     return tuple(known[name_key(str(name))] for name in names)
 
 
-def _checked(planning: Planning) -> Planning:
-    share = checked_number("`treated_share`", planning.treated_share, 0.05, 0.95)
-    given = np.atleast_1d(np.asarray(planning.sizes, dtype=object))
-    sizes = sorted({checked_count("Each of `sizes`", size, 10, _LARGEST_TRIAL) for size in given})
-    biases = [] if planning.biases is None else checked_biases(planning.biases).tolist()
-    if max(len(sizes), len(biases)) > _MOST_SIZES:
-        raise InputError(f"Give at most {_MOST_SIZES} `sizes`, and as many `biases`.")
-    members = checked_count("`cluster_size`", planning.cluster_size, 1, _LARGEST_TRIAL // 40)
-    if (members > 1) != (planning.cluster_correlation is not None):
-        raise InputError("A trial of clusters needs both `cluster_size` and `cluster_correlation`.")
-    checked_number("`cluster_correlation`", planning.cluster_correlation or 0, 0, 0.9)
-    checked_number("`dropout`", planning.dropout, 0, 0.8)
-    checked_number("`take_up`", planning.take_up, 0.05, 1)
-    if sizes and round(sizes[0] / members * min(share, 1 - share)) < _SMALLEST_ARM:
-        units = "clusters" if members > 1 else "people"
-        raise InputError(f"Each arm needs at least {_SMALLEST_ARM} {units}. Give larger `sizes`.")
-    effect = planning.effect
-    if effect is not None and not (effect := checked_number("`effect`", effect, -1e100, 1e100)):
-        raise InputError("`effect` is the difference to detect, so it cannot be zero.")
-    check_workers(planning.workers, planning.scheduler)
-    checked_count("`runs`", planning.runs, 10, _MOST_RUNS)
-    return replace(planning, sizes=sizes, biases=biases, effect=effect, treated_share=share)
-
-
 def _default_sizes(world: World, effect: float, protocol: Protocol) -> list[int]:
     share, step = (
         protocol.treated_share,
         2 * protocol.cluster_size if protocol.cluster_size > 1 else 10,
     )
     needed = tables.size_for_power(math.sqrt(world.variance / (share * (1 - share))), effect)
-    fewest = 4 * _SMALLEST_ARM * protocol.cluster_size / min(share, 1 - share)
+    fewest = 4 * SMALLEST_ARM * protocol.cluster_size / min(share, 1 - share)
     largest = max(np.clip(needed * protocol.inflation, *_DEFAULT_LARGEST), fewest)
     return [math.ceil(largest / 4 / step) * step * quarters for quarters in (1, 2, 4)]
 
@@ -240,7 +191,7 @@ def _simulate(recruiter: Recruiter, level: Label | None, planning: Planning) -> 
 def plan_trial(
     observational: Any, options: Options, planning: Planning
 ) -> tuple[PlanRecord, Description]:
-    planning = _checked(planning)
+    planning = checked_planning(planning)
     prior_weights(options)
     for name, instead in _IN_A_PLAN.items():
         if getattr(options, name) is not None:

@@ -14,7 +14,7 @@ from trialfuse.analyses.search import analyse
 from trialfuse.arrays import Floats, Ints, systematic_sample
 from trialfuse.errors import InputError
 from trialfuse.fusion.analysis import Analysis
-from trialfuse.fusion.effects import mean_responses
+from trialfuse.fusion.averages import mean_responses
 from trialfuse.fusion.predictive import Predictive
 from trialfuse.missing.model import fit_gap_model
 from trialfuse.models.problem import outcome_family

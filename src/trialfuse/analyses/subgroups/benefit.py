@@ -16,7 +16,7 @@ from trialfuse.arrays import Floats, Mask
 from trialfuse.column import Label
 from trialfuse.disclosure import shared_quantiles
 from trialfuse.fusion.analysis import Analysis
-from trialfuse.fusion.effects import affordable, mean_responses
+from trialfuse.fusion.averages import affordable, mean_responses
 from trialfuse.results.fit import FitRecord
 
 SMALLEST_GROUP = 20

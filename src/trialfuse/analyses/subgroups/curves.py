@@ -9,7 +9,7 @@ from trialfuse.arrays import Floats
 from trialfuse.column import Label
 from trialfuse.disclosure import FEWEST_PEOPLE, shared_quantiles, tally
 from trialfuse.fusion.analysis import Analysis
-from trialfuse.fusion.effects import affordable, mean_responses
+from trialfuse.fusion.averages import affordable, mean_responses
 from trialfuse.fusion.prediction import Predictor
 from trialfuse.fusion.predictive import Predictive
 from trialfuse.results.fit import FitRecord
@@ -56,7 +56,7 @@ def leading_modifiers(record: FitRecord) -> list[str]:
     return list(chances.index[plausible][:_MOST_MODIFIERS])
 
 
-def _typical_people(schema: Schema, trial: Table, posterior: Predictive) -> Table:
+def _spread_by_prognosis(schema: Schema, trial: Table, posterior: Predictive) -> Table:
     """A few of the trial's people, spread evenly over its range of prognosis."""
     most = affordable(_PEOPLE, schema.arm_count * schema.outcome.outputs)
     if len(trial) <= most:
@@ -69,7 +69,7 @@ def influential_covariates(record: FitRecord, analysis: Analysis) -> tuple[str, 
     """The boundary's members whose values, if people swapped them, would move predictions most.
     Inclusion cannot rank them, since in a large table many have a probability of one."""
     schema, posterior = record.description.schema, record.predictor.fused.thinned(16)
-    people = _typical_people(schema, analysis.scores.people, posterior)
+    people = _spread_by_prognosis(schema, analysis.scores.people, posterior)
     others = np.random.default_rng(record.options.seed).permutation(len(people))
     places = {column.name: place for place, column in enumerate(schema.covariates)}
 
@@ -150,5 +150,5 @@ def _curve(record: FitRecord, dataset: Dataset, people: Table, index: int) -> Cu
 
 def describe_curves(record: FitRecord, dataset: Dataset, covariates: Sequence[int]) -> list[Curve]:
     assert dataset.trial is not None
-    people = _typical_people(dataset.schema, dataset.trial, record.predictor.fused)
+    people = _spread_by_prognosis(dataset.schema, dataset.trial, record.predictor.fused)
     return [_curve(record, dataset, people, index) for index in covariates]

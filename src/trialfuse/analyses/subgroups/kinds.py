@@ -12,7 +12,7 @@ from trialfuse.analyses.subgroups.groups import groups_by_value, largest_groups
 from trialfuse.arrays import Floats, Ints, Mask
 from trialfuse.column import Label
 from trialfuse.disclosure import FEWEST_PEOPLE
-from trialfuse.fusion.effects import affordable
+from trialfuse.fusion.averages import affordable
 from trialfuse.results.fit import FitRecord
 from trialfuse.tables.table import Table
 

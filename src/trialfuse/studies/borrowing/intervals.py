@@ -1,6 +1,5 @@
 """The fused interval's coverage and width, by the registry's bias."""
 
-from dataclasses import replace
 from functools import cache, lru_cache
 from typing import Any
 
@@ -9,11 +8,10 @@ from scipy.optimize import brentq
 
 from trialfuse.arrays import Floats
 from trialfuse.fusion.analysis import Analysis
-from trialfuse.fusion.sides import Sides
 from trialfuse.outcomes.measures import Measure
 from trialfuse.outcomes.outcome import Outcome
-from trialfuse.studies.borrowing.trials import TRIALS, analyses
 from trialfuse.studies.experiment import Measures
+from trialfuse.studies.shared_registry import TRIALS, analyses, biased
 from trialfuse.studies.validity.grid import World, world_of
 from trialfuse.studies.validity.scores import judged_measures
 
@@ -62,11 +60,6 @@ def _move(outcome: Outcome, means: Floats, arm: int, measure: Measure, by: float
     return change(brentq(miss, *ends)) if miss(ends[0]) * miss(ends[1]) < 0 else None
 
 
-def _moved(sides: Sides, change: Floats) -> Sides:
-    estimate = replace(sides.correction.estimate, value=sides.correction.estimate.value + change)
-    return replace(sides, correction=replace(sides.correction, estimate=estimate))
-
-
 def _scored(
     trials: list[Analysis], means: Floats, measure: Measure, bias: float, bound: float | None
 ) -> tuple[float, float, float]:
@@ -78,7 +71,7 @@ def _scored(
     change = _move(outcome, means, trials[0].sides.arms[-1], measure, bias * error)
     if change is None:  # such as a fall of eight errors in a small risk
         return np.nan, np.nan, np.nan
-    sides = [_moved(each.sides, change) for each in trials]
+    sides = [biased(each.sides, change) for each in trials]
     fused = (
         trials[0].fused(each, bound and bound * error).compare(measure, 1, 0) for each in sides
     )

@@ -8,10 +8,10 @@ import pandas as pd
 from trialfuse.arrays import sigmoid
 from trialfuse.fusion.retrial import with_borrowing
 from trialfuse.studies.borrowing.intervals import BOUND, SCENARIOS, bounded, confounded, planted
-from trialfuse.studies.borrowing.trials import TRIALS, analyses
 from trialfuse.studies.experiment import Experiment, Measures, Study, grid
 from trialfuse.studies.flexibility.designs import DESIGNS
 from trialfuse.studies.flexibility.tables import draw_tables
+from trialfuse.studies.shared_registry import TRIALS, analyses
 from trialfuse.tables.table import Table
 
 _BIASES = [-8, -5, -3, -1.5, -0.5, 0, 0.5, 1.5, 3, 5, 8]

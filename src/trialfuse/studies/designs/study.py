@@ -6,15 +6,13 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
-from trialfuse.analyses.search import analyse
 from trialfuse.fusion.analysis import Analysis
 from trialfuse.inference.intervals import Interval, Quotient, Student
 from trialfuse.inference.transport import transport
-from trialfuse.loading.load import load_dataset
-from trialfuse.options import Options, gather_options
 from trialfuse.outcomes.measures import Measure
 from trialfuse.studies.designs.trials import COVARIATES, Layout, registry, trial, true_means
 from trialfuse.studies.experiment import Experiment, Measures, Study, grid
+from trialfuse.studies.shared_registry import searched
 from trialfuse.tables.table import Table
 
 LAYOUTS = {
@@ -47,10 +45,7 @@ _REGISTRIES = 10  # that the runs share, since a registry's search is most of a 
 @lru_cache(maxsize=4 * _REGISTRIES)
 def _searched(family: str, number: int) -> Analysis:
     rng = np.random.default_rng(number)
-    options = gather_options(Options, **_ROLES, family=family)
-    return analyse(
-        load_dataset(registry(family, rng), trial(family, Layout(), rng)[0], options), options
-    )[0]
+    return searched(registry(family, rng), trial(family, Layout(), rng)[0], **_ROLES, family=family)
 
 
 def _table(frame: pd.DataFrame, design: dict[str, str]) -> Table:

@@ -177,10 +177,10 @@ def exclusive_or(random: Random, rows: int, count: int) -> People:
     return People(x, 1.0 * (x[0] != x[1]) + 0.5 * x[2], 0.4, 0.8 * x[2] + x[0] - 0.5)
 
 
-Design = Callable[[Random, int, int], People]
+Draw = Callable[[Random, int, int], People]
 
 # The model's constants were chosen on the first half alone.
-TUNING: tuple[Design, ...] = (
+TUNING: tuple[Draw, ...] = (
     additive,
     friedman,
     nie_wager_a,
@@ -189,7 +189,7 @@ TUNING: tuple[Design, ...] = (
     steps,
     seeming_modifier,
 )
-HELD_OUT: tuple[Design, ...] = (
+HELD_OUT: tuple[Draw, ...] = (
     nie_wager_b,
     nie_wager_d,
     hill,

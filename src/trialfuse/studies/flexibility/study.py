@@ -5,6 +5,8 @@ import pandas as pd
 
 import trialfuse as tf
 from trialfuse.arrays import Floats
+from trialfuse.inference.intervals import Student
+from trialfuse.studies.coverage import covered
 from trialfuse.studies.experiment import Experiment, Measures, Study, grid
 from trialfuse.studies.flexibility.designs import DESIGNS, HELD_OUT, TUNING
 from trialfuse.studies.flexibility.rival import RivalFit, boosted_rival
@@ -20,10 +22,6 @@ def _errors(means: Floats, truth: Floats, prefix: str = "") -> dict[str, float]:
         f"{prefix}prediction_squared_error": float(np.mean(misses**2)),
         f"{prefix}benefit_squared_error": float(np.mean((misses[1] - misses[0]) ** 2)),
     }
-
-
-def _covered(intervals: pd.DataFrame, truth: Floats | float) -> float:
-    return float(((intervals["lower"] <= truth) & (truth <= intervals["upper"])).mean())
 
 
 def scores(tables: Tables, family: FamilyName, rival: RivalFit | None) -> Measures:
@@ -43,9 +41,9 @@ def scores(tables: Tables, family: FamilyName, rival: RivalFit | None) -> Measur
     headline = effects[differences & (effects["estimator"] == "anchored")].head(1)
     found: dict[str, float | bool] = {
         **_errors(np.array([each["estimate"] for each in predictions]), truth),
-        "predictions_covered": float(np.mean(list(map(_covered, predictions, truth)))),
-        "benefits_covered": _covered(fit.benefit(tables.people), truth[1] - truth[0]),
-        "headline_covered": bool(_covered(headline, tables.effect)),
+        "predictions_covered": float(np.mean(list(map(covered, predictions, truth)))),
+        "benefits_covered": covered(fit.benefit(tables.people), truth[1] - truth[0]),
+        "headline_covered": bool(covered(headline, tables.effect)),
         "conflict": fit.record.verdict.label == "conflict",
     }
     if tables.constant_effect:
@@ -53,7 +51,9 @@ def scores(tables: Tables, family: FamilyName, rival: RivalFit | None) -> Measur
     if rival:
         width = float((headline["upper"] - headline["lower"]).iloc[0])
         found |= _errors(rival.means, truth, "rival_")
-        found["headline_width_ratio"] = width / (2 * 1.968 * rival.headline_error)  # t, 297 df
+        found["headline_width_ratio"] = width / np.ptp(
+            Student(0.0, rival.headline_error, len(tables.trial) - 3).limits()
+        )
     return found
 
 

@@ -5,6 +5,7 @@ and x3 goes with it. No case has a modifier, and few follow the model's own log-
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,9 @@ import pandas as pd
 import trialfuse as tf
 from trialfuse.analyses.cautions import NOT_PROPORTIONAL
 from trialfuse.arrays import Floats, sigmoid
+from trialfuse.studies.coverage import covered
 from trialfuse.studies.experiment import Experiment, Measures, Study, grid
+from trialfuse.tables.roles import FamilyName
 
 _ROWS, _TRIAL_ROWS, _NEW_PEOPLE, _COVARIATES = 5000, 300, 300, 8
 _EFFECT, _CUTS = 0.3, np.array([[-1.8], [-0.6], [0.6], [1.8]])
@@ -57,13 +60,18 @@ def _scores(
     people = pd.DataFrame(x.T).add_prefix("x")
     table, new = people.assign(treated=arm.astype(int), y=outcome), people[-_NEW_PEOPLE:]
     registry, trial = table[:_ROWS], table[_ROWS:-_NEW_PEOPLE]
-    family = "ordinal" if outcome.dtype.kind == "i" else "continuous"
-    roles = {"treatment": "treated", "outcome": "y", "covariates": list(people), "trusted": ["y"]}
-    fit = tf.fit(registry, trial, **roles, family=family)  # type: ignore[arg-type]
+    family: FamilyName = "ordinal" if outcome.dtype.kind == "i" else "continuous"
+    roles: dict[str, Any] = {
+        "treatment": "treated",
+        "outcome": "y",
+        "covariates": list(people),
+        "trusted": ["y"],
+    }
+    fit = tf.fit(registry, trial, **roles, family=family)
     intervals = pd.concat([fit.predict(new, 0), fit.predict(new, 1), fit.benefit(new)])
     truths = np.concatenate([*truth, truth[1] - truth[0]])
-    covered = ((intervals["lower"] <= truths) & (truths <= intervals["upper"])).to_numpy()
-    control, treated, benefit = covered.reshape(3, -1).mean(axis=1)
+    held = ((intervals["lower"] <= truths) & (truths <= intervals["upper"])).to_numpy()
+    control, treated, benefit = held.reshape(3, -1).mean(axis=1)
     errors = (intervals["estimate"].to_numpy() - truths) ** 2
     found = set(fit.boundary.spread["covariate"])
     measures = {
@@ -99,9 +107,7 @@ def odds(seed: int, law: str, registry: str) -> Measures:
     lowest = fit.predict(new, 1, level=0)
     return measures | {
         "chance_squared_error": float(np.mean(np.square(errors))),
-        "lowest_level_covered": float(
-            np.mean((lowest["lower"] <= chances[1, 0]) & (chances[1, 0] <= lowest["upper"]))
-        ),
+        "lowest_level_covered": covered(lowest, chances[1, 0]),
         "warned": any(finding.code == NOT_PROPORTIONAL for finding in fit.findings),
     }
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 import trialfuse as tf
 from trialfuse.simulation.simulate import Simulation, simulate
+from trialfuse.studies.coverage import covered
 from trialfuse.studies.experiment import Experiment, Measures, Study, grid
 from trialfuse.tables.roles import FamilyName
 
@@ -52,18 +53,15 @@ def _scores(sim: Simulation, rival_name: str, rival: "tf.Fit") -> Measures:
         misses = [model.predict(people, do=arm)["estimate"] - truth[arm] for arm in sim.arms]
         return float(np.mean(np.square(misses)))
 
-    def coverage(intervals: pd.DataFrame, value: Any) -> float:
-        return float(((intervals["lower"] <= value) & (value <= intervals["upper"])).mean())
-
     return {
         "headline_covered": bool(
-            coverage(effects[effects["estimator"] == "anchored"], sim.truth.effect)
+            covered(effects[effects["estimator"] == "anchored"], sim.truth.effect)
         ),
-        "fused_covered": bool(coverage(effects[effects["estimator"] == "fused"], sim.truth.effect)),
+        "fused_covered": bool(covered(effects[effects["estimator"] == "fused"], sim.truth.effect)),
         "predictions_covered": float(
-            np.mean([coverage(fit.predict(people, do=arm), truth[arm]) for arm in sim.arms])
+            np.mean([covered(fit.predict(people, do=arm), truth[arm]) for arm in sim.arms])
         ),
-        "benefits_covered": coverage(fit.benefit(people), truth[treated] - truth[control]),
+        "benefits_covered": covered(fit.benefit(people), truth[treated] - truth[control]),
         "conflict": fit.record.verdict.label == "conflict",
         "prediction_squared_error": error(fit),
         f"{rival_name}_squared_error": error(rival),

@@ -2,17 +2,13 @@
 beside a confounded registry. No outcome is drawn from the family that is fitted."""
 
 from collections import defaultdict
-from dataclasses import replace
 
 import numpy as np
 
-from trialfuse.analyses.search import analyse
-from trialfuse.inference.anchored import Anchoring
-from trialfuse.loading.load import load_dataset
-from trialfuse.options import Options, gather_options
 from trialfuse.simulation.simulate import simulate
 from trialfuse.studies.experiment import Experiment, Measures, Study, grid
 from trialfuse.studies.outcomes import survival
+from trialfuse.studies.shared_registry import anchorings, searched
 
 _REGISTRY_ROWS, _TRIAL_ROWS = 2000, 200
 _NOISES = ["normal", "heavy-tailed", "skewed"]
@@ -33,15 +29,11 @@ def cover(seed: int, family: str, noise: str, treated_per_control: int = 1) -> M
         confounding=_CONFOUNDING,
     )
     # A long tail now and then throws a value so far that the checks ask whether it is sound.
-    options = gather_options(Options, **sim.roles, trusted=[sim.outcome])
-    dataset = load_dataset(sim.observational, sim.trial, options)
-    analysis, outcome = analyse(dataset, options)[0], dataset.schema.outcome
-    everyone, prognosis = dataset.randomized, analysis.prognosis()
-    assert prognosis is not None
+    analysis = searched(sim.observational, sim.trial, **sim.roles, trusted=[sim.outcome])
+    outcome = analysis.dataset.schema.outcome
     truth, found = sim.truth.arms[["mean"]].to_numpy(), defaultdict(list)
-    for rows in np.arange(len(everyone)).reshape(_TRIALS, -1):
-        one = replace(dataset, trial=everyone.take(rows))
-        means = Anchoring(one, prognosis[..., rows], analysis.ranking).scores.arm_means()
+    for trial in anchorings(analysis, np.arange(len(sim.trial)).reshape(_TRIALS, -1)):
+        means = trial.scores.arm_means()
         for measure in (*outcome.measures(), *outcome.optional_measures()):
             lower, upper = means.compare(measure, 1, 0).limits()
             found[f"{measure.name}_covered"].append(lower <= measure.compute(truth) <= upper)

@@ -1,7 +1,7 @@
 """Times to an event: whether the headline covers, and how well each person's risk is predicted."""
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,15 +9,12 @@ import pandas as pd
 from scipy.special import log_ndtr, ndtr
 
 import trialfuse as tf
-from trialfuse.analyses.search import analyse
 from trialfuse.arrays import Floats
 from trialfuse.fusion.analysis import Analysis
-from trialfuse.inference.anchored import Anchoring
-from trialfuse.loading.load import load_dataset
-from trialfuse.options import Options, gather_options
 from trialfuse.studies.experiment import Experiment, Measures, grid
 from trialfuse.studies.flexibility.designs import DESIGNS
 from trialfuse.studies.outcomes.ridge_cox import ridge_cox_risks
+from trialfuse.studies.shared_registry import anchorings, searched
 
 _ROLES: dict[str, Any] = {
     "treatment": "treated",
@@ -94,21 +91,17 @@ def _analysed(setting: Setting, confounding: float, trials: int, seed: int) -> A
     rng = np.random.default_rng(seed)
     registry = setting.table(_REGISTRY_ROWS, confounding, rng)
     design = {"entry": "entry"} | ({"cluster": "unit"} if setting.clusters else {})
-    options = gather_options(Options, **_ROLES, **design, cause=1, covariates=_COVARIATES)
-    dataset = load_dataset(registry, setting.table(trials * _TRIAL_ROWS, None, rng), options)
-    return analyse(dataset, options)[0]
+    everyone = setting.table(trials * _TRIAL_ROWS, None, rng)
+    return searched(registry, everyone, **_ROLES, **design, cause=1, covariates=_COVARIATES)
 
 
 def cover(seed: int, setting: str) -> Measures:
     """Means over the trials of one confounded registry."""
     analysis, truth = _analysed(SETTINGS[setting], 1.0, _TRIALS, seed), SETTINGS[setting].truth()
-    dataset, prognosis, found = analysis.dataset, analysis.prognosis(), defaultdict(list)
-    assert prognosis is not None
+    dataset, found = analysis.dataset, defaultdict(list)
     measures = [each for each in dataset.schema.outcome.measures() if each.name in truth]
-    for rows in np.arange(len(dataset.randomized)).reshape(_TRIALS, -1):
-        one = replace(dataset, trial=dataset.randomized.take(rows))
-        scores = Anchoring(one, prognosis[..., rows], analysis.ranking).scores
-        anchored = scores.arm_means()
+    for trial in anchorings(analysis, np.arange(len(dataset.randomized)).reshape(_TRIALS, -1)):
+        scores, anchored = trial.scores, trial.scores.arm_means()
         named = [(f"{each.name}_covered", each, anchored) for each in measures]
         named.append(("unadjusted_covered", measures[0], scores.unadjusted().arm_means()))
         for name, measure, means in named:

@@ -1,6 +1,5 @@
 """Two sources beside a trial: what a biased one costs, and whether the fused interval holds."""
 
-from dataclasses import replace
 from functools import cache, lru_cache
 
 import numpy as np
@@ -12,10 +11,11 @@ from trialfuse.fusion.analysis import Analysis
 from trialfuse.fusion.retrial import with_trial
 from trialfuse.fusion.several import Several
 from trialfuse.fusion.sides import SeveralSides, Sides
-from trialfuse.loading.joint import Joint
+from trialfuse.loading.joint import JointDataset
 from trialfuse.loading.sources import open_sources
 from trialfuse.options import Options, gather_options
 from trialfuse.studies.experiment import Experiment, Measures, Study, grid
+from trialfuse.studies.shared_registry import biased
 from trialfuse.tables.table import Table
 
 _TRIALS, _TRIAL_ROWS, _SOURCE_ROWS = 20, 300, 3000
@@ -51,7 +51,7 @@ def _trials(seed: int, family: str, hidden: float) -> list[Several]:
     sources = {n: _table(family, rng, _SOURCE_ROWS, h) for n, h in (("one", 0.0), ("two", hidden))}
     first, *others = (_table(family, rng, _TRIAL_ROWS, None) for _ in range(_TRIALS))
     joint = open_sources(sources, first, options)[0]
-    assert isinstance(joint, Joint)
+    assert isinstance(joint, JointDataset)
     found = [analyse_sources(joint, options)[0]]
     for rows in others:
         columns = rows["y"].to_numpy(float), rows["t"].to_numpy(), rows[_NAMES].to_numpy().T
@@ -89,10 +89,8 @@ def _effect(family: str) -> float:
 
 def _biased(sides: Sides, bias: float) -> Sides:
     """Half of it in each arm, so that a risk stays in its range."""
-    estimate = sides.correction.estimate
-    change = np.outer([-0.5, 0.5], [-1.0, 1.0][-estimate.value.shape[1] :])
-    moved = replace(estimate, value=estimate.value + bias * change)
-    return replace(sides, correction=replace(sides.correction, estimate=moved))
+    outputs = sides.anchored.outcome.outputs
+    return biased(sides, bias * np.outer([-0.5, 0.5], [-1.0, 1.0][-outputs:]))
 
 
 def coverage(seed: int, family: str, biases: str) -> Measures:

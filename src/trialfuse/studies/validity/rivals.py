@@ -11,7 +11,8 @@ from functools import cached_property
 import numpy as np
 
 from trialfuse.arrays import Floats, Ints, Mask
-from trialfuse.models.basis import Basis, build_basis
+from trialfuse.models.basis import Basis
+from trialfuse.models.basis_fitting import build_basis
 from trialfuse.models.problem import outcome_family
 from trialfuse.outcomes.family import Family
 from trialfuse.studies.validity.rivals_ridge import ABSENT, Penalty, Ridge, fit_ridge
@@ -35,7 +36,7 @@ class Rivals:
         return outcome_family(self.dataset)
 
     @cached_property
-    def _design(self) -> Basis:
+    def _basis(self) -> Basis:
         refined = range(len(self.dataset.schema.covariates) * self.flexible)
         return build_basis(self.dataset, curved=refined, modifying=refined)
 
@@ -50,7 +51,7 @@ class Rivals:
 
     @cached_property
     def _both_matrix(self) -> Floats:
-        return self._design.matrix(self._both.values, self._both.arm)[:-1]
+        return self._basis.matrix(self._both.values, self._both.arm)[:-1]
 
     @property
     def _in_trial(self) -> slice:
@@ -59,13 +60,13 @@ class Rivals:
     @cached_property
     def _people_matrices(self) -> list[Floats]:
         return [
-            self._design.matrix(self.people.values, np.full(len(self.people), arm))[:-1]
-            for arm in range(self._design.base_width)
+            self._basis.matrix(self.people.values, np.full(len(self.people), arm))[:-1]
+            for arm in range(self._basis.base_width)
         ]
 
     @cached_property
     def _penalty(self) -> Penalty:
-        kinds = self._design.kinds
+        kinds = self._basis.kinds
         slope = min(_SLOPE, max(np.sum(kinds == 0), 1) ** -0.5)
         deviations = np.select([kinds < 0, kinds == 0], [_EFFECT, slope], ABSENT)
         deviations[0] = _LEVEL
@@ -97,7 +98,7 @@ class Rivals:
 
     def _with_source(self, shrunken: bool) -> Ridge:
         """Each arm's level may differ in the trial. Those columns come last."""
-        arms, usual = self._design.base_width, self._penalty
+        arms, usual = self._basis.base_width, self._penalty
         source = np.zeros((arms, len(self._both)))
         source[:, self._in_trial] = self._both_matrix[:arms, self._in_trial]
         penalty = Penalty(
@@ -110,7 +111,7 @@ class Rivals:
         return fit_ridge(self._family, matrix, self._both.outcome, penalty)
 
     def _as_in_trial(self, matrix: Floats) -> Floats:
-        return np.vstack([matrix, matrix[: self._design.base_width]])
+        return np.vstack([matrix, matrix[: self._basis.base_width]])
 
     @cached_property
     def _source_model(self) -> Ridge:
@@ -130,7 +131,7 @@ class Rivals:
         """Wald's test that the source terms are zero."""
         from scipy.special import chdtrc
 
-        model, count = self._source_model, self._design.base_width * self._family.predictors
+        model, count = self._source_model, self._basis.base_width * self._family.predictors
         terms, covariance = model.point[-count:], np.linalg.inv(model.precision)[-count:, -count:]
         return float(chdtrc(count, terms @ np.linalg.solve(covariance, terms)))
 
@@ -141,9 +142,9 @@ class Rivals:
     @property
     def prognostic_score(self) -> Floats:
         """A regression of the trial on its arms and the registry's score."""
-        family, arms = self._family, self._design.base_width
+        family, arms = self._family, self._basis.base_width
         count, registry = family.predictors, self._registry_model
-        prognostic = np.isin(self._design.kinds, (0, 1))[:, None]
+        prognostic = np.isin(self._basis.kinds, (0, 1))[:, None]
 
         def scored(matrix: Floats) -> Floats:
             return np.vstack([matrix[:arms], registry.linear(matrix * prognostic)])
@@ -161,7 +162,7 @@ class Rivals:
     def bias_correction(self) -> Floats:
         """The registry's model, plus a linear correction learned on the trial (after Kallus, Puli
         and Shalit 2018): free for each arm, and under tuned ridges for the covariates."""
-        kinds = self._design.kinds
+        kinds = self._basis.kinds
         penalty = replace(
             self._penalty,
             deviations=np.where(kinds < 0, self._penalty.deviations, ABSENT),
@@ -178,7 +179,7 @@ class Rivals:
         from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
         from threadpoolctl import threadpool_limits
 
-        linear, arms = self._design.kinds <= 0, np.arange(self._design.base_width)[:, None]
+        linear, arms = self._basis.kinds <= 0, np.arange(self._basis.base_width)[:, None]
 
         def features(matrix: Floats, arm: Ints, in_trial: Mask) -> Floats:
             return np.vstack([matrix[linear], in_trial, in_trial & (arm == arms)]).T

@@ -1,21 +1,17 @@
 """What one run of each simulated experiment of the validity study does."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache
 from typing import Any
 
 import numpy as np
 
 import trialfuse as tf
-from trialfuse.analyses.search import analyse
 from trialfuse.fusion.sides import Sides
 from trialfuse.fusion.source import Weighting
 from trialfuse.fusion.verdict import judge
-from trialfuse.inference.anchored import Anchoring
-from trialfuse.loading.load import load_dataset
-from trialfuse.options import Options, gather_options
 from trialfuse.studies.experiment import Experiment, Measures, grid
+from trialfuse.studies.shared_registry import anchorings, searched
 from trialfuse.studies.validity.grid import (
     BIASES,
     GROSS,
@@ -49,23 +45,19 @@ def headline(seed: int, scenario: str, bias: Bias) -> Measures:
     """Means over many trials that share one registry, whose search is most of a fit's cost."""
     truth, count = world(scenario, bias), TRIALS_PER_REGISTRY
     sim = truth.draw(seed, trial_rows=count * SCENARIOS[scenario].trial_rows)
-    options = gather_options(Options, **sim.roles)
-    dataset = load_dataset(sim.observational, sim.trial, options)
-    analysis, schema, everyone = analyse(dataset, options)[0], dataset.schema, dataset.trial
-    prognosis = analysis.prognosis()
-    assert everyone is not None and prognosis is not None
+    analysis = searched(sim.observational, sim.trial, **sim.roles)
+    schema, everyone = analysis.dataset.schema, analysis.dataset.randomized
     # Dealing by arm gives every trial the allocation exactly.
     order = np.argsort(everyone.arm * ("allocation" in truth.arguments), kind="stable")
     measures = judged_measures(schema)
     leading, difference = (true_value(each, truth.arm_means) for each in measures)
     found = []
-    for rows in (order[first::count] for first in range(count)):
-        one = replace(dataset, trial=everyone.take(rows))
-        trial = Anchoring(one, prognosis[..., rows], analysis.ranking).scores
+    for anchoring in anchorings(analysis, (order[first::count] for first in range(count))):
+        trial = anchoring.scores
         headline, anchored = (trial.arm_means().compare(each, 1, 0) for each in measures)
         (lower, upper), estimate = headline.limits(), anchored.estimate
         lower, upper = measures[0].shown(np.array([lower, upper]))
-        adjusted = true_value(measures[1], adjusted_means(one))
+        adjusted = true_value(measures[1], adjusted_means(anchoring.dataset))
         conflict = np.nan
         if bias == 0:
             correction = Weighting(analysis.source, trial.trial).correction()

@@ -7,11 +7,11 @@ import pandas as pd
 
 from trialfuse.api.fit import Fit
 from trialfuse.arrays import Floats
-from trialfuse.fusion.published import Published
 from trialfuse.fusion.regressions import RegressionBackend
 from trialfuse.loading.new_rows import load_rows
 from trialfuse.outcomes.measures import Measure
 from trialfuse.simulation.simulate import Simulation
+from trialfuse.studies.coverage import covered
 from trialfuse.studies.validity.rivals import REGRESSIONS, Rivals
 from trialfuse.tables.table import Schema, Table
 
@@ -64,10 +64,6 @@ def true_value(measure: Measure, arm_means: Floats) -> float:
     return float(measure.shown(measure.compute(arm_means)))
 
 
-def coverage(intervals: pd.DataFrame, truth: Floats | float) -> float:
-    return float(((intervals["lower"] <= truth) & (truth <= intervals["upper"])).mean())
-
-
 def _effect_scores(fit: Fit, known: Known) -> dict[str, float | bool]:
     effects, (headline, difference) = fit.effects(), judged_measures(fit.description.schema)
 
@@ -78,8 +74,8 @@ def _effect_scores(fit: Fit, known: Known) -> dict[str, float | bool]:
     leading, truth = rows(headline), true_value(headline, known.arm_means)
     errors = rows(difference)["estimate"] - true_value(difference, known.arm_means)
     return {
-        "headline_covered": bool(coverage(leading.loc[["anchored"]], truth)),
-        "fused_covered": bool(coverage(leading.loc[["fused"]], truth)),
+        "headline_covered": bool(covered(leading.loc[["anchored"]], truth)),
+        "fused_covered": bool(covered(leading.loc[["fused"]], truth)),
         **{f"{name}_squared_error": errors[name] ** 2 for name in ("trial", "anchored", "fused")},
         "consistent": fit.record.verdict.label == "consistent",
         "conflict": fit.record.verdict.label == "conflict",
@@ -105,9 +101,7 @@ def _losses(fit: Fit, known: Known) -> dict[str, float]:
     analysis, people = fit.with_rows(), known.table(fit.description.schema)
     backend, rivals = analysis.backend, Rivals(analysis.dataset, people)
     assert isinstance(backend, RegressionBackend)
-    findimb = Published(
-        backend.problem.straight, backend.boundary, backend.search
-    ).averaged_prediction()
+    findimb = backend.published.averaged_prediction()
     predictions = {
         "trialfuse": np.array([fit.record.predictor.means(people, arm).T for arm in (0, 1)]),
         **{name: getattr(rivals, name) for name in REGRESSIONS},
