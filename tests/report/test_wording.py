@@ -8,8 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from trialfuse.report.answer import effect_paragraphs
-from trialfuse.report.layout import plain, rounded, table
-from trialfuse.report.wording import percent
+from trialfuse.report.layout import percent, plain, rounded, table
 
 
 @pytest.mark.parametrize(

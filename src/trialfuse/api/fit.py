@@ -36,7 +36,7 @@ from trialfuse.loading.sources import LONE, open_sources
 from trialfuse.options import Combination, Options, narrowed
 from trialfuse.outcomes.survival import Survival
 from trialfuse.reading.options import FileOptions
-from trialfuse.report.benefit_text import answer
+from trialfuse.report.answer import answer
 from trialfuse.report.fit_text import boundary_test, fit_text
 from trialfuse.report.source_text import sources_frame
 from trialfuse.results.description import Description

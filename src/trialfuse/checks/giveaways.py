@@ -97,7 +97,7 @@ def find_parts(values: Floats, outcome: Floats) -> tuple[int, int] | None:
 
 
 def _is_split(side: Mask) -> bool:
-    return _ENOUGH <= np.count_nonzero(side) <= len(side) - _ENOUGH
+    return _ENOUGH <= int(np.count_nonzero(side)) <= len(side) - _ENOUGH
 
 
 def _common_values(values: Floats, most: int) -> list[Mask]:
@@ -137,7 +137,7 @@ def _follows(values: Floats, outcome: Floats) -> Mask:
     return np.asarray((2 * changes[0] < changes[1]).any(axis=0))
 
 
-def _entropy(inside: Floats, rows: Floats) -> Floats:
+def _entropy(inside: Ints | Floats, rows: Ints | Floats) -> Floats:
     """Of a split within each group, times the group's rows."""
     parts = np.array([inside, rows - inside])
     return -(parts * np.log(np.maximum(parts, 1e-9) / np.maximum(rows, 1))).sum(axis=0)
@@ -173,7 +173,7 @@ def _ways(
     _, codes, rows = np.unique(values, return_inverse=True, return_counts=True)
     inside = np.bincount(codes[side], minlength=len(rows))
     if len(rows) > _ENOUGH:
-        top = rows.argmax(keepdims=True)
+        top = [int(rows.argmax())]
         judge_two("one_value", _SETTLED_BY_RECORDING, inside[top], rows[top], side)
     if is_factor or len(rows) <= _MOST_LEVELS:
         judge("levels", _SETTLED, inside[:, None], rows[:, None])

@@ -93,7 +93,7 @@ def demo(
         The HTML file for the report of the second analysis.
     """
     from trialfuse.api.fit import fit
-    from trialfuse.report.benefit_text import answer
+    from trialfuse.report.answer import answer
     from trialfuse.report.layout import WIDTH, page, paragraph, plain
     from trialfuse.simulation.simulate import simulate
 

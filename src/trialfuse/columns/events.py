@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from trialfuse.arrays import Floats
 from trialfuse.column import Column, Label
 from trialfuse.columns.cells import Cells, read_cells
 from trialfuse.columns.conventions import say_the_same
@@ -149,7 +150,8 @@ def type_entry(tables: Sequence[RawTable], name: str, roles: Roles, findings: Fi
     """A table that follows everyone from the start, as a trial does, may lack the column."""
     if not any(name in table.places for table in tables):
         require(tables[0], name)
-    column, values = Column(name), [np.zeros(len(table)) for table in tables]
+    values: list[Floats] = [np.zeros(len(table)) for table in tables]
+    column = Column(name)
     if having := [at for at, table in enumerate(tables) if is_filled(table, name)]:
         column, found = type_numbers(
             [read_cells(tables[at], name) for at in having], roles, findings

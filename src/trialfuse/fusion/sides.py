@@ -6,12 +6,12 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from trialfuse.arrays import Floats, Mask
+from trialfuse.arrays import Floats, Mask, sums_by
 from trialfuse.column import Label
 from trialfuse.fusion.fitted import PointModel, expected
 from trialfuse.fusion.source import Correction
 from trialfuse.inference.arm_means import ArmMeans
-from trialfuse.inference.design import Design, sums_by
+from trialfuse.inference.design import Design
 from trialfuse.inference.estimate import Estimate
 from trialfuse.inference.intervals import Difference, Student
 from trialfuse.inference.scores import Scores
@@ -68,7 +68,7 @@ class Sides:
         take_up, means = _take_up(scores, shares), expected(model, scores.trial, arms)
         if others is None:
             anchored = scores.arm_means(among)
-            exposures = scores.people.weights / (scores.trial.weights * scores.design.weights)
+            exposures = scores.relative_exposures
             modelled = scores.design.mean(_mixed(take_up, means), among * exposures)
         else:
             anchored, target, inside = others

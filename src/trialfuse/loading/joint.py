@@ -12,6 +12,7 @@ from trialfuse.arrays import Floats
 from trialfuse.column import Column
 from trialfuse.columns.names import OBSERVATIONAL
 from trialfuse.errors import InputError
+from trialfuse.loading.people import dropouts_of, with_outcomes
 from trialfuse.tables.findings import Finding
 from trialfuse.tables.margins import Moments
 from trialfuse.tables.roles import Roles
@@ -166,15 +167,14 @@ def joined(
     )
     views = [View.between(each.schema.covariates, columns) for each in datasets]
     everyone = _randomized(sources, views, schema)
-    seen = ~np.isnan(everyone.outcome)
     return JointDataset(
         schema,
         Table.stack(*(view(_sample(each)) for view, each in zip(views, datasets, strict=True))),
-        everyone.take(seen),
+        with_outcomes(everyone),
         first.counts
         | {"observational": reduce(add, (d.counts["observational"] for d in datasets))},
         by_source({name: each.findings for name, each in sources.items()}),
-        dropouts=None if seen.all() else everyone.take(~seen),
+        dropouts=dropouts_of(everyone),
         sources=sources,
         shared=shared,
     )

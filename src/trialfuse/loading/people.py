@@ -114,7 +114,7 @@ def with_design(
 
 def counted_once(table: Table, people: People, keys: Ints) -> Table:
     """With each person's rows sharing one person's sampling weight."""
-    weights = table.extras.get("sampling_weight", np.ones(len(table))) * people.shares(keys)
+    weights = table.sampling_weights * people.shares(keys)
     return replace(table, extras={**table.extras, "sampling_weight": weights})
 
 

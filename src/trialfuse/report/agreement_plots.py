@@ -8,13 +8,21 @@ from trialfuse.fusion.hypotheses import HYPOTHESES, prior_weights
 from trialfuse.fusion.tables import table_priors
 from trialfuse.fusion.verdict import Comparison
 from trialfuse.report import charts
-from trialfuse.report.answer import amount, arm_name, compared, quantity, rejected, scale
+from trialfuse.report.borrowing_text import rejected
 from trialfuse.report.charts import Row
 from trialfuse.report.drawing import BLUE, GREY, INK, PALE, VERMILLION, Panel, Series
 from trialfuse.report.fit_text import hypothesis_totals
 from trialfuse.report.labels import for_readers
 from trialfuse.report.layout import chance
-from trialfuse.report.wording import difference_unit, with_interval
+from trialfuse.report.wording import (
+    amount,
+    arm_name,
+    compared,
+    difference_unit,
+    quantity,
+    scale,
+    with_interval,
+)
 from trialfuse.results.fit import FitRecord
 
 _MOST_ROWS = 12

@@ -1,84 +1,30 @@
 """The answer in plain words: sentences that a clinician can read."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
-from trialfuse.fusion.hypotheses import HYPOTHESES, prior_weights
-from trialfuse.fusion.verdict import Comparison
-from trialfuse.report.borrowing_text import assumption, from_format_1, width_change
+from trialfuse.analyses.subgroups.curves import Curve
+from trialfuse.report.benefit_text import who_sentences
+from trialfuse.report.borrowing_text import (
+    borrowing_sentences,
+    rejected,
+)
 from trialfuse.report.design_text import design_sentences, randomization
-from trialfuse.report.layout import listing, number, rounded
+from trialfuse.report.labels import for_readers
+from trialfuse.report.layout import listing, number
 from trialfuse.report.text import boundary_sentence
+from trialfuse.report.verdict_text import limit_sentences, verdict_sentences
+from trialfuse.report.wording import (
+    amount,
+    arm_name,
+    control_name,
+    difference_row,
+    limits_in_words,
+    quantity,
+)
 from trialfuse.results.fit import FitRecord, Leader
 from trialfuse.results.thresholds import worst_acceptable
-
-_STRONG_EVIDENCE = 10  # a fall in a probability, by Jeffreys's scale
-
-
-def in_percent(record: FitRecord) -> bool:
-    return record.description.schema.outcome.in_percent
-
-
-def scale(record: FitRecord) -> float:
-    """What the outcome is multiplied by when it is shown."""
-    return 100.0 if in_percent(record) else 1.0
-
-
-def _typical_error(record: FitRecord) -> float:
-    """Of a difference between arms."""
-    if record.judged:
-        return record.judged.leading.standard_error
-    return math.sqrt(2) * record.arm_means["standard_error"].max()
-
-
-def estimators_in(record: FitRecord) -> list[str]:
-    """The headline's first. A trial alone has no fused or observational estimate."""
-    return list(record.effects["estimator"].unique())
-
-
-def model_name(record: FitRecord) -> str:
-    return "model" if record.description.alone else "fused model"
-
-
-def amount(record: FitRecord, value: float, signed: bool = False, unit: bool = True) -> str:
-    """A value in the outcome's units, with the decimals that the trial's precision supports."""
-    schema, error = record.description.schema, _typical_error(record) * scale(record)
-    places = 1 - math.floor(math.log10(error)) if 0 < error < math.inf else 2
-    size = rounded(value * scale(record), max(places, int(in_percent(record))))
-    return "+" * int(signed and value > 0) + size + schema.outcome.unit * unit
-
-
-def _about(count: float) -> str:
-    """Two significant digits."""
-    return f"{round(count, 1 - int(math.log10(max(count, 10)))):,.0f}"
-
-
-def _limits(record: FitRecord, lower: float, upper: float) -> str:
-    """An interval in words, since `lowers by 8 (-13 to -4)` reads as a double negative."""
-    if not math.isfinite(upper - lower):
-        return "unbounded"
-    low, high = (amount(record, abs(limit), unit=False) for limit in (lower, upper))
-    if lower < 0 < upper:
-        return f"{low} lower to {high} higher"
-    return f"{low} to {high} higher" if upper > 0 else f"{high} to {low} lower"
-
-
-def arm_name(record: FitRecord, label: object) -> str:
-    treatment = record.description.schema.treatment
-    assert treatment is not None
-    stated = treatment.having(label)
-    is_phrase = any(" " in str(level) for level in treatment.levels)  # and so speaks for itself
-    return f"“{label}”" if is_phrase and stated.endswith(f" = {label}") else stated
-
-
-def control_name(record: FitRecord) -> str:
-    schema = record.description.schema
-    return arm_name(record, schema.arm_labels[schema.control])
-
-
-def quantity(record: FitRecord, level: object = None) -> str:
-    """What a difference is a difference in. An unordered outcome needs its `level`."""
-    return record.description.schema.outcome.quantity(level)
 
 
 def headline_rows(record: FitRecord, estimator: str) -> list[Any]:
@@ -109,14 +55,14 @@ def _effect_phrase(record: FitRecord, row: Any) -> str:
 
 def _difference_phrase(record: FitRecord, row: Any) -> str:
     subject = quantity(record, getattr(row, "level", None))
+    limits = f"(95% interval: {limits_in_words(record, row.lower, row.upper)})"
     if row.estimate == 0:
-        return f"does not change {subject} (95% interval: {_limits(record, row.lower, row.upper)})"
+        return f"does not change {subject} {limits}"
     outcome = record.description.schema.outcome
     unit = not outcome.unit.endswith(f"scale of {outcome.name}")  # which the subject has named
     return (
         f"{'raises' if row.estimate > 0 else 'lowers'} {subject} by"
-        f" {amount(record, abs(row.estimate), unit=unit)}"
-        f" (95% interval: {_limits(record, row.lower, row.upper)})"
+        f" {amount(record, abs(row.estimate), unit=unit)} {limits}"
     )
 
 
@@ -142,19 +88,11 @@ def _noninferiority(record: FitRecord, row: Any) -> str:
     return f" Non-inferiority is not shown: the interval does not rule out {loss}."
 
 
-def _difference(record: FitRecord, estimator: str, arm: object) -> Any:
-    """The row of an ordered outcome's effect on the scale of predictions and biases."""
-    rows, name = record.effects, record.description.schema.outcome.difference().name
-    rows = rows[(rows["estimator"] == estimator) & (rows["measure"] == name) & (rows["arm"] == arm)]
-    return next(rows.itertuples())
-
-
 def _as_difference(record: FitRecord, arm: object) -> str:
     if not record.description.schema.outcome.headline.is_ratio:
         return ""
-    return (
-        f" As a difference, it {_difference_phrase(record, _difference(record, 'anchored', arm))}."
-    )
+    row = difference_row(record, "anchored", arm)
+    return f" As a difference, it {_difference_phrase(record, row)}."
 
 
 def _leader_sentences(record: FitRecord, found: Leader) -> str:
@@ -216,117 +154,6 @@ def effect_paragraphs(record: FitRecord) -> list[str]:
     return [*leaders, f"{opening} estimates are these.", *arms, closing]
 
 
-def compared(record: FitRecord, found: Comparison) -> str:
-    outcome = record.description.schema.outcome.column
-    level = "" if found.level is None else f" for {outcome.having(found.level)}"
-    if found.against is None:
-        return f"the outcome under {arm_name(record, found.arm)}{level}"
-    against = arm_name(record, found.against)
-    other = "" if against == control_name(record) else f" against {against}"
-    return f"the effect of {arm_name(record, found.arm)}{other}{level}"
-
-
-def verdict_sentences(record: FitRecord, source: str = "") -> str:
-    """`source` names one of several, whose own `record` this is."""
-    label, found = record.verdict.label, record.verdict.leading
-    margin = amount(record, found.margin)
-    data = f"data of “{source}”" if source else "observational data"
-    opening = {
-        "conflict": f"The {data} conflict with the trial, so do not read them causally.",
-        "consistent": f"The {data} are consistent with the trial.",
-        "inconclusive": f"Whether the {data} agree with the trial is inconclusive.",
-    }[label]
-    if found.against is None:
-        opening += " They hold one arm only, so their own effect is not estimable."
-    other_scale = record.description.schema.outcome.headline.is_ratio  # than the headline's
-    limits = f"95% interval: {_limits(record, found.lower, found.upper)}"
-    if label == "consistent":
-        limits = f"90% interval: {_limits(record, found.lower_90, found.upper_90)}"
-    gap = (
-        f"Their estimate of {compared(record, found)} is"
-        f" {amount(record, abs(found.bias), unit=not other_scale)}"
-        f" {'higher' if found.bias > 0 else 'lower'} than the trial's anchored estimate"
-        f"{f', in {quantity(record)}' * other_scale}"
-        f" ({limits})."
-    )
-    if other_scale and control_name(record) == arm_name(record, found.against):
-        theirs, ours = (
-            amount(record, _difference(record, name, found.arm).estimate, True, False)
-            for name in ("observational", "anchored")
-        )
-        gap += f" On that scale the two effects are {theirs} and {ours}."
-    closing = {
-        "conflict": "Hidden confounding, or different people or measurements, could cause this.",
-        "consistent": f"A bias larger than the margin, {margin}, is ruled out.",
-        "inconclusive": "Biases outside that interval are ruled out; those inside it are not.",
-    }[label]
-    if rejected(record) and source:
-        closing += " They are set aside: predictions take nothing about the treatment from them."
-    elif rejected(record):
-        closing += " Predictions therefore take the treatment's effect from the trial alone."
-    elif _differ_otherwise(record):
-        closing += (
-            " That is about this average only: the tables do differ in some other way, such as how"
-            " the covariates act or how much the outcome varies."
-        )
-    return f"{opening} {gap} {closing}"
-
-
-def limit_sentences(record: FitRecord) -> str:
-    found = record.verdict.leading
-    if not math.isfinite(found.detectable):
-        return "With only one person in an arm, this trial could have missed any bias."
-    smaller = found.margin if record.verdict.label == "consistent" else math.inf
-    detectable = amount(record, min(found.detectable, smaller))
-    text = f"This trial could easily have missed a bias smaller than {detectable}."
-    if record.verdict.label != "inconclusive":
-        return text
-    goal = f"To show that any bias is within {amount(record, found.margin)}"
-    if found.trial_size_needed is None:
-        return f"{text} {goal} would take more observational data as well as a larger trial."
-    return f"{text} {goal} would take a trial of about {_about(found.trial_size_needed)} people."
-
-
-def borrowing_sentences(record: FitRecord) -> str:
-    if record.options.borrowing == "none":
-        return "Nothing was borrowed: predictions come from the trial alone."
-    bound, change = record.options.max_bias, width_change(record)
-    if assumed := assumption(record):
-        opening = f"The fused estimate assumes {assumed}."
-    elif record.options.borrowing == "anchored":
-        return "No effect was borrowed, so the fused estimate is the anchored one."
-    elif bound is None:
-        opening = "The fused interval holds whatever the bias of the observational data."
-    else:
-        vouched = f"{number(bound * scale(record))}{record.description.schema.outcome.unit}"
-        opening = f"The fused interval of the difference holds if the bias is at most {vouched}."
-    if not change:
-        return f"{opening} Here it is as wide as the anchored one."
-    several = any(len(each.verdict.comparisons) > 1 for each in record.by_source.values())
-    gain = (
-        f"Here {'its intervals are on average' if several else 'it is'} {abs(change)}%"
-        f" {'narrower' if change < 0 else 'wider'} than the anchored one{'s' * several}"
-    )
-    if change < 0 and record.borrowed >= 1.5 and not from_format_1(record):
-        gain += f", which is worth about {_about(record.borrowed)} more trial patients"
-    return f"{opening} {gain}."
-
-
-def rejected(record: FitRecord) -> bool:
-    """Whether the verdict kept the observational table's effects out of the predictions."""
-    adaptive = record.options.borrowing == "adaptive" and not from_format_1(record)
-    anchored = {hypothesis.name for hypothesis in HYPOTHESES if hypothesis.anchored}
-    could = record.hypotheses["hypothesis"][record.hypotheses["probability"] > 0].isin(anchored)
-    return adaptive and record.verdict.label == "conflict" and bool(could.any())
-
-
-def _differ_otherwise(record: FitRecord) -> bool:
-    """Whether the trial tells against one set of parameters, though the verdict sees no gap."""
-    same = record.hypotheses["probability"][record.hypotheses["hypothesis"] == HYPOTHESES[0].name]
-    prior = prior_weights(record.options)[0] * (record.options.borrowing == "adaptive")
-    return record.verdict.label != "conflict" and same.sum() < prior / _STRONG_EVIDENCE
-
-
 def _source_paragraphs(record: FitRecord) -> list[str]:
     found = []
     for name, source in record.sources.items():
@@ -352,5 +179,8 @@ def context_paragraphs(record: FitRecord) -> list[str]:
     ]
 
 
-def scale_note(record: FitRecord) -> str:
-    return record.description.schema.outcome.scale_note
+@for_readers
+def answer(record: FitRecord, curves: Sequence[Curve]) -> list[str]:
+    """The opening paragraphs."""
+    who = who_sentences(record, curves)
+    return [*effect_paragraphs(record), who, *context_paragraphs(record)]

@@ -6,10 +6,8 @@ import numpy as np
 import pandas as pd
 
 from trialfuse.analyses.subgroups.curves import Curve
-from trialfuse.report.answer import arm_name, context_paragraphs, effect_paragraphs
-from trialfuse.report.labels import for_readers
 from trialfuse.report.layout import listing, measured, p_text
-from trialfuse.report.wording import followed, unit_of
+from trialfuse.report.wording import arm_name, followed, unit_of
 from trialfuse.results.fit import FitRecord
 
 
@@ -73,10 +71,3 @@ def who_sentences(record: FitRecord, curves: Sequence[Curve]) -> str:
     rest = [n for n in record.boundary.modifiers if n not in [curve.covariate for curve in varied]]
     also = f" The effect also varies with {listing(rest)}." * bool(rest)
     return f"It appears that {claim} in people whose {who}.{also}"
-
-
-@for_readers
-def answer(record: FitRecord, curves: Sequence[Curve]) -> list[str]:
-    """The opening paragraphs."""
-    who = who_sentences(record, curves)
-    return [*effect_paragraphs(record), who, *context_paragraphs(record)]

@@ -5,10 +5,17 @@ import pandas as pd
 
 from trialfuse.analyses.sensitivity.assumed_bias import BiasLine, BiasRecord
 from trialfuse.analyses.subgroups.curves import followed_level
-from trialfuse.report.answer import amount, arm_name, compared, in_percent, quantity, scale
 from trialfuse.report.labels import for_readers
 from trialfuse.report.layout import page, paragraph, table
-from trialfuse.report.wording import with_interval
+from trialfuse.report.wording import (
+    amount,
+    arm_name,
+    compared,
+    in_percent,
+    quantity,
+    scale,
+    with_interval,
+)
 from trialfuse.results.fit import FitRecord
 
 _CONCLUSIONS = {"higher": "a rise", "lower": "a fall", "unclear": "no clear change"}

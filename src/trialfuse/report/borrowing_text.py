@@ -1,7 +1,11 @@
 """What the fused estimate assumes and what it bought, in plain words."""
 
 from trialfuse.fusion.effects import width_ratio
-from trialfuse.fusion.hypotheses import fuses_by_posterior
+from trialfuse.fusion.hypotheses import HYPOTHESES, fuses_by_posterior
+from trialfuse.report.layout import about, number
+from trialfuse.report.wording import (
+    scale,
+)
 from trialfuse.results.fit import FitRecord
 
 _ASSUMPTIONS = {
@@ -13,7 +17,7 @@ _ASSUMPTIONS = {
 }
 
 
-def from_format_1(record: FitRecord) -> bool:
+def is_format_1(record: FitRecord) -> bool:
     """Its fused and observational intervals are posterior ones, whatever its `borrowing`."""
     return "p_value" not in record.effects
 
@@ -23,7 +27,7 @@ def assumption(record: FitRecord) -> str | None:
     borrowing = record.options.borrowing
     if fuses_by_posterior(record.options):
         return _ASSUMPTIONS["pooled" if borrowing == "adaptive" else borrowing]
-    return _ASSUMPTIONS[borrowing] if from_format_1(record) else None
+    return _ASSUMPTIONS[borrowing] if is_format_1(record) else None
 
 
 def fused_meaning(record: FitRecord) -> str:
@@ -44,3 +48,36 @@ def width_change(record: FitRecord) -> int:
     """By how many percent the printed fused intervals are wider than the anchored ones."""
     outcome, bounded = record.description.schema.outcome, record.options.max_bias is not None
     return round(100 * (width_ratio(record.effects, outcome, bounded) - 1))
+
+
+def rejected(record: FitRecord) -> bool:
+    """Whether the verdict kept the observational table's effects out of the predictions."""
+    adaptive = record.options.borrowing == "adaptive" and not is_format_1(record)
+    anchored = {hypothesis.name for hypothesis in HYPOTHESES if hypothesis.anchored}
+    could = record.hypotheses["hypothesis"][record.hypotheses["probability"] > 0].isin(anchored)
+    return adaptive and record.verdict.label == "conflict" and bool(could.any())
+
+
+def borrowing_sentences(record: FitRecord) -> str:
+    if record.options.borrowing == "none":
+        return "Nothing was borrowed: predictions come from the trial alone."
+    bound, change = record.options.max_bias, width_change(record)
+    if assumed := assumption(record):
+        opening = f"The fused estimate assumes {assumed}."
+    elif record.options.borrowing == "anchored":
+        return "No effect was borrowed, so the fused estimate is the anchored one."
+    elif bound is None:
+        opening = "The fused interval holds whatever the bias of the observational data."
+    else:
+        vouched = f"{number(bound * scale(record))}{record.description.schema.outcome.unit}"
+        opening = f"The fused interval of the difference holds if the bias is at most {vouched}."
+    if not change:
+        return f"{opening} Here it is as wide as the anchored one."
+    several = any(len(each.verdict.comparisons) > 1 for each in record.by_source.values())
+    gain = (
+        f"Here {'its intervals are on average' if several else 'it is'} {abs(change)}%"
+        f" {'narrower' if change < 0 else 'wider'} than the anchored one{'s' * several}"
+    )
+    if change < 0 and record.borrowed >= 1.5 and not is_format_1(record):
+        gain += f", which is worth about {about(record.borrowed)} more trial patients"
+    return f"{opening} {gain}."

@@ -14,6 +14,7 @@ from trialfuse.report.drawing import (
     INK,
     SMALL,
     WIDTH,
+    Panel,
     Series,
     inches,
     shortened,
@@ -143,3 +144,21 @@ def bands(axes: Axes, grid: Floats, lines: Sequence[tuple[Series, Floats]]) -> N
         if len(lines) <= MOST_BANDS:
             axes.fill_between(grid, lower, upper, color=series.colour, alpha=0.14, lw=0)
         axes.plot(grid, estimate, color=series.colour, ls=series.line, lw=2)
+
+
+def forest_panel(
+    title: str,
+    subtitle: str,
+    rows: Sequence[Row],
+    legend: tuple[Series, ...],
+    line: float | None = None,
+) -> Panel:
+    def draw(axes: Axes) -> None:
+        values = [value for row in rows for _, mark in row.marks for value in mark]
+        intervals(axes, rows, span(values + ([] if line is None else [line])))
+        if line is not None:
+            axes.axvline(line, color=GREY, ls="--", lw=1)
+        label_x(axes, "")
+
+    height, left = 0.2 + 0.38 * len(rows), label_room(rows)
+    return Panel(title, subtitle, f"{title}. {subtitle}", draw, height, left, legend)

@@ -10,8 +10,10 @@ from matplotlib.axes import Axes
 from trialfuse.analyses.model_checks.prior_draws import Implied
 from trialfuse.analyses.sensitivity.priors import SensitivityRecord, prior_name
 from trialfuse.report import charts
+from trialfuse.report.charts import forest_panel
 from trialfuse.report.check_text import extremes_sentence, first_measure, table_title
 from trialfuse.report.drawing import BLUE, GREY, INK, SKY, VERMILLION, Panel, Series
+from trialfuse.report.layout import capitalized
 
 _MOST_PANELS = 12
 _ESTIMATES = {"anchored": Series("anchored", BLUE), "fused": Series("fused", VERMILLION, "s")}
@@ -23,7 +25,7 @@ def _histogram(implied: Implied, top: float, chance: str, axes: Axes) -> None:
     edges = np.linspace(0, 1, len(implied.shares) + 1)
     axes.stairs(implied.shares, edges, fill=True, color=BLUE)
     axes.set(xlim=(0, 1), ylim=(0, 1.05 * top), ylabel="Share")
-    charts.label_x(axes, chance[0].upper() + chance[1:])
+    charts.label_x(axes, capitalized(chance))
 
 
 def prior_panels(chance: str, implied: Sequence[Implied]) -> list[Panel]:
@@ -38,24 +40,6 @@ def prior_panels(chance: str, implied: Sequence[Implied]) -> list[Panel]:
         )
         for each in implied
     ]
-
-
-def forest_panel(
-    title: str,
-    subtitle: str,
-    rows: Sequence[charts.Row],
-    legend: tuple[Series, ...],
-    line: float | None = None,
-) -> Panel:
-    def draw(axes: Axes) -> None:
-        values = [value for row in rows for _, mark in row.marks for value in mark]
-        charts.intervals(axes, rows, charts.span(values + ([] if line is None else [line])))
-        if line is not None:
-            axes.axvline(line, color=GREY, ls="--", lw=1)
-        charts.label_x(axes, "")
-
-    height, left = 0.2 + 0.38 * len(rows), charts.label_room(rows)
-    return Panel(title, subtitle, f"{title}. {subtitle}", draw, height, left, legend)
 
 
 def _interval(row: pd.Series, middle: str) -> list[float]:

@@ -10,12 +10,19 @@ from matplotlib.axes import Axes
 from trialfuse.analyses.subgroups.curves import Curve
 from trialfuse.arrays import Floats
 from trialfuse.report import charts
-from trialfuse.report.answer import arm_name, control_name, in_percent, scale
 from trialfuse.report.charts import Row
 from trialfuse.report.drawing import BLUE, COLOURS, GREY, INK, PALE, Panel, Series
 from trialfuse.report.labels import for_readers
 from trialfuse.report.layout import capitalized, chance, number
-from trialfuse.report.wording import difference_unit, followed, with_unit
+from trialfuse.report.wording import (
+    arm_name,
+    control_name,
+    difference_unit,
+    followed,
+    in_percent,
+    scale,
+    with_unit,
+)
 from trialfuse.results.boundary import BoundaryRecord
 from trialfuse.results.description import Description
 from trialfuse.results.fit import FitRecord

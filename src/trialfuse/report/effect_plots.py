@@ -11,17 +11,7 @@ from matplotlib.colors import to_hex, to_rgb
 
 from trialfuse.analyses.subgroups.benefit import Benefit, Subgroups
 from trialfuse.report import charts
-from trialfuse.report.answer import (
-    amount,
-    arm_name,
-    control_name,
-    estimators_in,
-    headline_rows,
-    in_percent,
-    model_name,
-    quantity,
-    scale,
-)
+from trialfuse.report.answer import headline_rows
 from trialfuse.report.charts import Row
 from trialfuse.report.drawing import (
     BLUE,
@@ -35,11 +25,19 @@ from trialfuse.report.drawing import (
     Series,
 )
 from trialfuse.report.labels import for_readers
+from trialfuse.report.layout import percent
 from trialfuse.report.wording import (
     ESTIMATOR_TITLES,
+    amount,
+    arm_name,
+    control_name,
     difference_unit,
+    estimators_in,
     followed,
-    percent,
+    in_percent,
+    model_name,
+    quantity,
+    scale,
     with_interval,
     with_unit,
 )

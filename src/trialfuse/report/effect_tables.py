@@ -5,9 +5,15 @@ from typing import Any
 
 import pandas as pd
 
-from trialfuse.report.answer import arm_name, estimators_in, quantity
 from trialfuse.report.layout import measured, p_value_text
-from trialfuse.report.wording import ESTIMATOR_TITLES, level_with_interval, with_interval
+from trialfuse.report.wording import (
+    ESTIMATOR_TITLES,
+    arm_name,
+    estimators_in,
+    level_with_interval,
+    quantity,
+    with_interval,
+)
 from trialfuse.results.fit import FitRecord
 
 _MEASURE_TITLES = {

@@ -38,7 +38,8 @@ from trialfuse.report.text import (
     search_sentence,
 )
 from trialfuse.report.validation_text import borrowing_gain, validation_paragraphs
-from trialfuse.report.wording import ESTIMATOR_TITLES
+from trialfuse.report.verdict_text import limit_sentences, verdict_sentences
+from trialfuse.report.wording import ESTIMATOR_TITLES, model_name
 from trialfuse.results.fit import FitRecord
 
 _MOST_ARMS = 6  # with plots of their own for people, subgroups and sensitivity
@@ -84,7 +85,7 @@ def _covariates(found: Summaries) -> list[Block]:
         part = len(found.curves) < len(boundary.covariates)
         curves: list[Block] = [
             Text(
-                f"The {answer.model_name(record)}'s prediction as one covariate varies and the"
+                f"The {model_name(record)}'s prediction as one covariate varies and the"
                 " trial's people keep their others. A covariate that predicts the outcome need not"
                 " cause it." + f" The {len(found.curves)} most influential are shown." * part
             ),
@@ -98,7 +99,7 @@ def _agreement(found: Summaries, source: str = "") -> list[Block]:
     record = found.record
     if record.description.alone or found.sources:
         return []
-    verdict = [Text(answer.verdict_sentences(record, source)), Text(answer.limit_sentences(record))]
+    verdict = [Text(verdict_sentences(record, source)), Text(limit_sentences(record))]
     meanings = [
         f"{name.capitalize()}: {HYPOTHESIS_MEANINGS[name]}."
         for name in hypothesis_totals(record).index
@@ -130,7 +131,7 @@ def _lookup(found: Summaries) -> list[Block]:
     record = found.record
     link_note = record.description.schema.outcome.link_note * (not record.options.tabulated)
     note = (
-        f"These are the {answer.model_name(record)}'s averages for the trial's people of each kind,"
+        f"These are the {model_name(record)}'s averages for the trial's people of each kind,"
         " not what will happen to anyone. A kind is left out if the trial has under"
         f" {FEWEST_PEOPLE} such people."
     )

@@ -8,7 +8,7 @@ from trialfuse.analyses.cautions import NOT_PROPORTIONAL
 from trialfuse.analyses.subgroups.curves import Curve
 from trialfuse.fusion.backend import IDENTIFIABLE, NOT_IDENTIFIABLE
 from trialfuse.fusion.hypotheses import HYPOTHESES
-from trialfuse.report.answer import context_paragraphs, effect_paragraphs, estimators_in, scale_note
+from trialfuse.report.answer import context_paragraphs, effect_paragraphs
 from trialfuse.report.benefit_text import who_sentences
 from trialfuse.report.borrowing_text import fused_meaning
 from trialfuse.report.effect_tables import arm_table, effect_table
@@ -18,7 +18,7 @@ from trialfuse.report.layout import chance, listing, page, paragraph, table
 from trialfuse.report.source_text import source_counts, sources_table
 from trialfuse.report.survival_text import medians_table
 from trialfuse.report.text import data_section, inclusion_table, search_sentence
-from trialfuse.report.wording import ESTIMATOR_TITLES
+from trialfuse.report.wording import ESTIMATOR_TITLES, estimators_in, scale_note
 from trialfuse.results.fit import FindImb, FitRecord
 
 _MOST_WARNINGS = 3

@@ -109,3 +109,15 @@ def table(title: str, frame: pd.DataFrame, **decimals: int) -> str:
 
 def page(sections: Iterable[str]) -> str:
     return "\n\n".join(filter(None, sections))
+
+
+def about(count: float) -> str:
+    """A count to two significant digits."""
+    return f"{round(count, 1 - int(math.log10(max(count, 10)))):,.0f}"
+
+
+def percent(share: float) -> str:
+    """A whole percentage that never rounds to none, and says all only if that is so."""
+    if 1e-9 < share < 0.005 or 0.995 <= share < 1 - 1e-9:
+        return "under 1%" if share < 0.5 else "over 99%"
+    return "all" if share > 0.995 else f"{share:.0%}"

@@ -4,10 +4,10 @@ import dataclasses
 from collections.abc import Callable, Mapping
 
 from trialfuse.prior_choice import NormalPrior
-from trialfuse.report.answer import amount, control_name, rejected, scale
-from trialfuse.report.borrowing_text import assumption, from_format_1
+from trialfuse.report.borrowing_text import assumption, is_format_1, rejected
 from trialfuse.report.design_text import allocation
 from trialfuse.report.layout import listing, number
+from trialfuse.report.wording import amount, control_name, scale
 from trialfuse.results.fit import FitRecord
 
 Cite = Callable[..., str]
@@ -90,7 +90,7 @@ def _fusion_sentences(record: FitRecord, fusion: str) -> list[str]:
             f" bias of up to {number(bound * scale(record))}{outcome.unit} (Armstrong and Kolesár"
             " 2018)."
         )
-    if not from_format_1(record):
+    if not is_format_1(record):
         sentences.append(
             "The observational estimate was doubly robust, and weighted to the trial's participants"
             " (Dahabreh and others 2020)."
@@ -104,7 +104,7 @@ def _comparison_sentences(record: FitRecord) -> list[str]:
     fusion = _FUSIONS["none" if trial_only else options.borrowing]
     one_arm = record.verdict.leading.against is None
     several = len(record.verdict.comparisons) > 1
-    excuses = options.margin is not None or from_format_1(record)
+    excuses = options.margin is not None or is_format_1(record)
     return [
         *_fusion_sentences(record, fusion),
         "Each source was modelled and compared with the trial by itself, with its own bias. Their"
@@ -166,7 +166,7 @@ def _primary_sentences(record: FitRecord, cite: Cite) -> list[str]:
     options, description = record.options, record.description
     borrows = options.borrowing != "none" and options.hypothesis_weights.get("unrelated") != 1
     lost = "Rows without an outcome were left out."
-    if not from_format_1(record):
+    if not is_format_1(record):
         lost = (
             "People without an outcome were kept, by weighting with each arm's estimated chance of"
             " having one, which assumes that outcomes were missing at random."

@@ -5,14 +5,6 @@ import pandas as pd
 from trialfuse.analyses.subgroups.kinds import Kinds
 from trialfuse.analyses.validation.record import ValidationRecord
 from trialfuse.report.agreement_plots import comparison_name, leading_comparisons
-from trialfuse.report.answer import (
-    amount,
-    arm_name,
-    control_name,
-    estimators_in,
-    in_percent,
-    scale_note,
-)
 from trialfuse.report.effect_tables import arm_table, measure_words, question_rows
 from trialfuse.report.html import Beside, Block, Cell, Folded, Grid, Lookup, Text
 from trialfuse.report.layout import capitalized, cell, chance, listing, number
@@ -20,8 +12,14 @@ from trialfuse.report.text import leading_terms
 from trialfuse.report.validation_text import METHOD_TITLES
 from trialfuse.report.wording import (
     ESTIMATOR_TITLES,
+    amount,
+    arm_name,
+    control_name,
+    estimators_in,
     followed,
+    in_percent,
     level_with_interval,
+    scale_note,
     with_interval,
     with_unit,
 )
@@ -90,7 +88,7 @@ def joint_test_blocks(record: FitRecord, tests: pd.DataFrame) -> list[Block]:
 
 def kinds_lookup(record: FitRecord, kinds: Kinds) -> Lookup:
     schema = record.description.schema
-    others = [arm for arm in range(schema.arm_count) if arm != schema.control]
+    others = schema.treated_arms
     names = [arm_name(record, label) for label in schema.arm_labels]
     header = ["Kind of person", f"With {names[schema.control]}"]
     header += [f"With {names[arm]}" for arm in others if len(others) == 1]

@@ -5,10 +5,9 @@ import pandas as pd
 from trialfuse.analyses.participants import MISSING, OTHER, QUARTILES
 from trialfuse.analyses.summaries import Summaries
 from trialfuse.disclosure import FEWEST_PEOPLE
-from trialfuse.report.answer import arm_name
 from trialfuse.report.html import Block, Cell, Flow, Folded, Grid, Text
 from trialfuse.report.layout import measured
-from trialfuse.report.wording import with_unit
+from trialfuse.report.wording import arm_name, with_unit
 from trialfuse.results.fit import FitRecord
 
 _OPEN_COVARIATES = 5

@@ -7,13 +7,12 @@ from matplotlib.axes import Axes
 
 from trialfuse.analyses.policy.record import GAINS, PolicyRecord, Targeting
 from trialfuse.report import charts, policy_text
-from trialfuse.report.answer import control_name, scale
-from trialfuse.report.check_plots import forest_panel
+from trialfuse.report.charts import forest_panel
 from trialfuse.report.drawing import BLUE, GREY, PALE, Panel, Series
 from trialfuse.report.html import Beside, Block, Folded, Items, Text
 from trialfuse.report.labels import for_readers
 from trialfuse.report.layout import capitalized
-from trialfuse.report.wording import difference_unit
+from trialfuse.report.wording import control_name, difference_unit, scale
 from trialfuse.results.fit import FitRecord
 
 _MARK = Series("estimate", BLUE)

@@ -9,10 +9,9 @@ from trialfuse.analyses.policy.record import GAINS, PolicyRecord, Targeting
 from trialfuse.analyses.policy.terms import Terms
 from trialfuse.analyses.policy.tree import Condition, Group
 from trialfuse.column import Column
-from trialfuse.report.answer import amount, arm_name, control_name, in_percent, scale
 from trialfuse.report.labels import for_readers
-from trialfuse.report.layout import listing, p_text, page, paragraph, table
-from trialfuse.report.wording import followed, percent
+from trialfuse.report.layout import listing, p_text, page, paragraph, percent, table
+from trialfuse.report.wording import amount, arm_name, control_name, followed, in_percent, scale
 from trialfuse.results.fit import FitRecord
 
 NOT_VALUED = (

@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 
 from trialfuse.analyses.survival_curves import STEPS_PER_TICK
 from trialfuse.outcomes.survival import Survival
-from trialfuse.report.answer import arm_name, model_name
 from trialfuse.report.drawing import COLOURS, FAINT, GREY, SMALL, Panel, Series, shortened
 from trialfuse.report.html import Beside, Block, Grid, Text
 from trialfuse.report.labels import for_readers
 from trialfuse.report.survival_text import medians_table
+from trialfuse.report.wording import arm_name, model_name
 from trialfuse.results.fit import FitRecord
 
 _TITLES = {"trial": "The trial", "observational": "The observational table"}

@@ -7,14 +7,21 @@ from trialfuse.analyses.sensitivity.assumed_bias import BiasLine, BiasRecord
 from trialfuse.analyses.validation.record import ValidationRecord
 from trialfuse.fusion.bounded import TwoEstimates
 from trialfuse.report import charts
-from trialfuse.report.answer import arm_name, compared, in_percent, quantity, scale
 from trialfuse.report.bias_text import bound_sentences, leading_lines, line_sentences
-from trialfuse.report.check_plots import forest_panel
+from trialfuse.report.charts import forest_panel
 from trialfuse.report.drawing import BLUE, FAINT, GREEN, GREY, PALE, Panel, Series
 from trialfuse.report.labels import for_readers
 from trialfuse.report.policy_plots import gain_panel
 from trialfuse.report.validation_text import METHOD_TITLES, calibration_sentences
-from trialfuse.report.wording import difference_unit, followed
+from trialfuse.report.wording import (
+    arm_name,
+    compared,
+    difference_unit,
+    followed,
+    in_percent,
+    quantity,
+    scale,
+)
 from trialfuse.results.fit import FitRecord
 
 _MARK = Series("estimate", BLUE)

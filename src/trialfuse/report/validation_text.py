@@ -7,11 +7,10 @@ import pandas as pd
 
 from trialfuse.analyses.policy.terms import why_no_policy
 from trialfuse.analyses.validation.record import ValidationRecord
-from trialfuse.report.answer import amount, arm_name, in_percent, scale
 from trialfuse.report.labels import for_readers
-from trialfuse.report.layout import listing, number, page, paragraph, table
+from trialfuse.report.layout import listing, number, page, paragraph, percent, table
 from trialfuse.report.policy_text import gain_sentence
-from trialfuse.report.wording import followed, percent
+from trialfuse.report.wording import amount, arm_name, followed, in_percent, scale
 from trialfuse.results.fit import FitRecord
 
 METHOD_TITLES = {
