@@ -275,7 +275,9 @@ def fit_page(found: Summaries) -> Page:
         Section("covariates", "Which covariates matter", _covariates(found)),
         Section("agreement", "The observational table against the trial", _agreement(found)),
         *(
-            Section(f"source-{place}", f"The source {name} against the trial", _source(name, each))
+            Section(
+                f"source-{place}", f"The source “{name}” against the trial", _source(name, each)
+            )
             for place, (name, each) in enumerate(found.sources.items(), start=1)
         ),
         Section("validation", "Validation and sensitivity", _validation(found)),
@@ -291,10 +293,9 @@ def fit_page(found: Summaries) -> Page:
         "trial": "Trial",
         "observational": "All sources" if record.sources else "Observational table",
     }
-    counts = description.counts
-    facts = [
-        (title, f"{counts[key].used:,} rows") for key, title in titles.items() if key in counts
-    ]
+    rows = {key: count.used for key, count in description.counts.items()}
+    rows["trial"] += sum(description.counts["trial"].without_outcome_by_arm)
+    facts = [(title, f"{rows[key]:,} rows") for key, title in titles.items() if key in rows]
     facts.append(("Outcome", schema.outcome.kind.capitalize()))
     facts += [
         (f"Source {name}", each.fit.verdict.label.capitalize())

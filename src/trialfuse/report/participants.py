@@ -30,9 +30,8 @@ def _flow(record: FitRecord, arms: pd.DataFrame) -> Flow:
             text.format(arms[name][place]) for name, text in _ARM_FACTS.items() if name in arms
         ]
         given = [arm_name(record, arm), f"{used + lost:,} assigned", *facts]
-        branches.append(
-            [given, [f"{used:,} with an outcome", f"{lost:,} without" if lost else "none lost"]]
-        )
+        seen = f"{used:,} {'followed up' if schema.outcome.is_censored else 'with an outcome'}"
+        branches.append([given, [seen, *[f"{lost:,} without an outcome"] * bool(lost)]])
     return Flow(steps, branches)
 
 
