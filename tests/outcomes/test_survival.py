@@ -258,6 +258,21 @@ def test_a_median_is_not_one_of_the_last_times():
     assert np.isinf(fit.medians[["estimate", "lower", "upper"]]).all(axis=None)
 
 
+def test_spans_of_one_persons_follow_up_each_count_in_full():
+    registry, trial = (each.assign(unit=each.index) for each in tables("delayed entry"))
+    cut = registry["entry"] + 0.3
+    long = registry["time"] > cut
+    first = registry.assign(time=np.minimum(registry["time"], cut), event=registry["event"] * ~long)
+    spans = pd.concat([first, registry.assign(entry=cut)[long]], ignore_index=True)
+    options = ROLES | {"covariates": COVARIATES, "horizon": 1, "entry": "entry", "cluster": "unit"}
+    trial["unit"] += len(registry)
+    unnamed, named = (tf.fit(spans, trial, **options, id=name) for name in (None, "unit"))
+    means = [
+        f.arm_means.query("estimator == 'observational'")["estimate"] for f in (unnamed, named)
+    ]
+    np.testing.assert_allclose(*means, atol=0.005)
+
+
 def test_ignoring_entry_understates_the_registrys_risks():
     ignoring = tf.fit(*tables("delayed entry", 6000), **ROLES, covariates=COVARIATES, horizon=1)
     right, wrong = (

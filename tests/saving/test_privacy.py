@@ -112,6 +112,25 @@ def test_planted_values_are_in_no_output(tmp_path):
     assert planted[first < last].tolist() == []
 
 
+@pytest.mark.parametrize("sources", [0, 1, 2])
+def test_a_persons_own_visits_do_not_make_a_value_shared(sources, tmp_path):
+    numbers = np.random.default_rng(0).integers(10**9, 10**10, 240)
+    everyone = patients(240, 1, chart=numbers, person=np.arange(240))
+    everyone.loc[[3, 83, 163], "ward"] = "Zq-suite", "Zq-annex", "Zq-wing"
+    visits = everyone.loc[everyone.index.repeat(6)].reset_index(drop=True)
+    visits["score"] += np.random.default_rng(1).normal(size=len(visits))
+    registries = {"a": visits[480:960], "b": visits[960:] if sources == 2 else None}
+    registries = dict(list(registries.items())[:sources]) or None
+    options = {"id": "person", "cluster": "person", "trusted": ["chart"]}
+    fit = tf.fit(registries, visits[:480], **ROLES, **options)
+    text, arrays = contents(fit.save(tmp_path / "m.tfz", validate=False))
+    assert "Zq-" not in text
+    written = list(map(float, re.findall(r"\d+\.\d+", text)))
+    found = np.concatenate([written, *(array.ravel() for array in arrays)])
+    own = everyone[["chart", "weight"]].to_numpy().ravel()
+    assert not np.isin(own.round(8), found.round(8)).any()
+
+
 def test_a_column_of_names_is_not_saved(tmp_path):
     everyone = patients(400, 2, carer=[f"Zq-{row // 2}" for row in range(400)])
     fit = tf.fit(everyone[:300], everyone[300:], **ROLES, factors=["carer"], trusted=["carer"])

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -84,6 +85,7 @@ def _rows(column: Column, values: Floats, trial: Table) -> Iterator[tuple[object
 def describe_baseline(record: FitRecord, dataset: Dataset) -> pd.DataFrame:
     """Of all who were randomized, the likeliest covariates first. A withheld number is NaN."""
     schema, trial = record.description.schema, dataset.randomized
+    trial = replace(trial, weights=trial.headcounts)
     places = [place for place in record.boundary.ranking if schema.covariates[place].in_trial]
     rows = [
         row

@@ -14,7 +14,8 @@ from trialfuse.disclosure import FEWEST_PEOPLE, SMALL_CELLS, withheld_level
 from trialfuse.fusion.table_draws import TableDraws
 from trialfuse.results.fit import FitRecord
 from trialfuse.tables.findings import Findings, catalogue
-from trialfuse.tables.table import Dataset
+from trialfuse.tables.margins import Margins
+from trialfuse.tables.table import Dataset, Table
 
 catalogue(
     {
@@ -48,8 +49,16 @@ def _needs_rare_levels(record: FitRecord, place: int, people: Floats) -> bool:
 def _people_by_level(dataset: Dataset) -> Mapping[int, Floats]:
     if not any(column.is_factor for column in dataset.schema.covariates):
         return {}
-    in_trial = dataset.randomized.margins(dataset.schema)
-    return (in_trial if dataset.alone else dataset.margins + in_trial).levels
+
+    def counted(table: Table) -> Margins:
+        return replace(table, weights=table.headcounts).margins(dataset.schema)
+
+    in_trial = counted(dataset.randomized)
+    if dataset.alone:
+        return in_trial.levels
+    # Of a streamed table, only the sample knows whose rows are whose. It can but undercount.
+    repeats = "share" in dataset.sample.extras
+    return ((counted(dataset.sample) if repeats else dataset.margins) + in_trial).levels
 
 
 def _unordered_keys(dataset: Dataset) -> list[tuple[Column, Floats]]:
@@ -62,7 +71,7 @@ def _unordered_keys(dataset: Dataset) -> list[tuple[Column, Floats]]:
     keys += [(schema.outcome.column, "outcome")] * (schema.outcome.scores is None)
 
     def people(column: Column, role: str) -> Floats:
-        coded = [(getattr(each, role).astype(int), each.weights) for each in tables if each]
+        coded = [(getattr(each, role).astype(int), each.headcounts) for each in tables if each]
         return np.sum([np.bincount(*pair, len(column.levels)) for pair in coded], axis=0)
 
     return [(column, people(column, role)) for column, role in keys]
@@ -72,7 +81,7 @@ def without_rare_levels(record: FitRecord, dataset: Dataset) -> FitRecord:
     schema, findings = record.description.schema, Findings()
     columns = list(schema.covariates)
     for place, people in _people_by_level(dataset).items():
-        name, rare = columns[place].name, people < FEWEST_PEOPLE
+        name, rare = columns[place].name, people.round(6) < FEWEST_PEOPLE
         if rare.any() and _needs_rare_levels(record, place, people):
             findings.note(f"{SMALL_CELLS}.levels", name, fewest=FEWEST_PEOPLE)
         elif rare.any():

@@ -48,7 +48,7 @@ def _as_independent(dataset: Dataset, trial: Table) -> Table:
 
 
 def _of_all_rows(dataset: Dataset, excess: Floats) -> Floats:
-    """A design effect, from its excess over one in the sample, which has a share of each cluster."""
+    """A design effect, from its excess over one in the sample, which has part of each cluster."""
     people = dataset.outcome_moments.totals[0]
     return 1 + np.maximum(excess, 0.0) * people / dataset.sample.weights.sum()
 

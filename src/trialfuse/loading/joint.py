@@ -142,7 +142,8 @@ def _sample(dataset: Dataset) -> Table:
     weights = table.sampling_weights
     weights = weights * dataset.outcome_moments.totals[0] / (weights @ table.weights)
     extras = {role: values for role, values in table.extras.items() if role != "cluster"}
-    return replace(table, extras=extras | {"sampling_weight": weights})
+    extras |= {"sampling_weight": weights, "share": table.headcounts / table.weights}
+    return replace(table, extras=extras)
 
 
 def joined(

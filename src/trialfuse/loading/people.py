@@ -113,9 +113,13 @@ def with_design(
 
 
 def counted_once(table: Table, people: People, keys: Ints) -> Table:
-    """With each person's rows sharing one person's sampling weight."""
-    weights = table.sampling_weights * people.shares(keys)
-    return replace(table, extras={**table.extras, "sampling_weight": weights})
+    """With each person's rows sharing one person's sampling weight, unless they are spans of one
+    follow-up. Those add up already, and it takes survival to have a second."""
+    shares = people.shares(keys)
+    extras = {**table.extras, "share": shares}
+    if not np.any(table.extras.get("entry", 0.0)):
+        extras["sampling_weight"] = table.sampling_weights * shares
+    return replace(table, extras=extras)
 
 
 def settle_dropouts(randomized: Table, raw: RawTable, columns: Sequence[Column]) -> None:

@@ -32,7 +32,7 @@ def learn_joint(dataset: Dataset, registered: Mask, wide: Collection[int]) -> Jo
     else:
         trial = _without_rare_levels(_at_most(trial, limit), levels)
     sources = [table if known else trial for known in registered]
-    margins = [(source.values[index], source.weights) for index, source in enumerate(sources)]
+    margins = [(source.values[index], source.headcounts) for index, source in enumerate(sources)]
     for index in wide:
         unknown = float(len(schema.covariates[index].levels))
         margins[index] = np.full(FEWEST_PEOPLE, unknown), np.ones(FEWEST_PEOPLE)
@@ -62,7 +62,7 @@ def _without_rare_levels(table: Table, levels: list[int]) -> Table:
     covariances are the mean of its people's rows, so a rare one's would be as good as a row."""
     values = table.values
     for place in np.flatnonzero(levels):
-        codes, people = tally(table.values[place], table.weights)
+        codes, people = tally(table.values[place], table.headcounts)
         common = people >= FEWEST_PEOPLE
         rows = np.flatnonzero(np.isin(table.values[place], codes[~common]))
         if not len(rows):

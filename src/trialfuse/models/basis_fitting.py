@@ -96,7 +96,7 @@ def build_basis(
     else:
         arm_codes = np.delete(np.eye(arms), schema.control, axis=0)
 
-    weights = None if np.all(table.weights == 1) else table.weights
+    weights = None if np.all(table.headcounts == 1) else table.headcounts
     grids = {
         index: (grid - centres[index]) / spreads[index]
         for index in sorted(curved)

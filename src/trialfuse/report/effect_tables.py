@@ -77,7 +77,8 @@ def arm_table(
     cells: dict[str, Any] = {"Arm": [arm_name(record, arm) for arm in schema.arm_labels]}
     people = arms.get("with_outcome", record.description.counts["trial"].used_by_arm)
     lost = any(record.description.counts["trial"].without_outcome_by_arm)
-    cells["With an outcome" if lost else "People"] = [f"{count:,.0f}" for count in people]
+    noun = "Rows" if record.description.counts["trial"].people else "People"
+    cells["With an outcome" if lost else noun] = [f"{count:,.0f}" for count in people]
     if (events := (arms if record.medians is None else record.medians).get("events")) is not None:
         name = "Events" + " in all follow-up" * outcome.is_censored
         cells[name] = [f"{count:,.0f}" for count in events]

@@ -73,7 +73,8 @@ class Table:
     values: Floats  # (covariates, rows): the value or the level's code; NaN in a gap
     weights: Floats  # (rows,): positive frequencies
     # (rows,) each, by role: the design's "stratum" and "cluster" (codes from zero), "probability",
-    # "sampling_weight" and "received" (an arm's code), and the outcome's further columns.
+    # "sampling_weight" and "received" (an arm's code); the row's "share" of a person who has
+    # several; and the outcome's further columns.
     extras: Mapping[str, Floats] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -87,6 +88,11 @@ class Table:
         ]
         further += [self.arm] * ("event" in self.extras)  # each arm has its own baseline hazard
         return np.vstack([self.outcome, *further]) if further else self.outcome
+
+    @property
+    def headcounts(self) -> Floats:
+        """(rows,): the weights, but with all of one person's rows adding up to one."""
+        return self.weights * self.extras.get("share", 1.0)
 
     @property
     def sampling_weights(self) -> Floats:

@@ -52,7 +52,9 @@ def groups_of(column: Column, rows: Table, place: int) -> list[tuple[Label, Mask
     values = rows.values[place]
     gaps = np.isnan(values)
     known = rows.weights[~gaps].any()
-    return (groups_by_value(column, values, rows.weights) if known else []) + [("(missing)", gaps)]
+    return (groups_by_value(column, values, rows.headcounts) if known else []) + [
+        ("(missing)", gaps)
+    ]
 
 
 def effects_by(

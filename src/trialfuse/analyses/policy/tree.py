@@ -65,7 +65,7 @@ def _rounded_up(cuts: Floats) -> list[float]:
 
 def _of_number(place: int, people: Table) -> list[Condition]:
     values, shares = people.values[place], [*_CUTS, 1.0]
-    quantiles = shared_quantiles(values, shares, people.weights)
+    quantiles = shared_quantiles(values, shares, people.headcounts)
     cuts = _rounded_up(distinct := np.unique(quantiles))
     median = quantiles[len(_CUTS) // 2]
     unknown = [*cuts, float(f"{median:.6g}")][np.searchsorted(distinct, median)]
@@ -75,7 +75,7 @@ def _of_number(place: int, people: Table) -> list[Condition]:
 def _of_factor(place: int, people: Table, gains: Floats) -> list[Condition]:
     """Runs of the common levels, from either end of their order by an arm's mean gain."""
     values = people.values[place]
-    levels, sizes = tally(values, people.weights)
+    levels, sizes = tally(values, people.headcounts)
     common = np.argsort(-sizes, kind="stable")[:_MOST_LEVELS]
     named = levels[common[sizes[common] >= FEWEST_PEOPLE]].astype(int)
     members = (values == named[:, None]) * people.weights

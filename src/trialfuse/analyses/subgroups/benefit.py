@@ -59,7 +59,7 @@ def describe_benefit(record: FitRecord, analysis: Analysis) -> tuple[Benefit, ..
             trial, [arm, schema.control], weights
         ).T
         low, first, median, last, high = shared_quantiles(
-            effect, [0.01, 0.1, 0.5, 0.9, 0.99], trial.weights
+            effect, [0.01, 0.1, 0.5, 0.9, 0.99], trial.headcounts
         ).tolist()
         # An effect that is the same for everyone still needs a bin of some width.
         room = max(0.2 * abs(median) - (high - low), 1e-12) / 2
@@ -85,8 +85,8 @@ def _subgroups(
 ) -> Subgroups:
     schema, trial = record.description.schema, analysis.scores.people
     measure = schema.outcome.difference(followed_level(record))
-    shown, rows = largest_groups(groups, trial.weights, SMALLEST_GROUP), []
-    sizes = [trial.weights[inside].sum() for _, inside in shown]
+    shown, rows = largest_groups(groups, trial.headcounts, SMALLEST_GROUP), []
+    sizes = [trial.headcounts[inside].sum() for _, inside in shown]
     by = [place for place, column in enumerate(schema.covariates) if column.name == covariate]
     for (label, inside), size in zip(shown, sizes, strict=True):
         effects = analysis.estimators_among(inside, by).effects([measure])
@@ -96,7 +96,7 @@ def _subgroups(
             if r.estimator in ("anchored", "fused")
         ]
     names = ["group", "people", "estimator", "arm", "estimate", "lower", "upper"]
-    left_out = round(trial.weights.sum() - sum(sizes))
+    left_out = round(trial.headcounts.sum() - sum(sizes))
     return Subgroups(covariate, pd.DataFrame(rows, columns=names), left_out)
 
 
@@ -113,7 +113,7 @@ def describe_subgroups(record: FitRecord, analysis: Analysis) -> tuple[Subgroups
         found.append(_subgroups(record, analysis, None, _by_prognosis(record, analysis)))
     for name in [name for name in leading if name in places][: 3 if schema.arm_count == 2 else 1]:
         groups = groups_by_value(
-            schema.covariates[places[name]], trial.values[places[name]], trial.weights
+            schema.covariates[places[name]], trial.values[places[name]], trial.headcounts
         )
         found.append(_subgroups(record, analysis, name, groups))
     return tuple(split for split in found if split.effects["group"].nunique() > 1)

@@ -103,7 +103,7 @@ def _grid(dataset: Dataset, index: int) -> tuple[Floats, bool, int]:
     assert dataset.trial is not None
     tables = [dataset.trial] if dataset.alone else [dataset.observational, dataset.trial]
     values = np.concatenate([table.values[index] for table in tables])
-    weights = np.concatenate([table.weights for table in tables])
+    weights = np.concatenate([table.headcounts for table in tables])
     distinct, people = tally(values, weights)
     if dataset.schema.covariates[index].is_factor or len(distinct) <= _POINTS // 2:
         commonest = np.sort(np.argsort(-people, kind="stable")[:_POINTS])

@@ -46,8 +46,8 @@ def _splits(
     for column, place in (columns[name] for name in dict.fromkeys(names)):
         if len(found) == MOST_SPLITS or np.isnan(people.values[place]).all():
             continue
-        groups = groups_by_value(column, people.values[place], people.weights)
-        groups = largest_groups(groups, people.weights, FEWEST_PEOPLE)
+        groups = groups_by_value(column, people.values[place], people.headcounts)
+        groups = largest_groups(groups, people.headcounts, FEWEST_PEOPLE)
         if len(groups) > 1 and len(groups) * math.prod(map(len, found.values())) <= most:
             found[column.name] = groups
     return found
@@ -65,7 +65,7 @@ def describe_kinds(record: FitRecord, people: Table, names: Sequence[str]) -> Ki
         rows = order[np.all(masks, axis=0)[order]]
         if len(rows) > most:
             kinds[places] = people.evenly(rows, most)
-        elif people.weights[rows].sum() >= FEWEST_PEOPLE:
+        elif people.headcounts[rows].sum() >= FEWEST_PEOPLE:
             kinds[places] = people.take(rows)
     if not kinds:
         return None
