@@ -6,7 +6,7 @@ import pytest
 from reference.people import decoded, found, load, names, people
 
 from trialfuse import InputError
-from trialfuse.loading.load import match_level
+from trialfuse.columns.factors import match_level
 from trialfuse.tables import limits
 
 REGISTRY, TRIAL = people(300), people(100, 1)

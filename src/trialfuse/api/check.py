@@ -18,8 +18,9 @@ from trialfuse.loading.sources import Sources, inspect_all
 from trialfuse.options import Options, narrowed
 from trialfuse.report import layout
 from trialfuse.results.export import plain_data
+from trialfuse.tables.findings import Finding
 from trialfuse.tables.spelling import counted
-from trialfuse.tables.table import Finding, RowCount
+from trialfuse.tables.table import RowCount
 
 _SEVERITIES = ("error", "warning", "note")
 _MOST_PRINTED = 200

@@ -4,9 +4,8 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 from trialfuse.analyses.effects.conclusions import with_conclusions
@@ -17,32 +16,25 @@ from trialfuse.analyses.sources import analyse_sources, describe_sources, stacke
 from trialfuse.analyses.summaries import Summaries
 from trialfuse.api.boundary import Boundary, boundary_contents
 from trialfuse.api.effects import effects_of
-from trialfuse.api.extrapolation import far_rows, warn_of_extrapolation
 from trialfuse.api.plots import FitViews
+from trialfuse.api.predictions import FitPredictions
 from trialfuse.api.result import Result
-from trialfuse.arrays import Floats
-from trialfuse.checked import checked_number
 from trialfuse.errors import InputError
 from trialfuse.files import paths_among, protecting
 from trialfuse.fusion.analysis import Analysis
 from trialfuse.fusion.hypotheses import prior_weights
-from trialfuse.fusion.prediction import Predictor
 from trialfuse.fusion.verdict import Verdict
 from trialfuse.keywords import takes
 from trialfuse.loading.joint import JointDataset
-from trialfuse.loading.load import match_level
-from trialfuse.loading.new_rows import load_rows
 from trialfuse.loading.sources import LONE, open_sources
 from trialfuse.options import Combination, Options, narrowed
-from trialfuse.outcomes.survival import Survival
-from trialfuse.reading.options import FileOptions
 from trialfuse.report.answer import answer
 from trialfuse.report.fit_text import boundary_test, fit_text
 from trialfuse.report.source_text import sources_frame
 from trialfuse.results.description import Description
 from trialfuse.results.fit import FindImb, FitRecord
 from trialfuse.results.labels import Labels
-from trialfuse.tables.table import Dataset, Table
+from trialfuse.tables.table import Dataset
 
 if TYPE_CHECKING:
     from trialfuse.api.comparison import Comparison
@@ -55,7 +47,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Fit(Result, FitViews):
+class Fit(Result, FitPredictions, FitViews):
     """What the two tables say. Print it for the answer in plain words."""
 
     record: FitRecord
@@ -275,130 +267,6 @@ class Fit(Result, FitViews):
         # A loaded model holds all that its file did, so it may take that file's place.
         with protecting(self.inputs if self.summaries.analysis else ()):
             return write_fit(self.summaries, self.boundary.description, path, validate, small_cells)
-
-    def _needed(self) -> list[int]:
-        """The places of the covariates that new rows must have."""
-        inclusion = self.boundary.inclusion
-        matter = inclusion.index.isin(self.boundary.covariates) | (inclusion > 0.5)
-        return np.flatnonzero(matter).tolist()
-
-    def _people(self, rows: Any, reading: FileOptions | None = None) -> tuple[Table, pd.Index]:
-        if isinstance(rows, Table):  # read once, for several predictions
-            return rows, pd.RangeIndex(len(rows))
-        table, index = load_rows(rows, self.description.schema, self._needed(), reading)
-        warn_of_extrapolation(far_rows(self.record, table))
-        return table, index
-
-    def _arm(self, value: Any, argument: str) -> int:
-        treatment = self.description.schema.treatment
-        assert treatment is not None
-        if value is None:
-            arms = ", ".join(map(repr, treatment.levels))
-            raise InputError(f"Name an arm of {treatment.name!r} with `{argument}`: {arms}.")
-        return match_level(treatment, value)
-
-    def _weights(self, level: Any) -> Floats:
-        schema = self.description.schema
-        levels = schema.outcome.levels
-        if level is not None and not levels:
-            raise InputError(
-                f"{schema.outcome.name!r} is {schema.outcome.description}; leave out `level`."
-            )
-        if level is not None:
-            return np.eye(len(levels))[match_level(schema.outcome.column, level)]
-        if (scores := schema.outcome.scores) is None:
-            raise InputError(
-                f"{schema.outcome.name!r} has unordered levels, so it has no mean. Pick one with"
-                f" `level`: {', '.join(map(repr, levels))}."
-            )
-        return scores
-
-    def _asked(self, level: Any, time: float | None) -> tuple[Predictor, Floats]:
-        """The predictor, and the weights on its outputs."""
-        outcome, weights = self.description.schema.outcome, self._weights(level)
-        if isinstance(outcome, Survival):
-            time = checked_number(
-                "`time`", outcome.horizon if time is None else time, 0, outcome.reach
-            )
-            return self.record.predictor.by(time), np.ones(1)
-        if time is not None:
-            raise InputError(f"`time` is for a time to an event, and {outcome.name!r} is not one.")
-        return self.record.predictor, weights
-
-    def predict(
-        self,
-        rows: Any,
-        do: Any = None,
-        level: Any = None,
-        time: float | None = None,
-        **reading: Unpack[FileOptions],
-    ) -> pd.DataFrame:
-        """Each row's chance of the event, or mean, under the arm `do`: estimate, lower, upper.
-
-        `level` asks for the chance of one level instead. Of a time to an event it is the risk by
-        `time`, by default the horizon. `separator`, `decimal`, `encoding`, `sheet`, `catalog` and
-        `date_format` say how `rows` is written.
-        """
-        arms, (predictor, weights) = [self._arm(do, "do")], self._asked(level, time)
-        table, index = self._people(rows, reading)
-        found = predictor.summaries(table, arms, weights)
-        return pd.DataFrame(found[:, :3], index, ["estimate", "lower", "upper"])
-
-    def risk_curves(
-        self,
-        rows: Any,
-        do: Any = None,
-        times: Sequence[float] | None = None,
-        **reading: Unpack[FileOptions],
-    ) -> pd.DataFrame:
-        """Each row's risk of the event under the arm `do`, with a column for each of the `times`:
-        by default, twenty steps up to the horizon. With no competing event, one less that is the
-        person's survival curve."""
-        if not isinstance(outcome := self.description.schema.outcome, Survival):
-            raise InputError("Risk curves are of a time to an event. Name its `event` column.")
-        steps = np.linspace(0, outcome.horizon, 21) if times is None else np.ravel(times)
-        arm, asked = self._arm(do, "do"), {t: self._asked(None, t)[0] for t in steps.tolist()}
-        table, index = self._people(rows, reading)
-        curves = {time: each.means(table, arm)[:, 0] for time, each in asked.items()}
-        return pd.DataFrame(curves, index).rename_axis(columns=outcome.name)
-
-    def predict_proba(
-        self, rows: Any, do: Any = None, **reading: Unpack[FileOptions]
-    ) -> pd.DataFrame:
-        """Each row's chance of each outcome level under the arm `do`."""
-        outcome, arm = self.description.schema.outcome, self._arm(do, "do")
-        if not outcome.levels:
-            raise InputError(
-                f"{outcome.name!r} is {outcome.description}, so it has no levels; use `predict`."
-            )
-        table, index = self._people(rows, reading)
-        return pd.DataFrame(self.record.predictor.means(table, arm), index, list(outcome.levels))
-
-    def benefit(
-        self,
-        rows: Any,
-        arm: Any = None,
-        level: Any = None,
-        time: float | None = None,
-        **reading: Unpack[FileOptions],
-    ) -> pd.DataFrame:
-        """Each row's effect of `arm` against the control, on what `predict` gives: estimate,
-        lower, upper, probability_higher and, given `better`, probability_better."""
-        schema, better = self.description.schema, self.record.options.direction
-        two_arms = arm is None and schema.arm_count == 2
-        treated = 1 - schema.control if two_arms else self._arm(arm, "arm")
-        if treated == schema.control:
-            raise InputError(f"{arm!r} is the control; name the arm to compare with it.")
-        predictor, weights = self._asked(level, time)
-        table, index = self._people(rows, reading)
-        found = predictor.summaries(table, [treated, schema.control], weights)
-        frame = pd.DataFrame(found, index, ["estimate", "lower", "upper", "probability_higher"])
-        # More of a middle or unordered level is neither better nor worse.
-        rising, falling = np.all(np.diff(weights) >= 0), np.all(np.diff(weights) <= 0)
-        if better and schema.outcome.is_ordered and (rising or falling):
-            good = bool(rising) == (better == "higher")
-            frame["probability_better"] = found[:, 3] if good else 1 - found[:, 3]
-        return frame
 
     def _published(self) -> tuple[pd.Series | None, FindImb | None]:
         """What the answer quotes of the published tests, which are of one source."""

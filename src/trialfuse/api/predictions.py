@@ -1,75 +1,147 @@
-"""Everything that a model predicts for some rows, as one table in parts."""
+"""What a fit predicts for new people."""
 
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Unpack
 
+import numpy as np
 import pandas as pd
 
 from trialfuse.api.extrapolation import far_rows, warn_of_extrapolation
-from trialfuse.api.fit import Fit
+from trialfuse.arrays import Floats
+from trialfuse.checked import checked_number
+from trialfuse.columns.factors import match_level
 from trialfuse.errors import InputError
-from trialfuse.loading.new_rows import kept_ids, read_new_rows
+from trialfuse.fusion.prediction import Predictor
+from trialfuse.loading.new_rows import load_rows
+from trialfuse.outcomes.survival import Survival
 from trialfuse.reading.options import FileOptions
+from trialfuse.results.fit import FitRecord
 from trialfuse.tables.table import Table
 
-_BENEFIT_NAMES = {"estimate": "benefit", "lower": "benefit_lower", "upper": "benefit_upper"}
 
+class FitPredictions:
+    record: FitRecord
 
-@dataclass(frozen=True)
-class Request:
-    do: Any = None  # one arm, in place of every arm and benefit
-    level: Any = None
-    probabilities: bool = False
-    id: str | None = None
-    time: float | None = None
+    def _needed(self) -> list[int]:
+        """The places of the covariates that new rows must have."""
+        inclusion = self.record.boundary.terms["inclusion"]
+        matter = inclusion.index.isin(self.record.boundary.covariates) | (inclusion > 0.5)
+        return np.flatnonzero(matter).tolist()
 
+    def _people(self, rows: Any, reading: FileOptions | None = None) -> tuple[Table, pd.Index]:
+        if isinstance(rows, Table):  # read once, for several predictions
+            return rows, pd.RangeIndex(len(rows))
+        table, index = load_rows(rows, self.record.description.schema, self._needed(), reading)
+        warn_of_extrapolation(far_rows(self.record, table))
+        return table, index
 
-def _parts(fit: Fit, people: Table, request: Request) -> Iterator[pd.DataFrame]:
-    schema = fit.description.schema
-    every = schema.arm_labels
-    arms = {f"_{arm}": arm for arm in every} if request.do is None else {"": request.do}
-    levels = {"": request.level}
-    if not schema.outcome.is_ordered and request.level is None:  # it has no mean
-        levels = {f"_{level}": level for level in schema.outcome.levels}
-    # First, since a continuous outcome is refused there.
-    chances = [
-        fit.predict_proba(people, arm).add_prefix("chance_").add_suffix(end)
-        for end, arm in arms.items()
-        if request.probabilities
-    ]
-    for middle, level in levels.items():
-        for end, arm in arms.items():
-            yield fit.predict(people, arm, level, request.time).add_suffix(middle + end)
-        for end, arm in arms.items():
-            if request.do is None and arm != every[schema.control]:
-                benefit = fit.benefit(people, arm, level, request.time).rename(
-                    columns=_BENEFIT_NAMES
-                )
-                yield benefit.add_suffix(middle + end)
-    yield from chances
+    def _arm(self, value: Any, argument: str) -> int:
+        treatment = self.record.description.schema.treatment
+        assert treatment is not None
+        if value is None:
+            arms = ", ".join(map(repr, treatment.levels))
+            raise InputError(f"Name an arm of {treatment.name!r} with `{argument}`: {arms}.")
+        return match_level(treatment, value)
 
-
-def prediction_tables(
-    fit: Fit, rows: Any, request: Request, reading: FileOptions, most_rows: int | None = None
-) -> Iterator[pd.DataFrame]:
-    """A row for each of `rows`, in their order, led by the id or else by a count from one."""
-    schema, done, far = fit.description.schema, 0, Counter[str]()
-    for part in read_new_rows(rows, schema, fit._needed(), reading, id=request.id):
-        first, done = done + 1, done + len(part.people)
-        if most_rows is not None and done > most_rows:
-            raise InputError(f"A sheet holds at most {most_rows:,} rows. Write CSV or Parquet.")
-        if part.ids is None:
-            ids = pd.Series(range(first, done + 1), name="row")
-        else:
-            ids = kept_ids(part.ids.reset_index(drop=True)).rename(request.id)
-        far += far_rows(fit.record, part.people)
-        table = pd.concat([ids, *_parts(fit, part.people, request)], axis=1)
-        if len(twice := table.columns[table.columns.duplicated()]):
+    def _weights(self, level: Any) -> Floats:
+        schema = self.record.description.schema
+        levels = schema.outcome.levels
+        if level is not None and not levels:
             raise InputError(
-                f"Two columns would be named {twice[0]!r}. Rename the id column, or pick one arm"
-                " with `do`."
+                f"{schema.outcome.name!r} is {schema.outcome.description}; leave out `level`."
             )
-        yield table
-    warn_of_extrapolation(far)
+        if level is not None:
+            return np.eye(len(levels))[match_level(schema.outcome.column, level)]
+        if (scores := schema.outcome.scores) is None:
+            raise InputError(
+                f"{schema.outcome.name!r} has unordered levels, so it has no mean. Pick one with"
+                f" `level`: {', '.join(map(repr, levels))}."
+            )
+        return scores
+
+    def _asked(self, level: Any, time: float | None) -> tuple[Predictor, Floats]:
+        """The predictor, and the weights on its outputs."""
+        outcome, weights = self.record.description.schema.outcome, self._weights(level)
+        if isinstance(outcome, Survival):
+            time = checked_number(
+                "`time`", outcome.horizon if time is None else time, 0, outcome.reach
+            )
+            return self.record.predictor.by(time), np.ones(1)
+        if time is not None:
+            raise InputError(f"`time` is for a time to an event, and {outcome.name!r} is not one.")
+        return self.record.predictor, weights
+
+    def predict(
+        self,
+        rows: Any,
+        do: Any = None,
+        level: Any = None,
+        time: float | None = None,
+        **reading: Unpack[FileOptions],
+    ) -> pd.DataFrame:
+        """Each row's chance of the event, or mean, under the arm `do`: estimate, lower, upper.
+
+        `level` asks for the chance of one level instead. Of a time to an event it is the risk by
+        `time`, by default the horizon. `separator`, `decimal`, `encoding`, `sheet`, `catalog` and
+        `date_format` say how `rows` is written.
+        """
+        arms, (predictor, weights) = [self._arm(do, "do")], self._asked(level, time)
+        table, index = self._people(rows, reading)
+        found = predictor.summaries(table, arms, weights)
+        return pd.DataFrame(found[:, :3], index, ["estimate", "lower", "upper"])
+
+    def risk_curves(
+        self,
+        rows: Any,
+        do: Any = None,
+        times: Sequence[float] | None = None,
+        **reading: Unpack[FileOptions],
+    ) -> pd.DataFrame:
+        """Each row's risk of the event under the arm `do`, with a column for each of the `times`:
+        by default, twenty steps up to the horizon. With no competing event, one less that is the
+        person's survival curve."""
+        if not isinstance(outcome := self.record.description.schema.outcome, Survival):
+            raise InputError("Risk curves are of a time to an event. Name its `event` column.")
+        steps = np.linspace(0, outcome.horizon, 21) if times is None else np.ravel(times)
+        arm, asked = self._arm(do, "do"), {t: self._asked(None, t)[0] for t in steps.tolist()}
+        table, index = self._people(rows, reading)
+        curves = {time: each.means(table, arm)[:, 0] for time, each in asked.items()}
+        return pd.DataFrame(curves, index).rename_axis(columns=outcome.name)
+
+    def predict_proba(
+        self, rows: Any, do: Any = None, **reading: Unpack[FileOptions]
+    ) -> pd.DataFrame:
+        """Each row's chance of each outcome level under the arm `do`."""
+        outcome, arm = self.record.description.schema.outcome, self._arm(do, "do")
+        if not outcome.levels:
+            raise InputError(
+                f"{outcome.name!r} is {outcome.description}, so it has no levels; use `predict`."
+            )
+        table, index = self._people(rows, reading)
+        return pd.DataFrame(self.record.predictor.means(table, arm), index, list(outcome.levels))
+
+    def benefit(
+        self,
+        rows: Any,
+        arm: Any = None,
+        level: Any = None,
+        time: float | None = None,
+        **reading: Unpack[FileOptions],
+    ) -> pd.DataFrame:
+        """Each row's effect of `arm` against the control, on what `predict` gives: estimate,
+        lower, upper, probability_higher and, given `better`, probability_better."""
+        schema, better = self.record.description.schema, self.record.options.direction
+        two_arms = arm is None and schema.arm_count == 2
+        treated = 1 - schema.control if two_arms else self._arm(arm, "arm")
+        if treated == schema.control:
+            raise InputError(f"{arm!r} is the control; name the arm to compare with it.")
+        predictor, weights = self._asked(level, time)
+        table, index = self._people(rows, reading)
+        found = predictor.summaries(table, [treated, schema.control], weights)
+        frame = pd.DataFrame(found, index, ["estimate", "lower", "upper", "probability_higher"])
+        # More of a middle or unordered level is neither better nor worse.
+        rising, falling = np.all(np.diff(weights) >= 0), np.all(np.diff(weights) <= 0)
+        if better and schema.outcome.is_ordered and (rising or falling):
+            good = bool(rising) == (better == "higher")
+            frame["probability_better"] = found[:, 3] if good else 1 - found[:, 3]
+        return frame

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from trialfuse.results.description import Description
 from trialfuse.results.export import data_summary, plain_data
-from trialfuse.tables.table import Finding
+from trialfuse.tables.findings import Finding
 
 
 class Result(ABC):

@@ -79,7 +79,7 @@ def predict(
     """
     import pandas as pd
 
-    from trialfuse.api.predictions import Request, prediction_tables
+    from trialfuse.api.prediction_tables import Request, prediction_tables
     from trialfuse.api.saved import load
     from trialfuse.reading.options import checked
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from trialfuse.arrays import Floats, Mask
-from trialfuse.columns.arms import OBSERVATIONAL, TRIAL
 from trialfuse.columns.factors import OTHER_ARM
+from trialfuse.columns.names import OBSERVATIONAL, TRIAL
 from trialfuse.tables.findings import Findings, catalogue
 from trialfuse.tables.table import RowCount, Schema, Table
 

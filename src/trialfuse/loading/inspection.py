@@ -16,16 +16,10 @@ from trialfuse.checks.recodes import note_rare_recodes
 from trialfuse.checks.vetting import vet_roles, vet_values
 from trialfuse.column import Column
 from trialfuse.columns import names
-from trialfuse.columns.arms import (
-    OBSERVATIONAL,
-    TRIAL,
-    choose_control,
-    read_weights,
-    split_by_source,
-    type_arms,
-)
+from trialfuse.columns.arms import choose_control, read_weights, split_by_source, type_arms
 from trialfuse.columns.covariates import Typed, type_covariates
 from trialfuse.columns.flags import refuse_flag
+from trialfuse.columns.names import OBSERVATIONAL, TRIAL
 from trialfuse.columns.outcome import never_varies, read_outcome, settled
 from trialfuse.columns.row_counts import KeyRows, report_repeats, report_rows
 from trialfuse.errors import InputError

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from trialfuse.columns.factors import match_level as match_level
 from trialfuse.errors import InputError
 from trialfuse.loading.inspection import Inspection, inspect_sources
 from trialfuse.tables.roles import Roles

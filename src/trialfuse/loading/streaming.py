@@ -20,8 +20,9 @@ from trialfuse.checks.codes import rows_with_codes
 from trialfuse.checks.ids import person_columns, site_columns
 from trialfuse.column import Column
 from trialfuse.columns import names
-from trialfuse.columns.arms import OBSERVATIONAL, split_by_source
+from trialfuse.columns.arms import split_by_source
 from trialfuse.columns.encoder import as_written
+from trialfuse.columns.names import OBSERVATIONAL
 from trialfuse.errors import InputError
 from trialfuse.loading.census import Sizes, take_census
 from trialfuse.loading.coder import Coder

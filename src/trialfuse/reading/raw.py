@@ -11,8 +11,8 @@ import pandas as pd
 from trialfuse.arrays import Ints, Mask
 from trialfuse.column import Label
 from trialfuse.errors import InputError
+from trialfuse.tables.findings import Finding
 from trialfuse.tables.spelling import quoted
-from trialfuse.tables.table import Finding
 
 TWICE = -1  # the place of a name that several columns have
 

@@ -11,7 +11,8 @@ from trialfuse.report.layout import chance, listing, number, page, paragraph, ta
 from trialfuse.results.boundary import BoundaryRecord
 from trialfuse.results.description import Description
 from trialfuse.results.posterior import PosteriorRecord
-from trialfuse.tables.table import Finding, RowCount
+from trialfuse.tables.findings import Finding
+from trialfuse.tables.table import RowCount
 
 _USUAL_ROWS, _MOST_ROWS = 25, 100
 

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from trialfuse.tables.table import Dataset, Finding, RowCount, Schema
+from trialfuse.tables.findings import Finding
+from trialfuse.tables.table import Dataset, RowCount, Schema
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from trialfuse.arrays import Floats, Ints, sigmoid
+from trialfuse.checked import checked_choice
 from trialfuse.errors import InputError
 from trialfuse.graph import syntax
 from trialfuse.graph.graph import Graph
@@ -22,7 +23,7 @@ from trialfuse.simulation.model import (
     even_normals,
     row_count,
 )
-from trialfuse.simulation.settings import build, checked_choice, choice, count, number, text
+from trialfuse.simulation.settings import build, choice, count, number, text
 
 _MOST_NODES = 5_000
 _MOST_SUMMED = 16

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from trialfuse.arrays import Floats, Ints, systematic_sample
+from trialfuse.checked import checked_count
 from trialfuse.column import Label
 from trialfuse.errors import InputError
 from trialfuse.outcomes.kinds import Kind
 from trialfuse.simulation.model import Model, Values, row_count, take
 from trialfuse.simulation.scenarios import truth_of
-from trialfuse.simulation.settings import checked_count
 from trialfuse.simulation.truth import Truth
 
 if TYPE_CHECKING:

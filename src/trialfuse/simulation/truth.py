@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from trialfuse.arrays import Floats
+from trialfuse.checked import checked_choice
 from trialfuse.column import Label
 from trialfuse.errors import InputError
 from trialfuse.simulation.model import Model, Values
-from trialfuse.simulation.settings import checked_choice
 
 if TYPE_CHECKING:
     from trialfuse.graph.graph import Graph

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 import trialfuse as tf
+from trialfuse.checked import checked_choice
 from trialfuse.errors import InputError
 from trialfuse.files import read_toml
 from trialfuse.options import Options, SearchOptions, gather_options
 from trialfuse.prior_choice import NormalPrior
-from trialfuse.simulation.settings import checked_choice
 from trialfuse.simulation.simulate import Simulation, simulate
 from trialfuse.studies.experiment import Cell, Experiment, Measures, Study, grid
 from trialfuse.studies.registry import BUILT_IN

@@ -20,17 +20,19 @@ from trialfuse.analyses.planning.rehearsal import Rehearsal
 from trialfuse.analyses.planning.world import World, build_world
 from trialfuse.arrays import Floats
 from trialfuse.column import Column, Label
+from trialfuse.columns.factors import match_level
 from trialfuse.digests import seed_from
 from trialfuse.errors import InputError
 from trialfuse.fusion.hypotheses import prior_weights
-from trialfuse.loading.load import load_dataset, match_level
+from trialfuse.loading.load import load_dataset
 from trialfuse.options import Options, narrowed
 from trialfuse.outcomes.survival import Survival
 from trialfuse.parallel import finished
 from trialfuse.results.description import Description
 from trialfuse.results.thresholds import check_scales
+from trialfuse.tables.findings import Finding
 from trialfuse.tables.spelling import listed, name_key
-from trialfuse.tables.table import Dataset, Finding, Schema
+from trialfuse.tables.table import Dataset, Schema
 
 _FEWEST_OBSERVED = 10
 # Options that name a finished trial's columns, and what a plan takes in their place.
