@@ -224,7 +224,7 @@ def test_saved_and_reported(fit, tmp_path):
     assert str(loaded.sensitivity()) == str(fit.sensitivity())
     assert set(loaded.tables()["bias"]["source"]) == set(fit.verdicts)
     page = loaded.report(tmp_path / "report.html").read_text()
-    assert "The source earlier trial against the trial" in page
+    assert "The source “earlier trial” against the trial" in page
     assert "3,000 of 3,000 rows used" in page and "set aside" in page
 
 

@@ -7,7 +7,7 @@ from scipy import stats
 from trialfuse.column import Column
 from trialfuse.inference.design import Design
 from trialfuse.inference.estimate import Estimate, Influence, Units
-from trialfuse.inference.intervals import Difference, Quotient, Student, joint_test
+from trialfuse.inference.intervals import Difference, LogRatio, Quotient, Student, joint_test
 from trialfuse.inference.scores import Scores
 from trialfuse.outcomes.continuous import Continuous
 from trialfuse.tables.table import Table
@@ -93,3 +93,13 @@ def test_the_joint_test_is_close_to_welchs_analysis_of_variance():
     assert df == 3
     assert statistic == pytest.approx(expected.statistic, rel=0.02)
     assert p_value == pytest.approx(expected.pvalue, rel=0.2, abs=0.005)
+
+
+@pytest.mark.parametrize("control", [[0, 0, 0, 0, 0, 0, 0, 3.0], [1, 2, 0, 4, 1, 2, 0, 3.0]])
+def test_a_ratios_limits_agree_with_its_p_value_although_one_mean_may_be_zero(control):
+    arms = np.array(control), np.array([9, 12, 8, 14, 10, 11, 7, 13.0])
+    ratio, inverse = (LogRatio(means_of(*arms[::way])) for way in (1, -1))
+    lower, upper = ratio.limits()
+    assert lower > 0
+    assert ratio.below(lower) == pytest.approx(0.025, abs=1e-4)
+    np.testing.assert_allclose(inverse.limits(), [-upper, -lower])

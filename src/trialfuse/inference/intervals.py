@@ -171,13 +171,18 @@ class LogRatio(Interval):
     a long tail, and the quotient of the means themselves is too often unbounded."""
 
     def __init__(self, means: Estimate) -> None:
-        self._roots = Quotient(means[1].through(np.sqrt), means[0].through(np.sqrt))
+        below, above = (means[at].through(np.sqrt) for at in (0, 1))
+        self._roots, self._inverse = Quotient(above, below), Quotient(below, above)
         self.estimate = float(np.log(means.value[1] / means.value[0]))
         self.standard_error = means.dot(np.array([-1.0, 1.0]) / means.value).variance ** 0.5
 
     def quantile(self, chances: Floats) -> Floats:
+        """A lower limit is one over the inverse's upper one. It is then above zero whenever the
+        second mean clearly is, although the first may be so near zero that there is no upper."""
+        tops = np.maximum(chances, 1 - chances)
+        upper, inverse = (each.quantile(tops) for each in (self._roots, self._inverse))
         with np.errstate(divide="ignore"):
-            return 2 * np.log(np.maximum(self._roots.quantile(chances), 0.0))
+            return 2 * np.log(np.maximum(np.where(chances < 0.5, 1 / inverse, upper), 0.0))
 
     def below(self, value: float) -> float:
         return self._roots.below(float(np.exp(np.clip(value / 2, -100, 100))))

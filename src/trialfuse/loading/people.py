@@ -47,7 +47,7 @@ def require_design(raws: Sequence[RawTable], roles: Roles) -> None:
     if raws[-1].title != TRIAL and (given := design_options(roles)):
         raise InputError(
             f"`{given[0]}` describes a trial, and this table is not read as one. Leave it out, or "
-            "pass the table as `trial`."
+            "use `fit`, which takes a trial alone."
         )
 
 

@@ -44,7 +44,9 @@ def named_measures(outcome: Outcome, better: str | None, name: str | None) -> li
 def _place(schema: Schema, name: object) -> int:
     known = {c.name: place for place, c in enumerate(schema.covariates) if c.in_trial}
     if not (matches := [each for each in known if name_key(each) == name_key(str(name))]):
-        raise InputError(f"`by` must name a covariate that the trial has: {', '.join(known)}.")
+        raise InputError(
+            f"`by` must name a covariate that the trial has: {', '.join(known) or 'none'}."
+        )
     return known[str(name) if name in matches else matches[0]]
 
 
