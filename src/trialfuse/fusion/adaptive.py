@@ -186,11 +186,7 @@ def unrelated(problem: Problem, worth: float) -> Candidates:
         )
         found = search_components(search, problem, on_trial=True, count=2 * _SUBSETS)
         total = search.sample.log_total
-    return on_trial_alone(found, total)
-
-
-def on_trial_alone(found: Components, log_evidence: float = 0.0) -> Candidates:
-    log_weights = np.log(found.weights) + log_evidence
+    log_weights = np.log(found.weights) + total
     return Candidates(
         found.columns, found.means, found.precisions, log_weights, [UNRELATED] * len(log_weights)
     )

@@ -42,16 +42,17 @@ class Analysis:
     def fusion(self) -> Fusion:
         if self.dataset.alone:  # the table that was searched is the trial
             own, subsets = self.backend.observational, np.empty((0, len(self.ranking)), dtype=bool)
-            return Fusion(own, own, False, HypothesisPosterior(subsets, [], np.empty(0)))
+            return Fusion(own, None, HypothesisPosterior(subsets, [], np.empty(0)))
         found = self.backend.fuse()
         # A table whose average effect is wrong says nothing of whom the treatment suits.
-        rejected = found.guarded and self.verdict.label == "conflict"
-        return replace(found, fused=found.anchored) if rejected else found
+        if found.guard is not None and self.verdict.label == "conflict":
+            return replace(found, fused=found.guard)
+        return found
 
     @property
     def rejected(self) -> bool:
         """Whether the verdict keeps the observational table's effects out of the predictions."""
-        return self.fusion.guarded and self.verdict.label == "conflict"
+        return self.fusion.fused is self.fusion.guard
 
     def prognosis(self, people: Table | None = None) -> Floats | None:
         """Of all who were randomized, or of other `people`. None if nothing is to be borrowed."""
@@ -75,9 +76,11 @@ class Analysis:
 
     @cached_property
     def predictor(self) -> Predictor:
-        fusion, outputs = self.fusion, self.dataset.schema.outcome.outputs
-        guarded = fusion.guarded and fusion.fused is not fusion.anchored
-        return Predictor(fusion.fused, fusion.anchored if guarded else None, outputs, True)
+        guard, outputs = (
+            None if self.rejected else self.fusion.guard,
+            self.dataset.schema.outcome.outputs,
+        )
+        return Predictor(self.fusion.fused, guard, outputs, by_moments=True)
 
     @cached_property
     def source(self) -> Source:

@@ -22,8 +22,8 @@ class HypothesisPosterior:
 @dataclass(frozen=True)
 class Fusion:
     fused: Predictive
-    anchored: Predictive  # takes nothing about the treatment from the observational table
-    guarded: bool  # whether intervals span both of those
+    # Takes nothing about the treatment from the observational table, where `fused` may or may not.
+    guard: Predictive | None
     over_hypotheses: HypothesisPosterior
 
 

@@ -23,7 +23,7 @@ def trial_screen(problem: Problem) -> tuple[Screen, Mask]:
 
 def with_trial_bends(problem: Problem, search: Search, boundary: Ints) -> tuple[Problem, Search]:
     """With the bends that only the trial asks for, and the observational search under them."""
-    if problem.dataset.alone or bent(problem.model.family) is None:
+    if bent(problem.model.family) is None:
         return problem, search
     screen, state = trial_screen(problem)
     columns = np.union1d(boundary, screen.space.columns(state[None]))[None]

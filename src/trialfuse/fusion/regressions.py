@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import compress
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from trialfuse.arrays import Floats, Ints, logsumexp, softmax
 from trialfuse.fusion import adaptive
 from trialfuse.fusion.backend import AdjustmentTest, Fusion, HypothesisPosterior
 from trialfuse.fusion.bends import with_trial_bends
-from trialfuse.fusion.hypotheses import HYPOTHESES, LEARNING, RELATED, prior_weights
+from trialfuse.fusion.hypotheses import HYPOTHESES, LEARNING, RELATED, UNRELATED, prior_weights
 from trialfuse.fusion.predictive import Components, Draws, draw
 from trialfuse.fusion.published import Published
 from trialfuse.models.basis import MAIN, PRODUCT
@@ -64,19 +65,15 @@ class RegressionBackend:
         return self.published.over_hypotheses
 
     def fuse(self) -> Fusion:
+        if self.options.borrowing == "findimb":
+            return Fusion(self.published.averaged_prediction(), None, self.findimb())
         bending = partial(with_trial_bends, self.problem, self.search, self.boundary)
         problem, search = self.problem.once("trial bends", bending)
-        priors, anchored = prior_weights(self.options), ~LEARNING
-        guarded = bool(priors[anchored].any() and priors[LEARNING].any())
-        # The anchored posterior is also the yardstick for how much was borrowed.
-        anchors = anchored * (priors if priors[anchored].any() else [h.prior for h in HYPOTHESES])
-        wanted = [h for h, a, b in zip(HYPOTHESES, priors, anchors, strict=True) if a or b]
-        parts = []
-        if learning := [hypothesis for hypothesis in wanted if hypothesis in RELATED]:
-            parts.append(adaptive.related(problem, search, learning))
-        if problem.dataset.alone:  # the search was of the trial's own rows
-            parts.append(adaptive.on_trial_alone(self._searched))
-        elif len(learning) < len(wanted):
+        priors = prior_weights(self.options)
+        anchors, wanted, parts = priors * ~LEARNING, list(compress(HYPOTHESES, priors)), []
+        if related := [hypothesis for hypothesis in wanted if hypothesis in RELATED]:
+            parts.append(adaptive.related(problem, search, related))
+        if UNRELATED in wanted:
             worth = _worth_searching(parts[0], anchors) if parts else -np.inf
             parts.append(adaptive.unrelated(problem, worth))
         names = [hypothesis.name for part in parts for hypothesis in part.hypotheses]
@@ -90,9 +87,7 @@ class RegressionBackend:
             mixture = [part.components(share) for part, share in zip(parts, shares, strict=False)]
             return weights, draw(problem, mixture)
 
-        reference = posterior(anchors)[1]
-        if self.options.borrowing == "findimb":
-            return Fusion(self.published.averaged_prediction(), reference, False, self.findimb())
         weights, fused = posterior(priors)
+        guard = posterior(anchors)[1] if anchors.any() and priors[LEARNING].any() else None
         covariates = np.vstack([problem.basis.covariates_in(part.columns) for part in parts])
-        return Fusion(fused, reference, guarded, HypothesisPosterior(covariates, names, weights))
+        return Fusion(fused, guard, HypothesisPosterior(covariates, names, weights))

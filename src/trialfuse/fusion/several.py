@@ -11,7 +11,6 @@ import numpy as np
 from trialfuse.arrays import Floats, Mask, systematic_sample
 from trialfuse.errors import InputError
 from trialfuse.fusion.analysis import Analysis, Carried
-from trialfuse.fusion.backend import Fusion, HypothesisPosterior
 from trialfuse.fusion.blend import Blend, Blended
 from trialfuse.fusion.sides import SeveralSides, Sides
 from trialfuse.fusion.verdict import Verdict, least_favourable
@@ -116,14 +115,6 @@ class Several(Analysis):
     @cached_property
     def predictor(self) -> Blend:
         return Blend.of([m.predictor for m in self.members.values()], self._views, self.shares)
-
-    @cached_property
-    def fusion(self) -> Fusion:
-        fusions = [each.fusion for each in self.members.values()]
-        anchored = Blended(tuple(f.anchored for f in fusions), self._views, tuple(self.shares))
-        subsets = np.empty((0, len(self.ranking)), dtype=bool)  # each source has its own
-        nothing = HypothesisPosterior(subsets, [], np.empty(0))
-        return Fusion(self.predictor.fused, anchored, fusions[0].guarded, nothing)
 
     @cached_property
     def past_bound(self) -> Mask:

@@ -134,19 +134,14 @@ class TableBackend:
         return priors + evidences - self.search.sample.log_total
 
     def fuse(self) -> Fusion:
+        if self.options.borrowing == "findimb":
+            found = self.findimb()
+            return Fusion(self._draws(self._published, found.probabilities), None, found)
         priors, trial = table_priors(self.options), self.problem.trial
         alone = search_tables(trial)
         kept = np.flatnonzero(alone.sample.weights > 1e-9)
         unrelated = [(trial.within(alone.subset(s)), UNRELATED) for s in alone.sample.states[kept]]
         anchored = self._draws(unrelated, alone.sample.weights[kept])
-        if self.options.borrowing == "findimb":
-            over_hypotheses = self.findimb()
-            return Fusion(
-                self._draws(self._published, over_hypotheses.probabilities),
-                anchored,
-                False,
-                over_hypotheses,
-            )
 
         proposed = map(self.problem.observational.within, _leading(self.search) + _leading(alone))
         subsets, pairs, log_weights = sorted(set(proposed)), [], []
@@ -164,7 +159,8 @@ class TableBackend:
             masks, [hypothesis.name for _, hypothesis in pairs], weights
         )
         fused = anchored if list(priors) == [UNRELATED] else self._draws(pairs, weights)
-        return Fusion(fused, anchored, UNRELATED in priors and len(priors) > 1, over_hypotheses)
+        guard = anchored if UNRELATED in priors and len(priors) > 1 else None
+        return Fusion(fused, guard, over_hypotheses)
 
     @cached_property
     def _within_boundary(self) -> TableSearch:

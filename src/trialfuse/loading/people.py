@@ -12,10 +12,9 @@ from trialfuse.checks.matching import find_links, match_ids
 from trialfuse.checks.repeats import find_repeats
 from trialfuse.checks.undeclared import vet_undeclared_clusters, vet_weights
 from trialfuse.column import Column
-from trialfuse.columns.arms import TRIAL
 from trialfuse.columns.design import read_observational_design, read_trial_design
 from trialfuse.columns.identifiers import own_groups, read_keys
-from trialfuse.columns.names import named_covariates, require
+from trialfuse.columns.names import TRIAL, named_covariates, require
 from trialfuse.columns.numeric import LARGEST, refuse_infinite
 from trialfuse.columns.row_counts import KeyRows
 from trialfuse.errors import InputError

@@ -4,8 +4,8 @@ import math
 
 import pandas as pd
 
-from trialfuse.report.answer import arm_name
 from trialfuse.report.layout import number
+from trialfuse.report.wording import arm_name
 from trialfuse.results.fit import FitRecord
 
 

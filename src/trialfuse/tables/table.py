@@ -13,7 +13,7 @@ from trialfuse.column import Column, Label
 from trialfuse.outcomes.ordinal import ProportionalOdds
 from trialfuse.outcomes.outcome import Outcome
 from trialfuse.outcomes.registry import FURTHER_ROLES
-from trialfuse.tables.findings import Finding as Finding
+from trialfuse.tables.findings import Finding
 from trialfuse.tables.margins import (
     Margins,
     Moments,

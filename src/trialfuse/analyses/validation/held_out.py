@@ -19,7 +19,7 @@ def _posteriors(analysis: Analysis) -> dict[str, Predictive]:
         return found
     for name, borrowing in _RIVALS.items():
         if borrowing != analysis.options.borrowing:
-            found[name] = with_borrowing(analysis, borrowing).fusion.fused
+            found[name] = with_borrowing(analysis, borrowing).predictor.fused
     if all(analysis.dataset.counts["observational"].used_by_arm):
         found["observational"] = analysis.backend.observational
     return found

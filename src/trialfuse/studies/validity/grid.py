@@ -19,7 +19,6 @@ BIASES: tuple[Bias, ...] = (0, 0.5, 1, 2, 3, GROSS)
 """In standard errors of the trial's adjusted effect. None is larger than the gross one."""
 _GROSS_CONFOUNDING = 2.5  # moves a risk difference by about 0.4
 _WRONG_FORMS = {"curved", "nonproportional", "heteroskedastic", "noise"}
-_OTHER_SLOPES = {"trial_slopes", "subgroup_confounding"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,10 +41,6 @@ class Scenario:
     @property
     def right_form(self) -> bool:
         return not _WRONG_FORMS & self.settings.keys()
-
-    @property
-    def shared_slopes(self) -> bool:
-        return not _OTHER_SLOPES & self.settings.keys()
 
     @property
     def can_be_sound(self) -> bool:
