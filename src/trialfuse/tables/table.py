@@ -173,18 +173,19 @@ class Parts(Protocol):
         be sent to other processes."""
 
 
+def _of_weighted(function: Callable[[Table], Sum], worth: float, part: Table) -> Sum:
+    return function(part.weighted(worth))
+
+
 @dataclass(frozen=True)
 class _WeightedParts:
     parts: Parts
     worth: float
 
-    def _read(self, function: Callable[[Table], Sum], part: Table) -> Sum:
-        return function(part.weighted(self.worth))
-
     def fold(
         self, function: Callable[[Table], Sum], combine: Callable[[Sum, Sum], Sum], task: str
     ) -> Sum:
-        return self.parts.fold(partial(self._read, function), combine, task)
+        return self.parts.fold(partial(_of_weighted, function, self.worth), combine, task)
 
 
 @dataclass(frozen=True)
