@@ -1,4 +1,5 @@
-"""Which bends a table asks for: score tests, with a new fit after each round of additions."""
+"""Which bends a table asks for: score tests, with a new fit after each round of additions.
+For a time to an event, how far its hazard ratios fade."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -6,10 +7,11 @@ from math import log
 
 import numpy as np
 
-from trialfuse.arrays import Floats, Ints, sigmoid
+from trialfuse.arrays import Floats, Ints, logsumexp, sigmoid
 from trialfuse.engines.newton import plus_diagonal
 from trialfuse.models.basis import MAIN, Basis
 from trialfuse.models.likelihood import information_of, mixed, predictors
+from trialfuse.models.model import Fits
 from trialfuse.models.problem import Problem
 from trialfuse.models.products import Part
 from trialfuse.models.regression import Regression
@@ -18,6 +20,9 @@ from trialfuse.models.score_tests import SLOPE, ScoreTests
 from trialfuse.models.search.space import REFINEMENT_CHANCE
 from trialfuse.models.streamed import StreamedRegression
 from trialfuse.outcomes.bent import ARMS, CURVES, Bend, Bent, ByRow, bent, carried
+from trialfuse.outcomes.family import Family
+from trialfuse.outcomes.frailty import FrailHazards
+from trialfuse.outcomes.hazards import Hazards
 
 _MOST_ROWS, _MOST_CELLS = 2**17, 2**24  # what more rows would show is under 1% of a deviation
 _MOST_PARAMETERS, _ROWS_PER_PARAMETER = 48, 15  # of all the bends that one table adds
@@ -27,6 +32,7 @@ _WORTH_TESTING = 2.5  # standard deviations of a rough chi-squared above its mea
 # A score test is a straight line through the present fit. Beside a strong bend, a far weaker one
 # may be only that line's error, so it waits for the next fit.
 _WITH_THE_BEST = 0.2
+_FRAILTIES = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.0)  # variances, all as likely
 
 
 def _sample(regression: Regression) -> MemoryRows:
@@ -169,3 +175,28 @@ def further_bends(
         )
         point = refit.fit(columns[None], start, tolerance=0.05).means
     return list(family.bends[known:])
+
+
+def with_frailty(problem: Problem, columns: Ints, point: Floats) -> Family:
+    """The family with each cause's likeliest frailty, where one is likelier than none. `point`
+    (1, coordinates) fits the subset `columns`. The climb ends when the evidence falls, so
+    proportional hazards mostly pay for two fits."""
+    if not isinstance(best := problem.model.family, Hazards) or best.normal_scale:
+        return best
+    rows, origin = _sample(problem.observational), problem.observational.origin
+    prior = log(REFINEMENT_CHANCE / (1 - REFINEMENT_CHANCE) / len(_FRAILTIES))
+
+    def fitted(family: Hazards, start: Floats) -> Fits:
+        return Regression(problem.model_of(family), rows, origin).fit(columns[None], start, 0.05)
+
+    chosen, fit = [0.0] * best.causes, fitted(best, point)
+    for cause in range(best.causes):
+        tried, path = chosen.copy(), [(best, fit)]
+        for tried[cause] in _FRAILTIES:
+            family, last = FrailHazards.of(best, tuple(tried)), path[-1][1]
+            if not (found := fitted(family, last.means)).log_evidence[0] > last.log_evidence[0]:
+                break
+            path.append((family, found))
+        if prior + logsumexp(np.hstack([f.log_evidence for _, f in path])) > fit.log_evidence[0]:
+            (best, fit), chosen[cause] = path[-1], _FRAILTIES[len(path) - 2]
+    return best

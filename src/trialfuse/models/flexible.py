@@ -8,7 +8,7 @@ import numpy as np
 
 from trialfuse.arrays import Mask
 from trialfuse.models.basis import INTERACTION, PRODUCT
-from trialfuse.models.bending import further_bends
+from trialfuse.models.bending import further_bends, with_frailty
 from trialfuse.models.boosting import learn_remainder
 from trialfuse.models.misfit import misfit_variances
 from trialfuse.models.problem import Problem
@@ -101,6 +101,10 @@ def flexible_problem(additive: Problem) -> tuple[Problem, Start]:
     columns = screen.space.columns(state[None])
     matter = np.flatnonzero(problem.basis.covariates_in(columns)[0])
     point = screen.fit(columns).means
+    # Terms that are left out act as a frailty does, so it is judged after them. They are then
+    # learned again, since some only made up for the wrong link.
+    if (frail := with_frailty(problem, columns[0], point)) is not problem.model.family:
+        return _with_learned_terms(additive.with_family(frail))
     bends = further_bends(problem, problem.observational, columns[0], point, matter)
     if not (bends and (family := bent(problem.model.family, bends))):
         return problem, (screen, state)

@@ -31,9 +31,9 @@ _MOST_ARM_SHAPES = 14  # with many arms, each has only the smoothest cosines to 
 _MOST_EXPECTED = 1e10
 
 
-def _exp(values: Floats) -> Floats:
+def relative_hazards(eta: Floats) -> Floats:
     """The cap keeps the square of a wild draw finite."""
-    return np.exp(np.minimum(values, 200.0))
+    return np.exp(np.minimum(eta, 200.0))
 
 
 @dataclass(frozen=True)
@@ -121,7 +121,9 @@ class Hazards(Family):
     def log_likelihood(self, outcome: Floats, eta: Floats, own: Floats) -> Floats:
         spent, cells, events = self._laid_out(outcome)
         rates = self.baselines(own).reshape(len(own), self.causes, -1)
-        expected = _exp(eta) * (rates.reshape(-1, len(spent)) @ spent).reshape(eta.shape)
+        expected = relative_hazards(eta) * (rates.reshape(-1, len(spent)) @ spent).reshape(
+            eta.shape
+        )
         return (events * self._log_hazards(rates, cells, eta) - expected).sum(axis=1)
 
     def derivatives(self, outcome: Floats, eta: Floats, own: Floats) -> Derivatives:
@@ -130,7 +132,7 @@ class Hazards(Family):
         by_arm, shapes = self.baselines(own), self._shapes[0]
         rates = by_arm.reshape(batch, causes, -1)
         passed = rates @ spent
-        relative = np.minimum(_exp(eta), _MOST_EXPECTED / (passed + 1e-100))
+        relative = np.minimum(relative_hazards(eta), _MOST_EXPECTED / (passed + 1e-100))
         expected = relative * passed
         value = (events * self._log_hazards(rates, cells, eta) - expected).sum(axis=1)
         apart = np.eye(causes)
@@ -172,13 +174,28 @@ class Hazards(Family):
         found[2:] += (total - hazards[0]) * spent
         return found
 
+    def among_survivors(self, hazards: Floats, widths: Floats) -> Floats:
+        """The mean hazards of those still at risk, from the model's (causes, spans, ...) in spans
+        of these `widths` that follow each other from time zero."""
+        return hazards
+
+    def _marginal(self, cumulative: Floats) -> Floats:
+        """The same for cumulative hazards (batch, causes, rows)."""
+        return cumulative
+
     def outlook(self, eta: Floats, own: Floats, time: float) -> Floats:
         """(batch, outputs, rows), up to any `time`."""
-        rates, relative = self.baselines(own)[:, :, self.arm].T, _exp(eta).swapaxes(0, 1)
+        rates, relative = (
+            self.baselines(own)[:, :, self.arm].T,
+            relative_hazards(eta).swapaxes(0, 1),
+        )
         widths = self._spent(np.array([time]))[:, 0]
+        widths = widths[widths > 0]
+        hazards = rates[: len(widths)].swapaxes(0, 1)[..., None] * relative[:, None]
+        hazards = self.among_survivors(hazards, widths)
         found: Floats = np.zeros((self.outputs, *relative.shape[1:]))
-        for piece in np.flatnonzero(widths)[::-1]:
-            found = self.step_back(found, relative * rates[piece, :, :, None], widths[piece])
+        for piece in reversed(range(len(widths))):
+            found = self.step_back(found, hazards[:, piece], widths[piece])
         return found.swapaxes(0, 1)
 
     def response(self, eta: Floats, own: Floats) -> Floats:
@@ -186,7 +203,8 @@ class Hazards(Family):
             return self.outlook(eta, own, self.horizon)
         if self.causes > 1:
             return self.outlook(eta, own, self.time)[:, :1]
-        return -np.expm1(_exp(eta) * -(self.baselines(own)[:, :, self.arm] @ self._spent_by_time))
+        passed = self.baselines(own)[:, :, self.arm] @ self._spent_by_time
+        return -np.expm1(-self._marginal(relative_hazards(eta) * passed))
 
     @property
     def _spent_by_time(self) -> Floats:
@@ -200,7 +218,8 @@ class Hazards(Family):
     def cumulative(self, times: Floats, arms: Ints, eta: Floats, own: Floats) -> Floats:
         """(batch, causes, rows): each row's cumulative hazards by its own time."""
         rates = self.baselines(own)[:, :, arms]
-        return _exp(eta) * np.einsum("bcrk,kr->bcr", rates, self._spent(times))
+        passed = np.einsum("bcrk,kr->bcr", rates, self._spent(times))
+        return self._marginal(relative_hazards(eta) * passed)
 
     def chances_below(self, edges: Floats, outcome: Floats, eta: Floats, own: Floats) -> Floats:
         """Of any event by each edge, were nobody censored."""

@@ -1,0 +1,121 @@
+"""Hazard ratios that fade with time, because the frailest people have their events first.
+
+An unseen gamma factor of mean one and variance θ multiplies a person's hazard of a cause (Vaupel,
+Manton and Stallard 1979). Where `Hazards` has the hazard h and the cumulative hazard H, those who
+are still at risk have h / (1 + θH) and log(1 + θH) / θ. So θ = 0 is proportional hazards, and
+θ = 1 is proportional odds (Dabrowska and Doksum 1988), which log-normal times are close to.
+"""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+
+from trialfuse.arrays import Floats
+from trialfuse.outcomes.family import Derivatives
+from trialfuse.outcomes.hazards import Hazards, relative_hazards
+from trialfuse.outcomes.product_limit import FollowUp
+
+
+def _log1p_ratio(values: Floats) -> Floats:
+    """log(1 + x) / x, which is one at zero."""
+    values = np.maximum(values, 1e-100)
+    return np.log1p(values) / values
+
+
+def _until_entry(outcome: Floats) -> Floats | None:
+    """The rows as if they were censored when they entered. None if all entered at zero."""
+    rows = FollowUp.of(outcome)
+    if rows.entries is None:
+        return None
+    return np.stack([rows.entries, 0 * rows.entries, rows.arms])
+
+
+def _squares(values: Floats, weights: Floats) -> Floats:
+    """Σ w v v' over the causes and rows of (batch, own, causes, rows)."""
+    flat = (values * np.sqrt(weights)[:, None]).reshape(*values.shape[:2], -1)
+    return flat @ flat.mT
+
+
+@dataclass(frozen=True)
+class FrailHazards(Hazards):
+    variances: tuple[float, ...] = (1.0,)  # θ, for each cause
+
+    @staticmethod
+    def of(family: Hazards, variances: tuple[float, ...]) -> "FrailHazards":
+        return FrailHazards(**_plain_fields(family), variances=variances)
+
+    @property
+    def straight(self) -> Hazards:
+        return Hazards(**_plain_fields(self))
+
+    @property
+    def _theta(self) -> Floats:
+        return np.array(self.variances)[:, None]
+
+    def _terms(self, outcome: Floats, eta: Floats, own: Floats) -> tuple[Floats, ...]:
+        """(batch, causes, rows) each: the log likelihood, whether the cause ends the row, the mean
+        frailty at entry, and the events that this frailty leads one to expect from then on."""
+        spent, cells, events = self._laid_out(outcome)
+        rates = self.baselines(own).reshape(len(own), self.causes, -1)
+        relative, entering = relative_hazards(eta), np.ones(1)
+        if (before := _until_entry(outcome)) is not None:
+            entering = 1 / (1 + self._theta * relative * (rates @ self._laid_out(before)[0]))
+        expected = entering * relative * (rates @ spent)
+        value = events * self._log_hazards(rates, cells, eta + np.log(entering))
+        value -= (1 + self._theta * events) * expected * _log1p_ratio(self._theta * expected)
+        return value, events, entering, expected
+
+    def log_likelihood(self, outcome: Floats, eta: Floats, own: Floats) -> Floats:
+        return self._terms(outcome, eta, own)[0].sum(axis=1)
+
+    def derivatives(self, outcome: Floats, eta: Floats, own: Floats) -> Derivatives:
+        """Those of `Hazards` at each row's posterior mean frailty, less the information that the
+        frailty's variance takes (Louis 1982). The mean frailty at entry comes in by the chain rule,
+        whose second derivative multiplies a score and is left out."""
+        value, events, entering, expected = self._terms(outcome, eta, own)
+        kept = 1 / (1 + self._theta * expected)
+        frailty = entering * (1 + self._theta * events) * kept
+        known = super().derivatives(outcome, eta + np.log(frailty), own)
+        found = Derivatives(
+            value.sum(axis=1),
+            known.score * entering,
+            known.curvature * (kept * entering**2)[:, None],
+        )
+        if not self.own_count:
+            return found
+        cross, own_score, whole = known.cross_curvature, known.own_score, known.own_curvature
+        assert cross is not None and own_score is not None and whole is not None
+        curvature, chained = known.curvature_diagonal() + 1e-100, cross
+        if (before := _until_entry(outcome)) is not None:
+            early = super().derivatives(before, eta + np.log(entering), own).cross_curvature
+            slopes = -self._theta * early  # of the log of `entering`, in the own parameters
+            own_score = own_score + (slopes * known.score[:, None]).sum(axis=2)
+            chained = cross + slopes * curvature[:, None]
+
+        def own_curvature(weights: Floats) -> Floats:
+            shares = weights[..., None, :] / curvature
+            if chained is cross:
+                return whole(weights) - _squares(cross, shares * (1 - kept))
+            return whole(weights) - _squares(cross, shares) + _squares(chained, shares * kept)
+
+        return replace(
+            found,
+            own_score=own_score,
+            cross_curvature=chained * (kept * entering)[:, None],
+            own_curvature=own_curvature,
+        )
+
+    def among_survivors(self, hazards: Floats, widths: Floats) -> Floats:
+        theta = self._theta.reshape(-1, *[1] * (hazards.ndim - 1))
+        steps = theta * hazards * widths.reshape(-1, *[1] * (hazards.ndim - 2))
+        frailty = np.ones_like(steps)
+        frailty[:, 1:] /= 1 + steps[:, :-1].cumsum(axis=1)
+        return hazards * frailty * _log1p_ratio(steps * frailty)
+
+    def _marginal(self, cumulative: Floats) -> Floats:
+        return cumulative * _log1p_ratio(self._theta * cumulative)
+
+
+def _plain_fields(family: Hazards) -> dict[str, Any]:
+    return {field.name: getattr(family, field.name) for field in fields(Hazards)}
