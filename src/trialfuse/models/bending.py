@@ -180,7 +180,7 @@ def further_bends(
 def with_frailty(problem: Problem, columns: Ints, point: Floats) -> Family:
     """The family with each cause's likeliest frailty, where one is likelier than none. `point`
     (1, coordinates) fits the subset `columns`. The climb ends when the evidence falls, so
-    proportional hazards mostly pay for two fits."""
+    proportional hazards pay for two fits."""
     if not isinstance(best := problem.model.family, Hazards) or best.normal_scale:
         return best
     rows, origin = _sample(problem.observational), problem.observational.origin

@@ -64,6 +64,8 @@ def _model_sentence(record: FitRecord) -> str:
             type(options.learner).__name__ if options.learner is not None else "gradient boosting"
         )
         text += f" What they left was fitted by {learner}, where that lowered the held-out loss."
+    if outcome.is_censored and extras and not isinstance(options.prior, NormalPrior):
+        text += " A gamma frailty let hazard ratios fade with time, if the evidence favoured one."
     if bending := list(record.boundary.spread["covariate"]):
         what = "each gap between cuts" if outcome.levels else "the residual standard deviation"
         text += f" The log of {what} depended on {listing(bending)}, as score tests called for."
