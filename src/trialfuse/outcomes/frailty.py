@@ -77,6 +77,7 @@ class FrailHazards(Hazards):
         kept = 1 / (1 + self._theta * expected)
         frailty = entering * (1 + self._theta * events) * kept
         known = super().derivatives(outcome, eta + np.log(frailty), own)
+        assert isinstance(known.curvature, np.ndarray)
         found = Derivatives(
             value.sum(axis=1),
             known.score * entering,
@@ -89,6 +90,7 @@ class FrailHazards(Hazards):
         curvature, chained = known.curvature_diagonal() + 1e-100, cross
         if (before := _until_entry(outcome)) is not None:
             early = super().derivatives(before, eta + np.log(entering), own).cross_curvature
+            assert early is not None
             slopes = -self._theta * early  # of the log of `entering`, in the own parameters
             own_score = own_score + (slopes * known.score[:, None]).sum(axis=2)
             chained = cross + slopes * curvature[:, None]

@@ -191,8 +191,8 @@ class Hazards(Family):
         )
         widths = self._spent(np.array([time]))[:, 0]
         widths = widths[widths > 0]
-        hazards = rates[: len(widths)].swapaxes(0, 1)[..., None] * relative[:, None]
-        hazards = self.among_survivors(hazards, widths)
+        by_piece = rates[: len(widths)].swapaxes(0, 1)[..., None]
+        hazards = self.among_survivors(by_piece * relative[:, None], widths)
         found: Floats = np.zeros((self.outputs, *relative.shape[1:]))
         for piece in reversed(range(len(widths))):
             found = self.step_back(found, hazards[:, piece], widths[piece])
