@@ -28,7 +28,8 @@ def blocks(page, *languages):
 
 def commands(page):
     lines = "".join(blocks(page, "", "sh")).replace("\\\n", " ").splitlines()
-    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("trialfuse ")]
+    ours = [line.partition(" | ")[0] for line in lines if line.startswith("trialfuse ")]
+    return [shlex.split(line, comments=True)[1:] for line in ours]
 
 
 def run_python(page):
