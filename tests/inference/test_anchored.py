@@ -3,6 +3,8 @@ import pytest
 import statsmodels.formula.api as smf
 
 import trialfuse as tf
+from trialfuse.inference.working_model import Regressors, cross_fit
+from trialfuse.outcomes.binary import Logistic
 from trialfuse.studies.validity.runs import headline
 
 
@@ -62,3 +64,27 @@ def test_small_trials_with_few_events_are_covered_and_precise_beside_a_confounde
     mean = {name: np.mean([run[name] for run in runs]) for name in runs[0]}
     assert mean["headline_covered"] > 0.91  # 250 trials
     assert mean["anchored_squared_error"] < 1.1 * mean["adjusted_squared_error"]
+
+
+def test_a_gain_from_few_residuals_costs_degrees_of_freedom():
+    sim = tf.simulate(covariates=2, trial_rows=50, slope=2.5, allocation=(1, 3), seed=0)
+    scores = tf.fit(sim.observational, sim.trial, **sim.roles).with_rows().scores
+    adjusted, plain = (
+        each.arm_means().compare(scores.outcome.headline, 1, 0)
+        for each in (scores, scores.unadjusted())
+    )
+    assert adjusted.freedom < 200 and plain.freedom == np.inf
+    binomial = np.sum(adjusted.risks * (1 - adjusted.risks) / adjusted.sizes)
+    assert binomial > 1.01 * adjusted.standard_error**2  # the gain is moderated
+
+
+def test_a_borderline_persons_outcome_hardly_moves_their_own_prediction():
+    x, arm = np.linspace(-3, 3, 40), np.arange(40) % 2
+    known, folds = Regressors(x[None], np.empty((2, 0, 40))), np.arange(40) // 2
+    found = []
+    for flipped in (0.0, 1.0):
+        y = np.where(np.arange(40) == 20, flipped, 1.0 * (x > 0))
+        model, held_out = cross_fit(Logistic(2), known, y, arm, np.ones(40), folds)
+        found.append([held_out[0, 0, 20], model.linear(known)[0, 0, 20]])
+    held_out, fitted = np.diff(found, axis=0)[0]
+    assert abs(held_out) < 0.5 * fitted

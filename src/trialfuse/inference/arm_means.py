@@ -11,6 +11,10 @@ from trialfuse.inference.risks import OneRisk, TwoRisks
 from trialfuse.outcomes.measures import Measure, odds_ratio
 from trialfuse.outcomes.outcome import Outcome
 
+# An adjusted risk's variance rests on the few people whom the model gets wrong, and is smallest
+# just when chance hid them. So it is moderated (Smyth 2004) by one unadjusted person in each arm.
+_PRIOR_FREEDOM = 2.0
+
 UNKNOWN = Student(np.nan, np.nan)
 _RARE = 1e-6  # a risk at which a binomial count is Poisson
 
@@ -26,12 +30,16 @@ class ArmMeans:
         """For one risk or two: the simple random samples that would be as precise (Korn and
         Graubard 1998), the degrees of freedom of that, and the binomial variance over Bessel's."""
         spread, of_people = risks.value * (1 - risks.value), risks.influences[0].units.are_people
-        error = Student.of(risks.dot(np.array([-1.0, 1.0])[: len(sizes)]))
+        contrast = risks.dot(np.array([-1.0, 1.0])[: len(sizes)])
+        error = Student.of(contrast)
         plain = float(np.sum(spread / np.maximum(sizes - of_people, 0.5)))
         if not (plain > 0 and error.standard_error > 0):
             return sizes, np.inf, 1.0
-        freedom = np.inf if of_people else error.freedom
-        return sizes * plain / error.standard_error**2, freedom, np.sum(spread / sizes) / plain
+        gain, freedom = error.standard_error**2 / plain, error.freedom
+        if of_people:
+            freedom = _freedom_of_gain(contrast, spread, sizes)
+            gain += (1 - gain) * _PRIOR_FREEDOM / (freedom + _PRIOR_FREEDOM)
+        return sizes / gain, freedom, np.sum(spread / sizes) / plain
 
     def _compare_risks(
         self, name: str, effect: Estimate, risks: Estimate, sizes: Floats
@@ -92,6 +100,22 @@ class ArmMeans:
         if self.outcome.range == (0.0, np.inf) and found.value == 0:
             return Student(0.0, np.inf, range=self.outcome.range)
         return _student(found, sizes, self.outcome.range_of(weights))
+
+
+def _freedom_of_gain(contrast: Estimate, spreads: Floats, sizes: Floats) -> float:
+    """Satterthwaite's degrees of freedom for the ratio of a variance to the binomial one. A score
+    interval allows for the error of the binomial variance, but not for that of a gain on it.
+
+    A sum of squares has the relative variance (kurtosis - 1) / n, and a risk's kurtosis less one
+    is 1/pq - 4. The gain has what is left of the first, which without adjustment is nothing.
+    """
+    influence = contrast.influences[0]
+    squares, people = influence.by_group(2), influence.freedom + 1
+    own = (influence.by_group(4) - squares**2 / people).sum() / contrast.variance**2
+    parts = spreads / np.maximum(sizes - 1, 0.5)
+    binomial = np.sum(parts**2 * (1 / np.maximum(spreads, 1e-12) - 4) / sizes) / parts.sum() ** 2
+    excess = own - binomial
+    return 2 / excess if excess > 1e-9 else np.inf
 
 
 def _student(estimate: Estimate, sizes: Floats, range: tuple[float, float]) -> Student:

@@ -30,7 +30,8 @@ class Influence:
     def by_group(self, power: int) -> Floats:
         """(groups,): the sums of a power of one number's influence values."""
         terms = self.units.copies * self.values * self.values
-        terms = terms * self.values if power == 3 else terms
+        for _ in range(power - 2):  # far quicker than NumPy's general power
+            terms = terms * self.values
         return np.bincount(self.units.group, terms, len(self.freedom)).astype(float)
 
 

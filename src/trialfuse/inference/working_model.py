@@ -105,6 +105,17 @@ def _columns(family: Family, known: Regressors, shares: Floats, clusters: int) -
     )
 
 
+def _uneven_leverage(ridge: Ridge, block: Block) -> float:
+    """The share of a fold's pull on the arms' levels that must be taken out. The scores estimate
+    those levels anew and allow for a leverage of 1/n each, which is all of it in a linear model.
+    On another link a row's leverage follows its curvature w, which leaves 1 - (E w)² / E w²."""
+    family = ridge.family
+    rows = family.derivatives(block.outcome, *predictors(family, ridge.mode, block.matrix[:-1]))
+    curvature = rows.curvature_diagonal()[0].sum(axis=0)
+    mean, square = np.average([curvature, curvature**2], axis=1, weights=block.weights)
+    return float(1 - mean**2 / max(square, 1e-300))
+
+
 def cross_fit(
     family: Family,
     known: Regressors,
@@ -140,16 +151,15 @@ def cross_fit(
             (columns.by_arm * (arms - 1), _SHARED_SLOPES),
         ],
     )
-    model, levels = WorkingModel(columns, ridge), family.own_count + arms * width
+    model, taken = WorkingModel(columns, ridge), np.ones(ridge.mode.shape)
+    own = family.own_count
+    taken[:, :own], taken[:, own : own + arms * width] = 0.0, _uneven_leverage(ridge, block)
     predicted = np.empty((arms, width, len(known)))
     for fold in np.flatnonzero(np.bincount(folds)):
         held, point = slice(*np.searchsorted(folds[fitted], [fold, fold + 1])), ridge.mode.copy()
         if held.stop > held.start:
             part = replace(block, matrix=matrix[:, held], outcome=block.outcome[..., held])
-            # The arms' levels stay: the scores estimate them anew, and allow for their leverage.
-            point[:, levels:] = ridge.without(replace(part, weights=block.weights[held]))[
-                :, levels:
-            ]
+            point += taken * (ridge.without(replace(part, weights=block.weights[held])) - point)
         rows = np.flatnonzero(folds == fold)
         predicted[..., rows] = model.linear(known.take(rows), point)
     return model, predicted
