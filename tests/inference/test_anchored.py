@@ -75,7 +75,7 @@ def test_a_gain_from_few_residuals_costs_degrees_of_freedom():
     )
     assert adjusted.freedom < 200 and plain.freedom == np.inf
     binomial = np.sum(adjusted.risks * (1 - adjusted.risks) / adjusted.sizes)
-    assert binomial > 1.01 * adjusted.standard_error**2  # the gain is moderated
+    assert binomial > 1.001 * adjusted.standard_error**2  # the gain is moderated
 
 
 def test_a_borderline_persons_outcome_hardly_moves_their_own_prediction():

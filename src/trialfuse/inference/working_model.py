@@ -105,13 +105,15 @@ def _columns(family: Family, known: Regressors, shares: Floats, clusters: int) -
     )
 
 
-def _uneven_leverage(ridge: Ridge, block: Block) -> float:
+def _uneven_leverage(ridge: Ridge, block: Block, units: Ints) -> float:
     """The share of a fold's pull on the arms' levels that must be taken out. The scores estimate
     those levels anew and allow for a leverage of 1/n each, which is all of it in a linear model.
-    On another link a row's leverage follows its curvature w, which leaves 1 - (E w)² / E w²."""
+    On another link a unit's leverage follows its curvature w, which leaves 1 - (E w)² / E w²."""
     family = ridge.family
     rows = family.derivatives(block.outcome, *predictors(family, ridge.mode, block.matrix[:-1]))
     curvature = rows.curvature_diagonal()[0].sum(axis=0)
+    sizes = np.bincount(units, block.weights)[units]
+    curvature = np.bincount(units, block.weights * curvature)[units] / sizes
     mean, square = np.average([curvature, curvature**2], axis=1, weights=block.weights)
     return float(1 - mean**2 / max(square, 1e-300))
 
@@ -152,8 +154,8 @@ def cross_fit(
         ],
     )
     model, taken = WorkingModel(columns, ridge), np.ones(ridge.mode.shape)
-    own = family.own_count
-    taken[:, :own], taken[:, own : own + arms * width] = 0.0, _uneven_leverage(ridge, block)
+    own, units = family.own_count, np.arange(len(fitted)) if cluster is None else cluster[fitted]
+    taken[:, :own], taken[:, own : own + arms * width] = 0.0, _uneven_leverage(ridge, block, units)
     predicted = np.empty((arms, width, len(known)))
     for fold in np.flatnonzero(np.bincount(folds)):
         held, point = slice(*np.searchsorted(folds[fitted], [fold, fold + 1])), ridge.mode.copy()
