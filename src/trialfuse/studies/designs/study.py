@@ -136,6 +136,18 @@ def width(seed: int, slopes: str, people: int, treated: float) -> Measures:
     )
 
 
+def conclusions(runs: pd.DataFrame) -> pd.DataFrame:
+    """By design: each family's coverage, and the largest mean width over the unadjusted one."""
+    runs = runs[runs["experiment"] == "headline"]
+    if runs.empty:
+        return pd.DataFrame()
+    measures = runs[["covered", "width", "unadjusted_width"]].astype(float)
+    cells = measures.groupby([runs["design"], runs["family"]], sort=False).mean()
+    ratios = (cells["width"] / cells["unadjusted_width"]).groupby("design").max()
+    table = cells["covered"].unstack().assign(width_ratio=ratios)
+    return table.loc[runs["design"].unique()].round(3).reset_index()
+
+
 STUDY = Study(
     "designs",
     [
@@ -155,4 +167,5 @@ STUDY = Study(
         ),
     ],
     ["An ordinal outcome's widths are of the log odds ratio. Unbounded ones are not averaged."],
+    conclusions=conclusions,
 )
