@@ -145,7 +145,7 @@ def conclusions(runs: pd.DataFrame) -> pd.DataFrame:
     cells = measures.groupby([runs["design"], runs["family"]], sort=False).mean()
     ratios = (cells["width"] / cells["unadjusted_width"]).groupby("design").max()
     table = cells["covered"].unstack().assign(width_ratio=ratios)
-    return table.loc[runs["design"].unique()].round(3).reset_index()
+    return table.loc[runs["design"].unique()].round(3)
 
 
 STUDY = Study(
