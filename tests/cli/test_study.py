@@ -50,9 +50,9 @@ def test_a_broken_file_is_named(tmp_path, capsys):
     assert "plan.toml is not a TOML file" in capsys.readouterr().err
 
 
-def test_the_validity_study_ends_with_its_targets(capsys, tmp_path):
+def test_the_validity_study_ends_with_its_figures(capsys, tmp_path):
     words = ["study", "validity", "--only", "modifier", "--runs", "2", "--workers", "1"]
     assert main(words) == 0
-    assert "modifier found, lowest" in capsys.readouterr().out
+    assert "One modifier: found, lowest" in capsys.readouterr().out
     assert main([*words, "--trials", str(tmp_path)]) == 2
     assert "none of the real trials" in capsys.readouterr().err

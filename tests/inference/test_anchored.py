@@ -88,3 +88,13 @@ def test_a_borderline_persons_outcome_hardly_moves_their_own_prediction():
         found.append([held_out[0, 0, 20], model.linear(known)[0, 0, 20]])
     held_out, fitted = np.diff(found, axis=0)[0]
     assert abs(held_out) < 0.5 * fitted
+
+
+@pytest.mark.parametrize("family", ["binary", "ordinal", "continuous"])
+def test_without_covariates_there_is_nothing_to_adjust(family):
+    sim = tf.simulate(family=family, covariates=1, trial_rows=90, seed=2)
+    effects = tf.fit(None, sim.trial, **sim.roles | {"covariates": []}).effects()
+    anchored, plain = (
+        part[["estimate", "lower", "upper"]] for _, part in effects.groupby("estimator")
+    )
+    np.testing.assert_allclose(anchored, plain, atol=1e-6)

@@ -4,7 +4,7 @@ import dataclasses
 
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from trialfuse.report.answer import effect_paragraphs
@@ -32,6 +32,7 @@ def test_the_headline_has_the_right_direction(limits, better, expected, fit_of):
 
 @settings(derandomize=True)
 @given(st.floats(-1e15, 1e15, allow_subnormal=False), st.integers(0, 9))
+@example(0.5, 0)
 def test_rounding_keeps_the_sign_and_the_size(value, places):
     shown = float(rounded(value, places).replace(",", ""))
     assert (shown > 0, shown < 0) == (value > 0, value < 0)

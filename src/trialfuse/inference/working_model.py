@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from trialfuse.arrays import Floats, Ints, contrasts
+from trialfuse.arrays import Floats, Ints, contrasts, sums_by
 from trialfuse.inference.ridge import LEVEL_SCALE, Ridge, fit_ridge
 from trialfuse.models.likelihood import predictors
 from trialfuse.models.rows import Block
@@ -105,17 +105,21 @@ def _columns(family: Family, known: Regressors, shares: Floats, clusters: int) -
     )
 
 
-def _uneven_leverage(ridge: Ridge, block: Block, units: Ints) -> float:
-    """The share of a fold's pull on the arms' levels that must be taken out. The scores estimate
-    those levels anew and allow for a leverage of 1/n each, which is all of it in a linear model.
-    On another link a unit's leverage follows its curvature w, which leaves 1 - (E w)² / E w²."""
-    family = ridge.family
-    rows = family.derivatives(block.outcome, *predictors(family, ridge.mode, block.matrix[:-1]))
-    curvature = rows.curvature_diagonal()[0].sum(axis=0)
-    sizes = np.bincount(units, block.weights)[units]
-    curvature = np.bincount(units, block.weights * curvature)[units] / sizes
-    mean, square = np.average([curvature, curvature**2], axis=1, weights=block.weights)
-    return float(1 - mean**2 / max(square, 1e-300))
+def _uneven_leverage(
+    model: WorkingModel, known: Regressors, weights: Floats, units: Ints
+) -> Floats:
+    """(arms,): the share of a fold's pull on each arm's level that must be taken out. The scores
+    estimate that level anew and allow for a leverage of 1/n each, which is all of it in a linear
+    model. On another link a unit's leverage follows the slope w of its response in the linear
+    predictor, which leaves 1 - (E w)² / E w²."""
+    linear, step = model.linear(known), 0.01
+    slopes = np.abs(model.responses(linear + step) - model.responses(linear)).sum(axis=1)
+    slopes = (
+        sums_by(units, weights * slopes, units.max() + 1)[:, units]
+        / np.bincount(units, weights)[units]
+    )
+    mean, square = np.average([slopes, slopes**2], axis=2, weights=weights)
+    return (square - mean**2) / np.maximum(square, 1e-300)
 
 
 def cross_fit(
@@ -155,7 +159,8 @@ def cross_fit(
     )
     model, taken = WorkingModel(columns, ridge), np.ones(ridge.mode.shape)
     own, units = family.own_count, np.arange(len(fitted)) if cluster is None else cluster[fitted]
-    taken[:, :own], taken[:, own : own + arms * width] = 0.0, _uneven_leverage(ridge, block, units)
+    uneven = _uneven_leverage(model, known.take(fitted), block.weights, units)
+    taken[:, :own], taken[:, own : own + arms * width] = 0.0, shares @ uneven
     predicted = np.empty((arms, width, len(known)))
     for fold in np.flatnonzero(np.bincount(folds)):
         held, point = slice(*np.searchsorted(folds[fitted], [fold, fold + 1])), ridge.mode.copy()

@@ -37,7 +37,7 @@ def rounded(value: float, places: int) -> str:
     """To so many decimals, or to as many more as it takes not to read as zero."""
     if not 1e-7 < abs(value) < 1e12 or places > 7:
         return number(value)
-    return f"{value:,.{max(places, -math.floor(math.log10(2 * abs(value))))}f}"
+    return f"{value:,.{max(places, 1 - math.ceil(math.log10(2 * abs(value))))}f}"
 
 
 def measured(value: float, digits: int = 3) -> str:
