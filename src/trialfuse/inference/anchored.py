@@ -31,6 +31,16 @@ _MOST_STRATA, _FEWEST_UNITS = 20, 10
 
 
 @dataclass(frozen=True)
+class _Dealt:
+    """The trial's rows in the order of their folds."""
+
+    design: Design  # as declared
+    known: Regressors
+    folds: Ints
+    rows: Ints  # their places among all who were randomized
+
+
+@dataclass(frozen=True)
 class Anchoring:
     dataset: Dataset
     prognosis: Floats | None  # (arms, predictors, rows) of all who were randomized
@@ -67,7 +77,7 @@ class Anchoring:
         return Regressors(covariates, prognosis - centres[..., None])
 
     @cached_property
-    def _dealt(self) -> tuple[Design, Regressors, Ints, Ints]:
+    def _dealt(self) -> _Dealt:
         trial, arms = self.dataset.randomized, self.dataset.schema.arm_count
         known = self.regressors(trial, self.prognosis)
         if known.prognosis.shape[1]:
@@ -75,27 +85,31 @@ class Anchoring:
         else:  # any order will do that the covariates alone decide
             key = np.sqrt(np.arange(len(known.covariates)) + 2) @ known.covariates
         table, rows, folds = cross_fitting_folds(trial, arms, key)
-        return Design(table, arms), known.take(rows), folds, rows
+        return _Dealt(Design(table, arms), known.take(rows), folds, rows)
 
     @cached_property
     def _design(self) -> Design:
         """The declared one, with what the covariates show of the allocation."""
-        declared = self._dealt[0]
+        declared = self._dealt.design
         table = with_allocation(self.dataset.schema, declared.table)
         return declared if table is declared.table else Design(table, declared.arms)
 
     @property
     def known(self) -> Regressors:
         """Of the rows of `scores`."""
-        return self._dealt[1]
+        return self._dealt.known
+
+    @cached_property
+    def _predictive(self) -> Floats:
+        return predictive_columns(self.known)
 
     def _seen(self, seen: Floats) -> Floats:
         """[seen] / ρ, with outcomes missing at random given the covariates and the arm."""
-        trial, columns = self._dealt[0].table, predictive_columns(self.known)
+        trial = self._dealt.design.table
         for arm in np.unique(trial.arm[seen == 0]):
             rows = np.flatnonzero(trial.arm == arm)
             chances = fitted_chances(
-                seen[rows].astype(np.intp), columns[:, rows], trial.weights[rows]
+                seen[rows].astype(np.intp), self._predictive[:, rows], trial.weights[rows]
             )
             seen[rows] /= chances[-1]
         return seen
@@ -104,7 +118,7 @@ class Anchoring:
         self, outcome: Outcome, family: Family, values: Floats, known: Regressors
     ) -> tuple[Scores, WorkingModel]:
         """`values` are those of the dealt rows, and NaN where they are not seen."""
-        design, _, folds, _ = self._dealt
+        design, folds = self._dealt.design, self._dealt.folds
         trial, seen = design.table, ~np.isnan(np.atleast_2d(values)[0])
         values = np.where(seen, values, values[..., seen.argmax(), None])
         model, linear = cross_fit(
@@ -113,14 +127,14 @@ class Anchoring:
         rest = self._seen(1.0 * seen), model.responses(linear), design
         if not isinstance(family, Hazards):
             return Scores(outcome, self._design, family.observed(values) * seen, *rest), model
-        rows, columns = replace(FollowUp.of(values), arms=trial.arm), predictive_columns(self.known)
+        rows, columns = replace(FollowUp.of(values), arms=trial.arm), self._predictive
         follow_up = TrialFollowUp(family, rows, trial.weights * seen, columns)
         eta = np.take_along_axis(linear, trial.arm[None, None], 0)[0]
         observed = follow_up.by_horizon.completed(family, rows, columns, eta, model.own) * seen
         return CensoredScores(outcome, self._design, observed, *rest, follow_up=follow_up), model
 
     def fitted_on(self, known: Regressors) -> tuple[Scores, WorkingModel]:
-        values, family = self._dealt[0].table.outcome_columns, outcome_family(self.dataset)
+        values, family = self._dealt.design.table.outcome_columns, outcome_family(self.dataset)
         return self._scores(self.dataset.schema.outcome, family, values, known)
 
     @cached_property
@@ -130,12 +144,12 @@ class Anchoring:
     @property
     def places(self) -> Ints:
         """Of all who were randomized, among the rows of `scores`."""
-        return np.unique(self._dealt[3], return_index=True)[1]
+        return np.unique(self._dealt.rows, return_index=True)[1]
 
     @cached_property
     def taken(self) -> Scores:
         """Of the treatment received, as an outcome whose levels are the arms."""
-        arms, received = self.dataset.schema.arm_count, self._dealt[0].table.extras["received"]
+        arms, received = self.dataset.schema.arm_count, self._dealt.design.table.extras["received"]
         outcome = (Binary if arms == 2 else Categorical)(Column("received", tuple(range(arms))))
         known = replace(self.known, prognosis=self.known.prognosis[:, :0])
         return self._scores(outcome, outcome.family(), received, known)[0]
