@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from trialfuse.arrays import Floats, Ints
+from trialfuse.columns.identifiers import first_rows
 from trialfuse.columns.numeric import LARGEST
 from trialfuse.tables.limits import MAX_SPELLINGS
 
@@ -61,8 +62,7 @@ def digest(
             continue
         with suppress(TypeError, NotImplementedError):  # lists, which are refused when typed
             codes = series.array.factorize(use_na_sentinel=False)[0]
-            # Codes are given in order of appearance, so a new one raises the running maximum.
-            firsts = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
+            firsts = first_rows(codes)
             kept[firsts[:_MOST_VALUES]] = True
             if len(firsts) < _MOST_VALUES:
                 cells = np.bincount(codes, (weights or {}).get(place)).astype(np.int64)
