@@ -106,8 +106,11 @@ def is_words(cell: Any) -> bool:
     return isinstance(cell, str) and bool(_WORDS.search(cell)) and not readings(cell)
 
 
+def is_number(cell: Any) -> bool:
+    return isinstance(cell, str | int | float) and bool(readings(cell))
+
+
 def is_remark(row: Sequence[Any]) -> bool:
     """Whether a row holds no number and, unless it is blank, some words."""
     cells = filled(row)
-    numbers = any(isinstance(cell, str | int | float) and readings(cell) for cell in cells)
-    return not numbers and (not cells or any(map(is_words, cells)))
+    return not any(map(is_number, cells)) and (not cells or any(map(is_words, cells)))

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from trialfuse.arrays import Ints
 from trialfuse.column import Label
 from trialfuse.errors import InputError
-from trialfuse.reading.grid import HEAD_ROWS, filled, is_blank, is_remark, is_words
+from trialfuse.reading.grid import HEAD_ROWS, filled, is_blank, is_number, is_remark, is_words
 from trialfuse.reading.number_text import readings
 from trialfuse.reading.raw import RawTable
 from trialfuse.tables.findings import Findings, catalogue
@@ -82,10 +82,6 @@ def _is_empty(cell: Any) -> bool:
     return is_gap(cell) or value_key(cell) in {*GAPS_AMONG_NUMBERS, "none"}
 
 
-def _is_number(cell: Any) -> bool:
-    return isinstance(cell, str | int | float) and bool(readings(cell))
-
-
 def _count_headings(head: pd.DataFrame, known: Known) -> int:
     """A heading holds only text that no row below repeats, and stands over a column of numbers or
     over two of levels."""
@@ -114,7 +110,7 @@ def _count_headings(head: pd.DataFrame, known: Known) -> int:
 
 def _unlikeness(cell: str, below: Sequence[Any]) -> int:
     """2 for a word over numbers, 1 for one over recurring levels."""
-    numbers = list(map(_is_number, below))
+    numbers = list(map(is_number, below))
     if any(numbers[:_MOST_HEADINGS]) and np.mean(numbers[numbers.index(True) :]) > 0.9:
         return 0 if re.match(r"\W*\d[^a-z]*.{0,3}$", cell, re.IGNORECASE) else 2  # as 4O, or >89
     rest = Counter(map(str, below[_MOST_HEADINGS:]))
@@ -159,7 +155,7 @@ def _is_like(cell: str, others: Sequence[Any]) -> bool:
 
 def _is_sum(cells: Mapping[int, Any], above: pd.DataFrame) -> bool:
     """Whether the row's numbers are those that a spreadsheet sums under its columns."""
-    numbers = {place: readings(cell) for place, cell in cells.items() if _is_number(cell)}
+    numbers = {place: readings(cell) for place, cell in cells.items() if is_number(cell)}
     if len(above) < _FEWEST_ROWS or not numbers:
         return False
 
