@@ -2,6 +2,7 @@
 each is a round number or the mean of several people's times."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -32,11 +33,11 @@ catalogue(
 )
 
 
-def _rounded(value: float, digits: int, way: str = "floor") -> float:
+def _rounded(value: float, digits: int, way: Callable[[float], int] = math.floor) -> float:
     if value <= 0:
         return 0.0
     step = 10.0 ** (math.floor(math.log10(value)) + 1 - digits)
-    return float(f"{getattr(math, way)(round(value / step, 9)) * step:.12g}")
+    return float(f"{way(round(value / step, 9)) * step:.12g}")
 
 
 def _followed(table: Table) -> dict[int, float]:
@@ -99,6 +100,6 @@ def with_horizon(dataset: Dataset, findings: Findings) -> Dataset:
         horizon=horizon,
         knots=_knots(both.outcome[events], both.weights[events], horizon),
         arms=schema.arm_count,
-        reach=max(_rounded(both.outcome.max(), 1, "ceil"), horizon),
+        reach=max(_rounded(both.outcome.max(), 1, math.ceil), horizon),
     )
     return replace(dataset, schema=replace(schema, outcome=outcome))
