@@ -221,9 +221,8 @@ def _as_raw(header: RawTable, frame: pd.DataFrame, digests: Sequence[Digest]) ->
 @dataclass(frozen=True)
 class _Survey:
     digest: Digest  # of the usable rows
-    frames: list[
-        pd.DataFrame
-    ]  # a sample of them, the rows in the digest of the keys, and some with codes
+    # A sample of them, the rows in the digest of the keys, and some with codes.
+    frames: list[pd.DataFrame]
     sizes: Sizes
 
     def __add__(self, other: "_Survey") -> "_Survey":
