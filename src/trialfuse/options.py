@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
-from trialfuse.checked import checked_number
+from trialfuse.checked import checked_choice, checked_number
 from trialfuse.errors import InputError
 from trialfuse.prior_choice import AdaptivePrior, NormalPrior
 from trialfuse.tables.roles import Roles
@@ -48,9 +48,8 @@ class Checked:
             value, allowed = getattr(self, entry.name), choices(entry.type)
             if entry.name in Roles.__dataclass_fields__ or value is None:
                 continue
-            if allowed and value not in allowed:
-                named = ", ".join(map(repr, allowed))
-                raise InputError(f"`{entry.name}` must be one of {named}, not {value!r}.")
+            if allowed:
+                checked_choice(f"`{entry.name}`", value, allowed)
             if entry.type is bool and value not in (True, False):
                 raise InputError(f"`{entry.name}` must be True or False, not {value!r}.")
 
