@@ -57,11 +57,10 @@ def describe_tests(analysis: Analysis) -> pd.DataFrame:
             ("arms", schema.treatment.name, *joint_test(_contrasts(means, measures, control)))
         )
     if (worst := worst_acceptable(options, schema.outcome)) is not None:
-        for arm, label in enumerate(schema.treatment.levels):
-            if arm != control:
-                below = means.compare(headline, arm, control).below(worst)
-                p_value = below if worst < 0 else 1 - below
-                rows.append(("noninferiority", label, np.nan, np.nan, np.nan, p_value))
+        for arm in schema.treated_arms:
+            below = means.compare(headline, arm, control).below(worst)
+            p_value = below if worst < 0 else 1 - below
+            rows.append(("noninferiority", schema.arm_labels[arm], np.nan, np.nan, np.nan, p_value))
     if count <= _MOST_CONTRASTS:
         rows += _subgroups(analysis, measures)
     return pd.DataFrame(rows, columns=COLUMNS, dtype=object).astype(

@@ -183,9 +183,7 @@ def bias_table(lines: Sequence[BiasLine], biases: Floats | None = None) -> pd.Da
 def describe_bias(record: FitRecord, analysis: Analysis) -> BiasRecord:
     schema = record.description.schema
     by_arm = {
-        label: list(_lines(record, analysis, arm))
-        for arm, label in enumerate(schema.arm_labels)
-        if arm != schema.control
+        schema.arm_labels[arm]: list(_lines(record, analysis, arm)) for arm in schema.treated_arms
     }
     lines = tuple(line for found in by_arm.values() for line in found)
     return BiasRecord(lines, bias_table(lines), tuple(a for a in by_arm if not by_arm[a]))
