@@ -168,7 +168,7 @@ def _simulate(recruiter: Recruiter, level: Label | None, planning: Planning) -> 
     runs, refused = _repeated(rehearsal, scenarios, planning)
     table = tables.power_table(runs[scenarios[0]], sizes)
     needed = tables.needed_table(table, effect * take_up)
-    anchored, bound = float(needed["size"].iloc[-1]), world.options.max_bias
+    anchored = float(needed["size"].iloc[-1])
     assigned = effect * take_up, [bias * take_up for bias in biases]
     return PlanRecord(
         arm=None if untreated else schema.arm_labels[1 - world.control],
