@@ -23,9 +23,7 @@ _MOST_NAMED = 4  # levels that read better by name than as "not" the others
 
 
 def _arms(record: FitRecord) -> list[str]:
-    treatment = record.description.schema.treatment
-    assert treatment is not None
-    return [arm_name(record, label) for label in treatment.levels]
+    return [arm_name(record, label) for label in record.description.schema.arm_labels]
 
 
 def _exact(column: Column, value: float) -> str:
