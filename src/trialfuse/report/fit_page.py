@@ -207,12 +207,12 @@ def _sensitivity(found: Summaries) -> list[Block]:
     record = found.record
     words = [Text(text) for text in bias_paragraphs(record, found.sensitivity)]
     plots = validation_plots.bias_panels(record, found.sensitivity)[:_MOST_ARMS]
-    blocks: list[Block] = []
-    known = [Folded("What if the bias were known?", _illustrated(plots, words))]
-    if words := [Text(text) for text in bound_paragraphs(record, found.sensitivity)[:_MOST_ARMS]]:
-        plots = validation_plots.bound_panels(record, found.sensitivity)[:_MOST_ARMS]
-        blocks += [Text("What if the bias were bounded?", "heading"), *_illustrated(plots, words)]
-    return [*blocks, *known]
+    known = Folded("What if the bias were known?", _illustrated(plots, words))
+    words = [Text(text) for text in bound_paragraphs(record, found.sensitivity)[:_MOST_ARMS]]
+    if not words:
+        return [known]
+    plots = validation_plots.bound_panels(record, found.sensitivity)[:_MOST_ARMS]
+    return [Text("What if the bias were bounded?", "heading"), *_illustrated(plots, words), known]
 
 
 def _source(name: str, found: Summaries) -> list[Block]:
