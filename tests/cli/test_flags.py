@@ -35,6 +35,8 @@ def registry(tmp_path, monkeypatch):
         ("levels=['a', 'b'] or levels=['b', 'a']", "--levels a,b or --levels b,a"),
         ("decimal=',' or encoding=\"cp1252\"", "--decimal , or --encoding cp1252"),
         ("Pass splines=False", "Pass --no-splines"),
+        ("`budget` or `cost`, and `take_up`", "--budget or --cost, and --take-up"),
+        ("pass measure='mean_difference' with `by`", "pass --measure mean_difference with --by"),
     ],
 )
 def test_options_are_spelled_as_flags(python, flags):

@@ -11,6 +11,8 @@ OPTIONS = {
     *Options.__dataclass_fields__,
     *("arm", "between", "biases", "do", "draws", "effect", "folds", "given", "level", "nodes"),
     *("priors", "runs", "sizes", "small_cells", "time", "treated_share"),
+    *("against", "by", "confidence", "measure", "population", "budget", "cost", "depth"),
+    *("cluster_correlation", "cluster_size", "dropout", "take_up"),
 }
 
 _TEXT = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
