@@ -66,6 +66,25 @@ def test_a_gain_that_rests_on_one_person_is_within_noise(fit):
     assert upper - lower > 2 * 1.96  # the noise of one outcome is one
 
 
+def test_the_limits_hold_the_final_policy_though_the_first_folds_follow_a_reversed_registry():
+    reversed_ = people(3000, 0, lambda frame: -frame["x"])
+    policy = tf.fit(reversed_, people(1000, 1), **ROLES).policy()
+    new = people(20_000, 2)
+    truth, (own, nobody) = np.mean(policy.assign(new) * new["x"]), policy.value[:2].itertuples()
+    assert nobody.gain < truth - 0.08, "a fifth of the trial is scored by the worst of rules"
+    assert own.lower < truth < own.upper and nobody.gain_lower < truth < nobody.gain_upper
+    assert nobody.gain_upper - nobody.gain > 1.5 * (nobody.gain - nobody.gain_lower)
+
+
+def test_a_policy_of_one_arm_gains_nothing_on_that_arm():
+    rows = people(200, 3, lambda frame: 0.3)
+    policy = tf.fit(None, rows, **ROLES, interactions=False).policy()
+    own, nobody, everyone, _ = policy.value.itertuples()
+    assert policy.assign(rows).all() and np.isnan(policy.targeting["p_value"])
+    assert (everyone.gain, everyone.gain_lower, everyone.gain_upper) == (0, 0, 0)
+    assert [everyone.estimate, nobody.estimate + nobody.gain] == pytest.approx([own.estimate] * 2)
+
+
 def test_validation_values_the_same_policy(fit):
     names = ["estimate", "lower", "upper", "gain", "gain_lower", "gain_upper"]
     pd.testing.assert_frame_equal(fit.validate().policies[names], fit.policy().value[names][:-1])
@@ -228,4 +247,4 @@ def test_a_policy_needs_a_direction_and_a_cost_on_the_outcomes_scale():
 
 
 def test_the_study_runs():
-    assert coverage(0, "sound").keys() > {"value_covered", "gain_covered"}
+    assert coverage(0, "sound").keys() > {"ranking_value", "tree_on_nobody"}

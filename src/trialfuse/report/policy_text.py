@@ -167,7 +167,7 @@ def method_sentences(record: FitRecord, found: PolicyRecord) -> str:
         f"These values rest on the trial's randomization, among {found.people:,.0f} of its people."
         f" It was split into {found.folds} folds, and each was scored by a rule learned from"
         f" {sources}the folds before it. The policy itself is learned from all of them, so it may"
-        " do somewhat better."
+        " do better, and the intervals reach far enough to allow for that."
     )
 
 

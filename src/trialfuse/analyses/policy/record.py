@@ -1,6 +1,12 @@
-"""A policy, and what the trial says that it is worth."""
+"""A policy, and what the trial says that it is worth.
 
-from collections.abc import Callable
+No one is left to score the policy that was learned from everyone, so it is valued twice, with
+opposite biases. The folds' rules are scored on people whom they never saw, but they knew less and
+fall short of it. The policy itself is scored on those who taught it, which flatters it. The first
+gives the estimate, and the limits span both intervals. They meet as the rule settles.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
@@ -14,13 +20,23 @@ from trialfuse.analyses.policy.sequence import Step, learn_in_sequence, typical_
 from trialfuse.analyses.policy.terms import Terms
 from trialfuse.analyses.policy.tree import Group, grow_tree, tree_ranking
 from trialfuse.analyses.policy.values import Valuer
-from trialfuse.arrays import Floats
+from trialfuse.arrays import Floats, Mask
 from trialfuse.results.fit import FitRecord
 from trialfuse.tables.table import Table
 
 _SHARES = np.arange(1, 11) / 10  # of the people, along the Qini curve
 _LIMITS, GAINS = ["estimate", "lower", "upper"], ["gain", "gain_lower", "gain_upper"]
-_Ranked = tuple[Ranking, Ranking, Queue]  # the typical people, a fold's, and the first as a queue
+
+
+@dataclass(frozen=True)
+class _Rule:
+    """One model's, for the people on whom it is scored."""
+
+    rows: Mask
+    groups: tuple[Group, ...]
+    own: Ranking  # of those rows
+    typical: Ranking
+    queue: Queue  # of the typical people
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +88,12 @@ def ranking_of(
     return Ranking.of(worth, record.description.schema.control)
 
 
+def _spanning(found: Sequence[Floats], chosen: int) -> Floats:
+    """Each is an estimate and its limits. One's estimate, within the limits of all."""
+    _, lower, upper = np.transpose(found)
+    return np.array([found[chosen][0], lower.min(), upper.max()])
+
+
 @dataclass(frozen=True, eq=False)
 class PolicyMaker:
     """It learns once, and serves any terms."""
@@ -85,105 +107,110 @@ class PolicyMaker:
         return typical_people(self.folds.analysis)
 
     @cached_property
-    def steps(self) -> list[Step]:
+    def _steps(self) -> list[Step]:
         return learn_in_sequence(self.folds, self._typical)
 
     @cached_property
     def _valuer(self) -> Valuer:
-        return Valuer(self.folds.scores, np.any([step.rows for step in self.steps], axis=0))
+        return Valuer(self.folds.scores, np.any([step.rows for step in self._steps], axis=0))
 
-    def _rankings(
-        self, terms: Terms, typical: Floats, own: Floats, values: Floats
-    ) -> tuple[tuple[Group, ...], Ranking, Ranking]:
-        """A model's tree, and how that or the model ranks the typical people and some others."""
-        schema = self.record.description.schema
-        typical, own = (_worth(self.record, each, terms.costs) for each in (typical, own))
+    @cached_property
+    def _final(self) -> Step:
+        rows = self._valuer.among
+        return Step.of(partial(_predicted, self.record), self.folds, rows, self._typical)
+
+    def _rule(self, terms: Terms, step: Step) -> _Rule:
+        schema, people = self.record.description.schema, self._typical
+        worth = _worth(self.record, step.typical, terms.costs)
         if terms.depth is None:
-            return (), Ranking.of(typical, schema.control), Ranking.of(own, schema.control)
-        groups = grow_tree(schema, self._typical, typical, terms)
-        return groups, tree_ranking(groups, self._typical.values), tree_ranking(groups, values)
+            groups: tuple[Group, ...] = ()
+            own = Ranking.of(_worth(self.record, step.own, terms.costs), schema.control)
+            typical = Ranking.of(worth, schema.control)
+        else:
+            groups = grow_tree(schema, people, worth, terms)
+            own = tree_ranking(groups, self.folds.scores.trial.values[:, step.rows])
+            typical = tree_ranking(groups, people.values)
+        return _Rule(step.rows, groups, own, typical, Queue.of(typical.priority, people.weights))
+
+    def _rules(self, terms: Terms) -> list[list[_Rule]]:
+        """The folds' rules, and then the policy itself."""
+        return [[self._rule(terms, s) for s in steps] for steps in (self._steps, [self._final])]
 
     def _chances(self, ranking: Ranking, treated: Floats) -> Floats:
         schema = self.record.description.schema
         return ranking.spread(treated, schema.arm_count, schema.control)
 
-    def _shares(self, typical: Ranking, treated: Floats) -> Floats:
-        return np.average(self._chances(typical, treated), axis=1, weights=self._typical.weights)
-
-    def _by_fold(self, terms: Terms) -> list[_Ranked]:
-        found, values = [], self.folds.scores.trial.values
-        for step in self.steps:
-            _, typical, own = self._rankings(terms, step.typical, step.own, values[:, step.rows])
-            found.append((typical, own, Queue.of(typical.priority, self._typical.weights)))
-        return found
-
     def _beside_chance(
-        self, folds: list[_Ranked], treated: Callable[[Ranking, Queue], Floats]
+        self, rules: list[list[_Rule]], treated: Callable[[Ranking, Queue], Floats]
     ) -> Floats:
-        """(2, arms, rows): the chances of each arm under each fold's rule, and under a lottery
-        with the same shares."""
+        """(2, 2, arms, rows): the chances of each arm under the `rules`, and under lotteries with
+        the same shares."""
         scores = self.folds.scores
-        chances = np.zeros((2, scores.design.arms, len(scores.trial)))
-        for step, (typical, own, queue) in zip(self.steps, folds, strict=True):
-            chances[0][:, step.rows] = self._chances(own, treated(own, queue))
-            chances[1][:, step.rows] = self._shares(typical, treated(typical, queue))[:, None]
+        chances = np.zeros((2, len(rules), scores.design.arms, len(scores.trial)))
+        for ranked, lottery, parts in zip(*chances, rules, strict=True):
+            for rule in parts:
+                ranked[:, rule.rows] = self._chances(rule.own, treated(rule.own, rule.queue))
+                typical = self._chances(rule.typical, treated(rule.typical, rule.queue))
+                lottery[:, rule.rows] = np.average(typical, 1, self._typical.weights)[:, None]
         return chances
+
+    def _gain(self, changes: Floats, costs: Floats, chosen: int = 0) -> tuple[Floats, float]:
+        """By both valuations of a change, and the p-value that goes with those limits."""
+        if np.allclose(changes[1], 0.0, atol=1e-12):  # the policy is that very rule
+            return np.zeros(3), np.nan
+        (first, p), (second, q) = (self._valuer.gain(c, _sign(self.record), costs) for c in changes)
+        agree = first[0] * second[0] > 0
+        return _spanning([first, second], chosen), max(p, q) if agree else 1.0
 
     def _targeting(self, costs: tuple[float, ...]) -> Targeting:
         """The area is the gain over chance, averaged over all shares (Yadlowsky and others 2021).
         Over those, a person is treated as often as they are ahead of others."""
-        valuer, sign, spent = self._valuer, _sign(self.record), np.array(costs)
-        folds = self._by_fold(Terms(costs))
+        rules, spent = self._rules(Terms(costs)), np.array(costs)
         nobody = np.eye(len(costs))[:, [self.record.description.schema.control]]
         rows = [[0.0] * 5]
         for share in _SHARES:
-            ranked, lottery = self._beside_chance(folds, partial(served, share=share))
-            by_chance = valuer.plain_gain(lottery - nobody, sign, spent)
-            rows.append([share, *valuer.gain(ranked - nobody, sign, spent)[0], by_chance])
+            ranked, lottery = self._beside_chance(rules, partial(served, share=share)) - nobody
+            by_chance = self._valuer.plain_gain(lottery[0], _sign(self.record), spent)
+            rows.append([share, *self._gain(ranked, spent)[0], by_chance])
             progress.advance("Valuing the policy", len(rows) - 1, len(_SHARES))
         ranked, lottery = self._beside_chance(
-            folds, lambda ranking, queue: 1 - queue.places(ranking.priority).mean(axis=0)
+            rules, lambda ranking, queue: 1 - queue.places(ranking.priority).mean(axis=0)
         )
-        (area, lower, upper), p_value = valuer.gain(ranked - lottery, sign, spent)
+        (area, lower, upper), p_value = self._gain(ranked - lottery, spent)
         curve = pd.DataFrame(rows, columns=["share", *_LIMITS, "chance"])
-        return Targeting(curve, (float(area), float(lower), float(upper)), float(p_value))
+        return Targeting(curve, (float(area), float(lower), float(upper)), p_value)
 
-    def value(self, terms: Terms) -> tuple[pd.DataFrame, Floats]:
-        """The frame of values, and the shares of the arms under the folds' rules."""
-        valuer, costs = self._valuer, np.array(terms.costs)
+    def value(self, terms: Terms) -> tuple[pd.DataFrame, tuple[Group, ...], Floats]:
+        """The frame of values, the policy's tree, and the shares of the arms under the policy."""
+        valuer, costs, rules = self._valuer, np.array(terms.costs), self._rules(terms)
         arms = self.record.description.schema.treatment
         assert arms is not None
-        treated = partial(treated_within, budget=terms.budget)
-        policy, lottery = self._beside_chance(self._by_fold(terms), treated)
-        alike = (np.broadcast_to(arm[:, None], policy.shape) for arm in np.eye(len(costs)))
+        policy, lottery = self._beside_chance(rules, partial(treated_within, budget=terms.budget))
+        alike = np.eye(len(costs))[..., None]
+        # A policy that treats everyone alike has the estimate of that arm or lottery.
+        chosen = int(np.allclose(policy[1], lottery[1]))
         rows = [
             [
-                *valuer.value(rule),
-                costs @ rule @ valuer.weights,
-                *valuer.gain(policy - rule, _sign(self.record), costs)[0],
+                *_spanning([valuer.value(each) for each in rule], chosen),
+                costs @ rule[chosen] @ valuer.weights,
+                *self._gain(policy - rule, costs, chosen)[0],
             ]
-            for rule in (policy, *alike, lottery)
+            for rule in (policy, *(np.broadcast_to(arm, policy.shape) for arm in alike), lottery)
         ]
         frame = pd.DataFrame(rows, columns=[*_LIMITS, "cost", *GAINS])
         frame.loc[0, GAINS] = np.nan
         frame.insert(0, "rule", ["policy", *(f"everyone {arm}" for arm in arms.levels), "chance"])
         frame.insert(4, "arm", pd.Series([None, *arms.levels, None], dtype=object))
-        return frame, policy @ valuer.weights
-
-    @cached_property
-    def _fitted(self) -> Floats:
-        return _predicted(self.record, self._typical)
+        return frame, rules[1][0].groups, lottery[1][:, valuer.among.argmax()]
 
     def describe(self, terms: Terms) -> PolicyRecord:
-        value, people = self.value(terms)[0], self._typical
-        groups, ranking, _ = self._rankings(terms, self._fitted, self._fitted, people.values)
-        treated = treated_within(ranking, Queue.of(ranking.priority, people.weights), terms.budget)
+        value, groups, shares = self.value(terms)
         if terms.costs not in self._targetings:
             self._targetings[terms.costs] = self._targeting(terms.costs)
         return PolicyRecord(
             terms=terms,
             groups=groups,
-            shares=tuple(self._shares(ranking, treated).tolist()),
+            shares=tuple(shares.tolist()),
             folds=len(self.folds),
             people=float(self._valuer.among @ self.folds.scores.trial.weights),
             value=value,

@@ -5,7 +5,9 @@ their values would not be independent. In sequence they are a martingale's (Lued
 Laan 2016).
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -35,16 +37,19 @@ def typical_people(analysis: Analysis) -> Table:
 
 @dataclass(frozen=True)
 class Step:
-    """One fold."""
+    """One model, and the people on whom its rule is scored."""
 
     rows: Mask  # of the scores
-    posterior: Predictive
     own: Floats  # (arms, those rows): its predictions
     typical: Floats  # (arms, typical people): the same model's
 
+    @staticmethod
+    def of(predict: Callable[[Table], Floats], folds: Folds, rows: Mask, typical: Table) -> "Step":
+        both = predict(folds.scores.trial.take(rows).stack(typical))
+        return Step(rows, *np.split(both, [rows.sum()], axis=1))
 
-def predicted_by_arm(posterior: Predictive, people: Table, schema: Schema) -> Floats:
-    """(arms, rows)."""
+
+def _by_arm(posterior: Predictive, schema: Schema, people: Table) -> Floats:
     weights, arms = schema.outcome.scores, range(schema.arm_count)
     assert weights is not None
     return np.array([weights @ mean_predictions(posterior, people, arm, schema) for arm in arms])
@@ -70,8 +75,7 @@ def learn_in_sequence(folds: Folds, typical: Table) -> list[Step]:
         with progress.listening(None):
             posterior, rows = _before(folds, fold), folds.fold == fold
         if posterior is not None:
-            both = predicted_by_arm(posterior, folds.scores.trial.take(rows).stack(typical), schema)
-            steps.append(Step(rows, posterior, *np.split(both, [rows.sum()], axis=1)))
+            steps.append(Step.of(partial(_by_arm, posterior, schema), folds, rows, typical))
         progress.advance("Learning the policy fold by fold", fold + 1, len(folds))
     if not steps:
         raise InputError("The trial has too few outcomes in some arm to value a policy.")

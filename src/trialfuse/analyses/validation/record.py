@@ -130,7 +130,7 @@ def _policies(maker: PolicyMaker) -> pd.DataFrame | None:
     schema, options = maker.record.description.schema, maker.record.options
     if why_no_policy(schema, options):
         return None
-    value, shares = maker.value(checked_terms(schema, options))
+    value, _, shares = maker.value(checked_terms(schema, options))
     named = value.iloc[:-1].assign(
         policy=["by benefit", *["everyone"] * len(shares)], share=[np.nan, *shares]
     )

@@ -8,9 +8,8 @@ import pandas as pd
 from scipy.special import ndtr
 
 import trialfuse as tf
-from trialfuse.analyses.policy.ranking import Queue, Ranking, treated_within
+from trialfuse.analyses.policy.ranking import Ranking
 from trialfuse.analyses.policy.record import ranking_of
-from trialfuse.analyses.policy.sequence import predicted_by_arm
 from trialfuse.analyses.policy.terms import Terms
 from trialfuse.analyses.summaries import Summaries
 from trialfuse.arrays import Floats
@@ -102,6 +101,7 @@ def regret(seed: int, design: str) -> Measures:
 # and loses a quarter of its people.
 _SETTINGS = {
     "sound": ("additive", "sound", False, False),
+    "reversed": ("additive", "reversed", False, False),
     "reversed, binary": ("additive", "reversed", True, False),
     "confounded, no modifier": ("nie_wager_c", "confounded", False, False),
     "confounded, clusters, drop-out": ("additive", "confounded", False, True),
@@ -129,27 +129,24 @@ def coverage(seed: int, setting: str) -> Measures:
         trial = replace(trial, outcome=y, extras={"cluster": 1.0 * cluster})
     found = _met_by(_searched(design, 4, kind, binary, seed % _REGISTRIES), trial)
     frame, means = _drawn(rng, design, _NEW_PEOPLE, 4, "trial")
-    people, means, maker = _table(frame), _risks(means, binary), found.maker()
-    policy, schema = maker.describe(_TERMS), found.record.description.schema
-
-    gains = []
-    for step in maker.steps:
-        queue = Queue.of(Ranking.of(step.typical, 0).priority, np.ones(_TRIAL))
-        ranking = Ranking.of(predicted_by_arm(step.posterior, people, schema), 0)
-        gains.append(np.mean(treated_within(ranking, queue, _BUDGET) * (means[1] - means[0])))
-    scored = float(np.average(gains, weights=[step.rows.sum() for step in maker.steps]))
-    final, level = (
-        _gain(ranking_of(found.record, _TERMS, (), people), means),
-        _untreated(design, binary),
-    )
-    own, nobody = policy.value.iloc[0], policy.value.iloc[1]
-    return {
-        "value_covered": bool(own["lower"] <= level + scored <= own["upper"]),
-        "gain_covered": bool(nobody["gain_lower"] <= scored <= nobody["gain_upper"]),
-        "final_value_covered": bool(own["lower"] <= level + final <= own["upper"]),
-        "final_gain_covered": bool(nobody["gain_lower"] <= final <= nobody["gain_upper"]),
-        "targeting_found": policy.targeting.p_value < 0.05,
-    }
+    people, means, level = _table(frame), _risks(means, binary), _untreated(design, binary)
+    measures: dict[str, float | bool] = {}
+    for name, terms in (("ranking", _TERMS), ("tree", replace(_TERMS, depth=2))):
+        policy = found.policy(terms)
+        ranking = ranking_of(found.record, terms, policy.groups, people)
+        own, nobody, _, lottery = (row for _, row in policy.value.iterrows())
+        gain, share = _gain(ranking, means), ranking.assigned(_BUDGET, 0, 0).mean()
+        by_lot = share * np.mean(means[1] - means[0])
+        measures |= {
+            f"{name}_value": bool(own["lower"] <= level + gain <= own["upper"]),
+            f"{name}_on_nobody": bool(nobody["gain_lower"] <= gain <= nobody["gain_upper"]),
+            f"{name}_on_lottery": bool(
+                lottery["gain_lower"] - 1e-9 <= gain - by_lot <= lottery["gain_upper"] + 1e-9
+            ),
+            f"{name}_width": nobody["gain_upper"] - nobody["gain_lower"],
+            f"{name}_bias": nobody["gain"] - gain,
+        }
+    return measures | {"targeting_found": policy.targeting.area[1] > 0}
 
 
 def conclusions(runs: pd.DataFrame) -> pd.DataFrame:
@@ -177,12 +174,12 @@ STUDY = Study(
             coverage,
             grid(setting=list(_SETTINGS)),
             runs=500,
-            title="95% intervals of the value, and of the gain on treating nobody",
+            title="how often 95% intervals hold the policy's value, and its gains on other rules",
         ),
     ],
     [
-        "The intervals are for the folds' rules. `final` holds them against the policy that is"
-        " learned from the whole trial. The forest is run only where R has grf."
+        "The width and the bias are those of the gain on treating nobody. The forest is run only"
+        " where R has grf."
     ],
     conclusions=conclusions,
 )
