@@ -18,6 +18,7 @@ import trialfuse as tf
 from trialfuse.arrays import systematic_sample
 from trialfuse.models import model
 from trialfuse.models.search import enumeration
+from trialfuse.models.search.moves import Guess
 from trialfuse.models.search.screen import screen_at, whole_point
 
 
@@ -118,6 +119,42 @@ def test_a_sum_and_its_parts_share_the_posterior():
     )
 
 
+@pytest.mark.usefixtures("by_chains")
+@pytest.mark.parametrize("strength", [0.094, 0.105, 0.2])
+def test_terms_that_help_only_together_enter_and_leave_together(strength):
+    data = correlated_table(2000, 5, 4, slopes=(0.6,), kind="continuous")
+    # The outcome follows the difference of two nearly equal columns: perhaps, likely, surely.
+    known = np.column_stack([np.ones(len(data)), data.drop(columns="y")])
+    residual = data["y"] - known @ np.linalg.lstsq(known, data["y"])[0]
+    noise, shared = np.random.default_rng(0).standard_normal((2, len(data)))
+    noise -= residual * (noise @ residual) / (residual @ residual)
+    difference = 0.1 * (noise + strength * residual)
+    data = data.assign(before=shared - difference, after=shared + difference)
+    options = ROLES | LINEAR | {"engine": "laplace"}
+    found = tf.markov_boundary(data, **options)
+    exact = inclusion(every_subset(data, **options), found.inclusion.index)
+    assert exact[-1] > 0.05
+    assert found.converged and found.inclusion.to_numpy() == pytest.approx(exact, abs=0.03)
+
+
+def test_proposals_from_a_mixture_leave_a_posterior_as_it_is():
+    """Exact draws from an arbitrary posterior over subsets and scales take a step each."""
+    rng = np.random.default_rng(0)
+    space = tf.markov_boundary(correlated_table(300, 2, 0), **ROLES).searched.search.space
+    powers = 2 ** np.arange(len(space))
+    states = np.arange(2 ** len(space))[:, None] & powers > 0
+    target = rng.random((len(states), 2)) * np.isfinite(space.log_prior(states))[:, None]
+    target /= target.sum()
+    subsets, scales = np.divmod(rng.choice(target.size, 200_000, p=target.ravel()), 2)
+    guess = Guess(space, rng.uniform(0.1, 0.9, (3, len(space))), rng.normal(size=(3, 2)))
+    proposed, new_scales, balance = guess.propose(states[subsets], scales, 0.6, rng)
+    old, new = 2 * subsets + scales, 2 * (proposed @ powers) + new_scales
+    accepted = rng.random(len(old)) < target.take(new) / target.take(old) * np.exp(balance)
+    found = np.bincount(np.where(accepted, new, old), minlength=target.size) / len(old)
+    assert (accepted & (new != old)).mean() > 0.1
+    assert found == pytest.approx(target.ravel(), abs=0.002)
+
+
 def test_more_covariates_than_rows():
     data = correlated_table(300, 500, 6, slopes=(1.5, -1.5, 1.2), kind="continuous")
     found = tf.markov_boundary(data, **ROLES, **LINEAR)
@@ -178,6 +215,10 @@ def test_a_screen_scores_neighbours_as_it_scores_subsets():
     assert screen.log_odds(states, np.ones(2, int))[:, 2] == pytest.approx(joint[1] - joint[0])
     given = screen.given(np.array([True, False, False, False]))
     assert given.log_posterior(states[:, 1:]) == pytest.approx(screen.log_posterior(states))
+    scales = np.array([2, 0])
+    assert given.at_scales(states[:, 1:], scales) == pytest.approx(
+        screen.by_scale(states)[[0, 1], scales]
+    )
 
 
 def test_a_crowded_table_gets_a_screen_that_allows_for_the_spread_of_its_posterior():

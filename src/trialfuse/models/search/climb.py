@@ -10,6 +10,7 @@ from trialfuse.models.search.screen import Screen
 _RIVAL_WINDOW = 9.0
 _BARRIER = 2.0
 _MOST_CHALLENGED = 128
+_TWINS = 0.8  # the correlation below which one of two terms shows most of what both would
 
 
 @dataclass(frozen=True)
@@ -62,12 +63,38 @@ def climb(screen: Screen, state: Mask, banned: int | None = None) -> tuple[Mask,
     return state, height
 
 
+def _with_twins_changed(screen: Screen, state: Mask) -> tuple[Mask, Floats]:
+    """Two nearly equal columns may matter only by their difference, which no single change shows.
+    Gives the rivals that take or drop such a pair, and their heights."""
+    space, gains = screen.space, _gains(screen, state[None])[0][0]
+    terms = np.flatnonzero(gains > -np.inf)
+    firsts = np.array([space.columns_of_terms[term][0] for term in terms], dtype=np.intp)
+    places = screen.model.family.own_count + firsts * screen.model.family.predictors
+    information = screen.whole.information[0].take(places, 0).take(places, 1)
+    roots = np.sqrt(np.abs(np.diagonal(information))) + 1e-300
+    one, other = np.nonzero(np.abs(information) > _TWINS * roots * roots[:, None])
+    likeness = np.abs(information[one, other]) / roots[one] / roots[other]
+    pairs = terms[np.column_stack([one, other])[np.argsort(-likeness, kind="stable")]]
+    pairs = pairs[(pairs[:, 0] < pairs[:, 1]) & (state[pairs[:, 0]] == state[pairs[:, 1]])]
+    if not len(pairs := pairs[gains[pairs].max(axis=1) < -_BARRIER][:_MOST_CHALLENGED]):
+        return state[None][:0], np.empty(0)
+    rivals = state ^ (np.arange(len(state)) == pairs[..., None]).any(axis=1)
+    rivals &= space.allowed(rivals)
+    heights = screen.log_posterior(np.vstack([state, rivals]))
+    barred = heights[1:] - heights[0] > gains[pairs].max(axis=1) + _BARRIER
+    return rivals[barred], heights[1:][barred]
+
+
 def survey(screen: Screen, state: Mask) -> Peak:
     """Leave out each main effect in turn, and see what takes its place."""
     space = screen.space
     state, height = climb(screen, state)
     members = np.flatnonzero(state[: space.main_count])[:_MOST_CHALLENGED]
-    certain, groups, jumps = np.zeros(len(state), dtype=bool), [], []
+    rivals, heights = _with_twins_changed(screen, state)
+    if (heights > height + 1e-3).any():
+        return survey(screen, rivals[heights.argmax()])
+    certain, groups = np.zeros(len(state), dtype=bool), []
+    jumps = list(rivals[heights > height - _RIVAL_WINDOW] ^ state)
     certain[space.main_count :] = space.log_odds > 2 * _RIVAL_WINDOW
     if len(members):
         without = state & (np.arange(len(state)) != members[:, None])

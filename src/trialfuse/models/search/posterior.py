@@ -166,8 +166,8 @@ def laplace_search(
         most = 48 if not careful else 4096 if listed else 768
         found = refit(regression, screen, sample, tolerance, most)
         trusted = found.shift < _TRUSTED_SHIFT + tolerance
-        if careful and not listed:  # the error then includes that of the correction
-            trusted = has_converged(found.sample, tolerance)
+        if careful and not listed:  # a better screen lessens only the correction's own error
+            trusted = has_converged(found.sample, tolerance) or not has_converged(sample, tolerance)
         if trusted or done >= (3 if listed else 2):
             break
         screen, state = _recentred(regression, screen, found.sample)

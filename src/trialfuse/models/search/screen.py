@@ -21,6 +21,7 @@ from trialfuse.models.regression import Regression
 from trialfuse.models.search.space import Space
 
 _SCALE_WINDOW = 6.0
+_CACHED_VALUES = 1 << 18  # about what the processor's inner caches hold
 _DRAWS_OF_A_FIT = 2  # mirrored pairs
 
 
@@ -53,6 +54,21 @@ class Screen:
     def by_scale(self, states: Mask) -> Floats:
         coordinates = self.model.coordinates(self.space.columns(states))
         return self.model.evidence_by_scale(self._by_layer(coordinates), coordinates, self.scales)
+
+    def at_scales(self, states: Mask, scale: Ints) -> Floats:
+        """(subsets,): of `by_scale`, one entry for each."""
+        prior, whole, size = self.model.prior, self.whole, self.model.size
+        coordinates = self.model.coordinates(self.space.columns(states))
+        layer = np.minimum(scale, len(whole.constant) - 1)
+        rows, own = layer[:, None] * size + coordinates, (scale[:, None], coordinates)
+        gain, cost = whitened(
+            whole.information.take((rows * size)[:, :, None] + coordinates[:, None]),
+            whole.linear.take(rows),
+            prior.precisions[self.scales][own],
+        )
+        narrowness = 0.5 * prior.log_precisions[self.scales][own].sum(axis=1)
+        weight = prior.log_weights[self.scales][scale]
+        return weight + whole.constant[layer] + narrowness + gain - cost
 
     def distances(self, states: Mask, typical: Mask) -> Floats:
         """(2, subsets): how each subset's mode departs from the mean of the `typical` ones, in the
@@ -111,9 +127,16 @@ class Screen:
         scores every neighbour."""
         if scale is None:
             scale = self.by_scale(states).argmax(axis=1)
+        coordinates = self.model.coordinates(self.space.columns(states))
+        step = max(1, _CACHED_VALUES // (coordinates.shape[1] * self.model.size))
+        parts = [slice(first, first + step) for first in range(0, len(states), step)]
+        factors = [self._log_factors(states[at], coordinates[at], scale[at]) for at in parts]
+        return self.space.prior_log_odds(states) + np.vstack(factors)
+
+    def _log_factors(self, states: Mask, coordinates: Ints, scale: Ints) -> Floats:
+        """(subsets, terms): each term's log Bayes factor, given the others."""
         prior, every = self.model.prior, np.arange(len(states))[:, None]
         layer = np.minimum(scale, len(self.whole.constant) - 1)
-        coordinates = self.model.coordinates(self.space.columns(states))
         precision = prior.precisions[self.scales][scale]
         log_precision = prior.log_precisions[self.scales][scale]
         coupling = self.whole.information[layer[:, None], coordinates]  # (subsets, k, all)
@@ -130,7 +153,7 @@ class Screen:
         place = np.zeros(linear.shape, dtype=np.intp)
         place[every, coordinates] = np.arange(coordinates.shape[1])
 
-        odds = self.space.prior_log_odds(states)
+        factors = np.empty(states.shape)
         for terms, where, information in self._by_width:
             # A term that is out is scored by its Schur complement, one that is in by its
             # posterior density at zero.
@@ -138,7 +161,7 @@ class Screen:
                 shared = np.vecdot(explained, explained)[:, where, None]
             else:
                 part = explained.take(where, axis=1)
-                shared = np.vecdot(part[:, :, :, None], part[:, :, None])
+                shared = part @ part.mT
             matrices, vectors = information[layer] - shared, residual.take(where, axis=1)
             included = states[:, terms]
             subset, term = np.nonzero(included)
@@ -148,8 +171,8 @@ class Screen:
             added = precision.take(where, axis=1) * ~included[:, :, None]
             gain, size = whitened(matrices, vectors, added)
             narrowness = 0.5 * log_precision.take(where, axis=1).sum(axis=2)
-            odds[:, terms] += gain + np.where(included, size, -size) + narrowness
-        return odds
+            factors[:, terms] = gain + np.where(included, size, -size) + narrowness
+        return factors
 
 
 def whole_point(model: Model, fits: Fits, index: int = 0) -> Floats:
