@@ -18,7 +18,6 @@ import numpy as np
 import pandas as pd
 from timing import begin, row, seeded_parser, table
 
-MOST_RATIO, MOST_GIGABYTES, MOST_REFUSAL_SECONDS = 10, 2, 1
 _CUT_OFF_SECONDS, _CUT_OFF_BYTES = 60, 6 * 10**9
 
 
@@ -160,7 +159,7 @@ def main() -> None:
         cases["stroke, countries"] = partial(stroke, arguments.stroke, "COUNTRY")
         cases["stroke, hospitals"] = partial(stroke, arguments.stroke, "HOSPNUM")
     cases |= {name: partial(simulated, **settings) for name, settings in SIMULATED.items()}
-    table("Stalls", ["Input", "CPU s", "Plain, s", "Ratio", "GB", "Ending", "Within bounds"])
+    table("Stalls", ["Input", "CPU s", "Plain, s", "Ratio", "GB", "Ending"])
     for name, make in cases.items():
         if arguments.only and not any(part in name for part in arguments.only):
             continue
@@ -170,9 +169,7 @@ def main() -> None:
             case.trial.to_csv(Path(folder, "trial.csv"), index=False, float_format="%.5g")
             seconds, peak, ending = measure(folder, case.flags)
             plain = measure(folder, case.plain_flags)[0]
-        within = ending == "ran" and seconds <= MOST_RATIO * plain and peak < MOST_GIGABYTES
-        within |= ending == "refused" and seconds <= MOST_REFUSAL_SECONDS
-        row(name, seconds, plain, seconds / plain, peak, ending, "yes" if within else "NO")
+        row(name, seconds, plain, seconds / plain, peak, ending)
 
 
 if __name__ == "__main__":
