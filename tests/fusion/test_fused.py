@@ -10,6 +10,7 @@ from trialfuse.fusion.bounded import Bounded, half_width
 from trialfuse.fusion.steered import Steered
 from trialfuse.inference.estimate import Estimate, Influence, Units
 from trialfuse.inference.intervals import Student
+from trialfuse.inference.skewed import Skewed
 
 WEIGHTS, BIASES = np.array([0.5, 0.3, 0.2]), np.array([0.0, 3.0, 12.0])
 UNITS = Units(np.ones(2), np.zeros(2, np.intp), are_people=False)
@@ -186,9 +187,8 @@ def test_a_plan_gives_the_size_that_a_bound_saves():
     assert {-bound, bound} < set(plan.errors["bias"]) and "as `max_bias` says" in words(plan)
 
 
-def test_a_long_tail_keeps_the_tails_equal():
-    """Its one-sided limits miss twice as often as they should, on a side that no sample shows."""
-    rng = np.random.default_rng(9)
-    long_tailed = (t.assign(y=rng.lognormal(0, 1.5, len(t))) for t in tables(0.0))
-    found = widths(tf.fit(*long_tailed, **ROLES).effects())
-    assert found["fused"] == pytest.approx(found["anchored"], rel=0.03)
+def test_a_long_tail_keeps_the_gain_on_its_short_side_alone():
+    anchored = Skewed(0.0, 1.0, shares=np.ones(1), jumps=np.array([0.4]))
+    found = Steered(anchored, pair(0.0, 0.0), WEIGHTS, BIASES[:, None]).limits()
+    assert found[0] == pytest.approx(steered(0.0, 0.0).limits()[0], abs=1e-3)
+    assert found[0] > -1.75 and found[1] == pytest.approx(anchored.limits()[1], abs=1e-3)

@@ -55,13 +55,13 @@ def test_strata_are_weighted_by_their_sizes():
     assert unadjusted(y, arm, stratum=stratum).estimate == pytest.approx(22 / 14)
 
 
-def test_pairs_have_the_paired_t_interval():
+def test_pairs_have_the_paired_t_tests_error_and_freedom():
     rng = np.random.default_rng(0)
     y = rng.normal(size=(12, 1)) * 3 + rng.normal(size=(12, 2))
     found = unadjusted(y.ravel(), [0, 1] * 12, stratum=np.repeat(range(12), 2))
-    assert found.limits() == pytest.approx(
-        tuple(stats.ttest_rel(y[:, 1], y[:, 0]).confidence_interval())
-    )
+    paired = stats.ttest_rel(y[:, 1], y[:, 0])
+    assert found.estimate / found.standard_error == pytest.approx(paired.statistic)
+    assert found.freedom == pytest.approx(paired.df)
 
 
 @settings(derandomize=True, max_examples=25, deadline=None)

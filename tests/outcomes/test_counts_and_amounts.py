@@ -61,16 +61,18 @@ def test_each_subgroup_has_its_own_events_over_its_own_exposure():
     assert found.loc["anchored", "estimate"].tolist() == pytest.approx([1, 1], abs=0.3)
 
 
-def test_the_limits_of_a_ratio_are_where_the_test_of_square_roots_turns():
+def test_a_ratios_limits_combine_each_arms_score_limits():
     rng = np.random.default_rng(0)
     values = rng.lognormal(0, 1, 60)
     table = pd.DataFrame({"arm": np.repeat([0, 1], 60), "y": np.append(values, values / 3)})
     fit = tf.fit(None, table, outcome="y", treatment="arm", covariates=[])
     found = effect(fit, measure="mean_ratio")
-    variation = stats.sem(values) / values.mean()
-    for limit in (3 * found["lower"], 3 * found["upper"]):
-        statistic = 2 * abs(1 - limit**0.5) / (variation * (1 + limit) ** 0.5)
-        assert statistic == pytest.approx(stats.t.ppf(0.975, 118), rel=1e-4)
+    t, relative = stats.t.ppf(0.975, 118), values / values.mean()
+    variance = stats.sem(relative) ** 2
+    jump = stats.skew(relative) * (variance / 60) ** 0.5
+    distances = np.roots([1, -(t**2) * jump, -(t**2) * variance])
+    limits = np.exp(np.hypot(*distances) * np.array([-1, 1])) / 3
+    assert [found["lower"], found["upper"]] == pytest.approx(limits)
 
 
 def test_an_arm_without_events_has_a_ratio_of_zero_and_an_upper_limit():

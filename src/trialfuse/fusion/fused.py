@@ -9,10 +9,10 @@ from trialfuse.arrays import Floats
 from trialfuse.fusion.bounded import Bounded
 from trialfuse.fusion.hypotheses import LEARNING, bias_deviations
 from trialfuse.fusion.sides import Sides
-from trialfuse.fusion.steered import Steered, arm_skewness
+from trialfuse.fusion.steered import Steered
 from trialfuse.inference.arm_means import ArmMeans
 from trialfuse.inference.estimate import Estimate
-from trialfuse.inference.intervals import Interval, Student
+from trialfuse.inference.intervals import Interval
 from trialfuse.outcomes.measures import Measure
 
 # Anchored errors in one person's deviation, as in a trial of 900. Were they more, the hypotheses
@@ -53,10 +53,7 @@ class FusedMeans:
         # A hypothesis's bias is in deviations of one person, and an error is √Σ(1/n) of those.
         errors = min(np.sum(1 / ours.sizes[arms]) ** -0.5, _MOST_ERRORS)
         biases = np.column_stack(deviations) * errors
-        # Only a mean without a ceiling has a tail to miss, and in a ratio the arms' skews cancel.
-        tailed = np.isinf(ours.outcome.range[1]) and isinstance(anchored, Student)
-        skewness = arm_skewness(estimates[0]) if tailed else 0.0
-        return Steered(anchored, Estimate.stack(estimates), self.priors[held], biases, skewness)
+        return Steered(anchored, Estimate.stack(estimates), self.priors[held], biases)
 
     def differences(
         self, measure: Measure, arm: int, against: int

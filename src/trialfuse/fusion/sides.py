@@ -13,8 +13,9 @@ from trialfuse.fusion.source import Correction
 from trialfuse.inference.arm_means import ArmMeans
 from trialfuse.inference.design import Design
 from trialfuse.inference.estimate import Estimate
-from trialfuse.inference.intervals import Difference, Student
+from trialfuse.inference.intervals import Difference
 from trialfuse.inference.scores import Scores
+from trialfuse.inference.skewed import Skewed
 
 _LEAST_SHARE = 1e-3  # of the model's mean, which a correction could take below zero
 
@@ -125,10 +126,10 @@ class Sides:
         source = replace(self.correction.estimate, value=self.observational.estimate.value)
         seen = source[arm].dot(weights)
         if against is None:
-            return Difference(Student.of(seen), self._trial.level(arm, weights))
+            return Difference(Skewed.of(seen), self._trial.level(arm, weights))
         seen -= source[against].dot(weights)
         tried = self._trial.compare(outcome.difference(level), arm, against)
-        return Difference(Student.of(seen), tried)
+        return Difference(Skewed.of(seen, compared=[against, arm]), tried)
 
 
 def _averaged(means: list[ArmMeans], counted: Mask) -> ArmMeans:

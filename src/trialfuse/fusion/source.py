@@ -13,7 +13,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from trialfuse.arrays import Floats, Ints, Mask, sums_by, systematic_sample
+from trialfuse.arrays import Floats, Ints, Mask, ratio_or_zero, sums_by, systematic_sample
 from trialfuse.fusion.fitted import Observed, PointModel, residual_parts, transformed, uncensored
 from trialfuse.inference.censoring import Censoring
 from trialfuse.inference.chances import ChanceModel
@@ -154,12 +154,17 @@ class Correction:
     sizes: Floats  # (arms,): effective numbers of units; zero for an arm that has no row
 
 
-def _condensed(value: Floats, covariance: Floats, freedom: Floats) -> Estimate:
-    """With one unit for each element, of the same covariance, so that no later step reads rows."""
+def _condensed(value: Floats, covariance: Floats, cubes: Floats, freedom: Floats) -> Estimate:
+    """With one unit for each element, so that no later step reads rows. It has the same covariance
+    and, as 1/γ² copies of a unit of size γ have, each element's skewness γ."""
     variances, directions = np.linalg.eigh(covariance)
     root = (directions * np.sqrt(np.maximum(variances, 0.0))) @ directions.T
-    units = Units(np.ones(value.size), np.arange(len(value)).repeat(value.shape[1]), False)
-    return Estimate(value, (Influence(units, root.reshape(*value.shape, -1), freedom),))
+    skewness = ratio_or_zero(cubes, np.diag(covariance) ** 1.5)
+    skewness = np.copysign(np.maximum(np.abs(skewness), 1e-9), skewness)
+    units = Units(skewness**-2, np.arange(len(value)).repeat(value.shape[1]), are_people=False)
+    return Estimate(
+        value, (Influence(units, (root * skewness).reshape(*value.shape, -1), freedom),)
+    )
 
 
 def _held(dataset: Dataset, columns: int) -> Table:
@@ -215,7 +220,7 @@ class Source:
         totals = sums_by(entries.rows, entries.shares * terms, len(table))
         residuals = totals[1:] / np.maximum(totals[0], 1e-300)
         arms, outputs = self.dataset.schema.arm_count, len(residuals)
-        value, sizes, freedom = np.zeros((arms, outputs)), np.zeros(arms), np.ones(arms)
+        value, sizes, freedom = np.zeros((arms, outputs)), np.zeros(arms), np.zeros(arms)
         influence = np.zeros((arms, outputs, len(design.copies)))
         of_gaps = np.zeros((arms, outputs, arms, outputs))
         for arm in self.treatment.arms:
@@ -236,7 +241,8 @@ class Source:
             )
         flat = influence.reshape(value.size, -1)
         covariance = (flat * design.copies) @ flat.T + of_gaps.reshape(value.size, -1)
-        return Correction(_condensed(value, covariance, freedom), sizes)
+        cubes = (flat * flat * flat) @ design.copies
+        return Correction(_condensed(value, covariance, cubes, freedom), sizes)
 
 
 @dataclass(frozen=True)

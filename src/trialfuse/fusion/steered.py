@@ -38,17 +38,6 @@ def _score(anchored: Interval, value: float) -> float:
     return float(np.sign(score) * max(_FARTHEST_SCORE, far))
 
 
-def arm_skewness(estimate: Estimate) -> float:
-    """That of one arm's mean, beyond noise. It bounds a difference's, which cannot be read off a
-    sample: the one that misses an arm's long tail is the one that shows none."""
-    excess = [0.0]
-    for each in (each for each in estimate.influences if each.units.are_people):
-        arms = (squares := each.by_group(2)) > 0
-        own = each.by_group(3)[arms] ** 2 / squares[arms] ** 3 - 6 / (each.freedom[arms] + 1) ** 2
-        excess.append(own.sum() / max(len(own), 1))
-    return float(np.sqrt(max(excess)))
-
-
 class Steered(Interval):
     """`stack` has the anchored estimate, then each source's. The hypotheses have these `weights`,
     and `biases` (hypotheses, sources) are their standard deviations in anchored errors.
@@ -57,12 +46,7 @@ class Steered(Interval):
     """
 
     def __init__(
-        self,
-        anchored: Interval,
-        stack: Estimate,
-        weights: Floats,
-        biases: Floats,
-        skewness: float = 0.0,
+        self, anchored: Interval, stack: Estimate, weights: Floats, biases: Floats
     ) -> None:
         self.anchored, covariance = anchored, stack.covariance / stack[0].variance
         # The test needs an m that is independent of y, but all estimates average over the same
@@ -86,10 +70,11 @@ class Steered(Interval):
             np.maximum.accumulate(scores[:half]),
             np.minimum.accumulate(scores[: half - 1 : -1])[::-1],
         )
-        # Equal tails cancel the shift that skewness gives a limit. Unequal ones do not, so the
-        # limits give back as much of their gain.
-        lost = skewness * _SKEW_SHIFT / (NORMAL_95 - _ONE_SIDED)
-        self._effects += min(lost, 1.0) * (self._scores - self._effects)
+        # The limit on a long tail's side misses too often, and the other too seldom. So the first
+        # gives back as much of its gain as skewness could shift it by.
+        lost = min(abs(anchored.skewness) * _SKEW_SHIFT / (NORMAL_95 - _ONE_SIDED), 1.0)
+        gains = self._scores - self._effects
+        self._effects += lost * gains * (gains * anchored.skewness > 0)
         lower, self.estimate, upper = self.quantile(np.insert(TAILS, 1, 0.5)).tolist()
         self.standard_error = (upper - lower) / (2 * NORMAL_95)  # what its width implies
 

@@ -1,13 +1,14 @@
 """Each arm's mean response, and the one way from there to an interval."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from trialfuse.arrays import Floats
 from trialfuse.inference.estimate import Estimate
-from trialfuse.inference.intervals import Credible, Interval, LogRatio, Student
+from trialfuse.inference.intervals import Credible, Interval, Student
 from trialfuse.inference.risks import OneRisk, TwoRisks
+from trialfuse.inference.skewed import LogRatio, Skewed
 from trialfuse.outcomes.measures import Measure, odds_ratio
 from trialfuse.outcomes.outcome import Outcome
 
@@ -58,6 +59,17 @@ class ArmMeans:
         estimate = np.inf if other else -np.inf
         return TwoRisks(estimate, np.nan, "risk_ratio", _RARE * np.sign(pair.value), sizes)
 
+    def _ratio_of_means(self, arms: list[int]) -> Interval:
+        pair, signs = self.estimate[arms][:, 0], np.array([-1.0, 1.0])
+        if self.outcome.range[0] < 0:
+            return LogRatio(pair, arms)
+        effect = replace(pair.dot(signs / pair.value), value=np.log(pair.value) @ signs)
+        if not self.outcome.counts_events or self.exposures is None:
+            return Skewed.of(effect, compared=arms)
+        # A Poisson count's score interval is even on the log scale, so one event is no jump there.
+        events = pair.value * (self.sizes * self.exposures)[arms]
+        return Skewed.of(effect, compared=arms, granted=1 / events)
+
     def effect(self, measure: Measure, arm: int, against: int) -> Estimate:
         return self.estimate[[against, arm]].through(measure.compute)
 
@@ -68,7 +80,6 @@ class ArmMeans:
         if measure.risk_of is not None:
             effect = pair.through(measure.compute)
             return self._compare_risks(measure.name, effect, pair[:, measure.risk_of], sizes)
-        of_means = measure.is_ratio and self.outcome.outputs == 1
         if measure.is_ratio and self.outcome.levels:
             # Where ordered arms hardly overlap, no slope describes the odds ratio's error. The
             # levels above the median are then compared with the rest.
@@ -84,9 +95,14 @@ class ArmMeans:
                 return Student(np.nan if measure.is_ratio else 0.0, np.inf)
             if measure.is_ratio:
                 return self._ratio_with_none([against, arm])
-        elif of_means and pair.value.min() > 0 and sizes.min() > 1 + 1e-6:
-            return LogRatio(pair[:, 0])
-        return _student(pair.through(measure.compute), sizes, (-measure.bound, measure.bound))
+        effect, range = pair.through(measure.compute), (-measure.bound, measure.bound)
+        if _is_lone(sizes):
+            return Student(float(effect.value), np.inf, range=range)
+        if not measure.is_ratio:
+            return Skewed.of(effect, range, [against, arm])
+        if self.outcome.outputs == 1 and pair.value.min() > 0:
+            return self._ratio_of_means([against, arm])
+        return Student.of(effect, range)
 
     def level(self, arm: int, weights: Floats) -> Interval:
         """One arm's weighted sum of outputs."""
@@ -97,9 +113,10 @@ class ArmMeans:
             effective, freedom, bessel = self._as_binomial(found[None], sizes)
             error = (found.variance * bessel) ** 0.5
             return OneRisk(min(float(found.value), 1.0), error, float(effective[0]), freedom)
-        if self.outcome.range == (0.0, np.inf) and found.value == 0:
-            return Student(0.0, np.inf, range=self.outcome.range)
-        return _student(found, sizes, self.outcome.range_of(weights))
+        range = self.outcome.range_of(weights)
+        if _is_lone(sizes) or (range == (0.0, np.inf) and found.value == 0):
+            return Student(float(found.value), np.inf, range=range)
+        return Skewed.of(found, range)
 
 
 def _freedom_of_gain(contrast: Estimate, spreads: Floats, sizes: Floats) -> float:
@@ -118,10 +135,9 @@ def _freedom_of_gain(contrast: Estimate, spreads: Floats, sizes: Floats) -> floa
     return 2 / excess if excess > 1e-9 else np.inf
 
 
-def _student(estimate: Estimate, sizes: Floats, range: tuple[float, float]) -> Student:
-    if sizes.min() < 1 + 1e-6:  # one unit says nothing of an arm's spread
-        return Student(float(estimate.value), np.inf, range=range)
-    return Student.of(estimate, range)
+def _is_lone(sizes: Floats) -> bool:
+    """One unit says nothing of an arm's spread."""
+    return bool(sizes.min() < 1 + 1e-6)
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,8 @@ class Estimate:
     @staticmethod
     def of_errors(errors: Floats) -> "Estimate":
         """Zero, with these independent errors."""
-        units = Units(np.ones(len(errors)), np.zeros(len(errors), np.intp), are_people=False)
+        errors = np.append(errors, -errors)  # so that they have no skew
+        units = Units(np.full(len(errors), 0.5), np.zeros(len(errors), np.intp), are_people=False)
         return Estimate(np.zeros(()), (Influence(units, errors, np.array([np.inf])),))
 
     @staticmethod

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import fdtrc, ndtr, ndtri, stdtr, stdtrit
 
 from trialfuse.arrays import Floats
-from trialfuse.inference.estimate import Estimate, Influence
+from trialfuse.inference.estimate import Estimate
 
 CONFIDENCE = 0.95
 TAILS = np.array([0.025, 0.975])  # the chances at which its limits lie
@@ -21,6 +21,11 @@ NORMAL_95 = float(ndtri(TAILS[1]))  # their distance from a normal estimate, in 
 class Interval(ABC):
     estimate: float
     standard_error: float
+
+    @property
+    def skewness(self) -> float:
+        """Of the estimate, if it has a long tail that the sample can only understate."""
+        return 0.0
 
     @abstractmethod
     def quantile(self, chances: Floats) -> Floats: ...
@@ -43,33 +48,11 @@ def side_of_zero(lower: float, upper: float) -> str:
     return "higher" if lower > 0 else "lower" if upper < 0 else "unclear"
 
 
-def _skewness(influence: Influence, variance: float) -> float:
-    """Of an estimate from people: the sample's own or, if larger, that which it has if the
-    outcome has one shape in its two arms.
-
-    A small arm's interval fails when it has missed the long tail, and then shows no skew itself;
-    the larger arm still does. Samples understate skewness, so one standard error is added.
-    """
-    parts, cubes = influence.by_group(2) / variance, influence.by_group(3) / variance**1.5
-    two = np.argsort(-parts)[: min(2, np.count_nonzero(parts > 1e-12))]
-    if not len(two):
-        return 0.0
-    sizes = influence.freedom[two] + 1
-    leverage = parts[two] ** 1.5 / np.sqrt(sizes)
-    shape = np.average(np.abs(cubes[two]) / leverage, weights=sizes)
-    shared = (shape + np.sqrt(6 / sizes.sum())) * abs(leverage[0] - leverage[1:].sum())
-    return float(max(abs(cubes.sum()), shared))
-
-
 @dataclass(frozen=True)
 class Student(Interval):
-    """Student's interval, with the skewness term of its two-sided Edgeworth expansion (Hall
-    1992): t + skewness² · z(z⁴ + 2z² - 3) / 18."""
-
     estimate: float
     standard_error: float
     freedom: float = np.inf
-    skewness: float = 0.0
     range: tuple[float, float] = (-np.inf, np.inf)
 
     @staticmethod
@@ -82,18 +65,21 @@ class Student(Interval):
             return Student(value, 0.0 if variance == 0 else np.inf, range=range)
         own = np.maximum(np.concatenate([each.freedom for each in influences]), 1.0)
         freedom = 1 / max(float(np.sum((parts / variance) ** 2 / own)), 1e-300)
-        skewness = sum(_skewness(each, variance) for each in influences if each.units.are_people)
-        return Student(value, variance**0.5, freedom, skewness, range)
+        return Student(value, variance**0.5, freedom, range)
 
-    def _critical(self, chances: Floats) -> Floats:
-        z = ndtri(chances)
-        skew = self.skewness**2 * z * np.maximum(z**4 + 2 * z**2 - 3, 0.0) / 18
-        return stdtrit(self.freedom, chances) + skew
+    def _distances(self, t: Floats) -> Floats:
+        """To the limits at these quantiles of Student's t, in standard errors."""
+        return t
+
+    def _t(self, distance: float) -> float:
+        """The inverse."""
+        return distance
 
     def quantile(self, chances: Floats) -> Floats:
         if self.standard_error == np.inf:
             return np.where(chances < 0.5, *self.range)
-        return np.clip(self.estimate + self._critical(chances) * self.standard_error, *self.range)
+        distances = self._distances(stdtrit(self.freedom, chances))
+        return np.clip(self.estimate + distances * self.standard_error, *self.range)
 
     def below(self, value: float) -> float:
         if np.isnan(self.estimate + self.standard_error):
@@ -102,12 +88,7 @@ class Student(Interval):
             return 0.5
         if self.standard_error == 0:
             return 1.0 * (value > self.estimate)
-        distance = (value - self.estimate) / self.standard_error
-        tail = stdtr(self.freedom, -abs(distance))
-        if self.skewness and tail > 0:
-            tails = np.geomspace(tail, 0.5, 65)  # the skewness term can only raise it
-            tail = np.exp(np.interp(-abs(distance), self._critical(tails), np.log(tails)))
-        return float(tail if distance < 0 else 1 - tail)
+        return float(stdtr(self.freedom, self._t((value - self.estimate) / self.standard_error)))
 
 
 class Credible(Interval):
@@ -138,54 +119,6 @@ class Difference(Interval):
         first = self.first.quantile(chances) - self.first.estimate
         second = self.second.quantile(1 - chances) - self.second.estimate
         return self.estimate + np.where(chances < 0.5, -1, 1) * np.hypot(first, second)
-
-
-class Quotient(Interval):
-    """Anderson and Rubin's (1949) interval for one estimate over a positive other: all q at which
-    numerator - q · denominator may be zero. It is unbounded if the denominator may be."""
-
-    def __init__(self, numerator: Estimate, denominator: Estimate) -> None:
-        self._parts = Estimate.stack([numerator, denominator])
-        self.estimate = float(numerator.value / denominator.value)
-        residual = Student.of(numerator - denominator * self.estimate)
-        self.standard_error = residual.standard_error / abs(float(denominator.value))
-        self._pivot = Student(0.0, 1.0, residual.freedom, residual.skewness)
-
-    def quantile(self, chances: Floats) -> Floats:
-        """The roots of (n - q·d)² = t² · var(n - q·d)."""
-        t, value = self._pivot.quantile(chances)[:, None, None], self._parts.value
-        form = np.outer(value, value) - t**2 * self._parts.covariance
-        a, b, c = form[:, 1, 1], form[:, 0, 1], form[:, 0, 0]
-        side = np.where(chances < 0.5, -1.0, 1.0)
-        root = (b + side * np.sqrt(np.maximum(b**2 - a * c, 0.0))) / np.where(a > 0, a, 1.0)
-        return np.where(a > 0, root, side * np.inf)
-
-    def below(self, value: float) -> float:
-        gap = self._parts.dot(np.array([-1.0, value]))
-        return self._pivot.below(float(gap.value) / max(gap.variance**0.5, 1e-300))
-
-
-class LogRatio(Interval):
-    """Of the second of two positive means over the first. It is the `Quotient` of their square
-    roots, on which a count's variance is stable. Student's interval for the log is too short under
-    a long tail, and the quotient of the means themselves is too often unbounded."""
-
-    def __init__(self, means: Estimate) -> None:
-        below, above = (means[at].through(np.sqrt) for at in (0, 1))
-        self._roots, self._inverse = Quotient(above, below), Quotient(below, above)
-        self.estimate = float(np.log(means.value[1] / means.value[0]))
-        self.standard_error = means.dot(np.array([-1.0, 1.0]) / means.value).variance ** 0.5
-
-    def quantile(self, chances: Floats) -> Floats:
-        """A lower limit is one over the inverse's upper one. It is then above zero whenever the
-        second mean clearly is, although the first may be so near zero that there is no upper."""
-        tops = np.maximum(chances, 1 - chances)
-        upper, inverse = (each.quantile(tops) for each in (self._roots, self._inverse))
-        with np.errstate(divide="ignore"):
-            return 2 * np.log(np.maximum(np.where(chances < 0.5, 1 / inverse, upper), 0.0))
-
-    def below(self, value: float) -> float:
-        return self._roots.below(float(np.exp(np.clip(value / 2, -100, 100))))
 
 
 def joint_test(estimate: Estimate) -> tuple[float, int, float, float]:

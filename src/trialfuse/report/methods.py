@@ -32,6 +32,8 @@ _SOURCES = {
     " and universal applicability. Biometrika 2024;111(2):691–705.",
     "score": "Miettinen O, Nurminen M. Comparative analysis of two rates. Statistics in Medicine"
     " 1985;4(2):213–226.",
+    "recovery": "Zou GY, Donner A. Construction of confidence limits about effect measures: a"
+    " general approach. Statistics in Medicine 2008;27(10):1693–1702.",
 }
 _FUSIONS = {
     "adaptive": "averaged over hypotheses about the observational data's bias, from none to"
@@ -147,14 +149,16 @@ def _design_sentences(record: FitRecord) -> list[str]:
 def _interval_sentences(record: FitRecord, cite: Cite) -> list[str]:
     schema = record.description.schema
     of_risks = [measure.risk_of is not None for measure in schema.outcome.measures()]
-    of_means = schema.outcome.headline.is_ratio and not schema.outcome.levels
     return [
         f"Its 95% intervals for risks were score intervals {cite('score')} at the effective sample"
-        " size" + ("." if all(of_risks) else "; the others were robust t intervals.")
+        " size."
         if any(of_risks)
-        else "Its 95% intervals were robust t intervals"
-        + ", for a ratio by Fieller's method on the means' square roots" * of_means
-        + ".",
+        else "",
+        ""
+        if all(of_risks)
+        else f"Its {'other' if any(of_risks) else '95%'} intervals were robust t intervals. For"
+        " means, a limit was moved out where skewness called for it, by combining the arms' score"
+        f" limits {cite('recovery')}.",
         "Variances were cluster-robust (CR2), with Satterthwaite's degrees of freedom."
         * bool(schema.roles.cluster),
         "An arm was ruled out as the leading one if another beat it in a one-sided test at 5%,"

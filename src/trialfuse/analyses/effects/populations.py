@@ -14,7 +14,8 @@ from trialfuse.fusion.analysis import Analysis, Carried
 from trialfuse.fusion.effects import Estimators, effect_row, effects_frame
 from trialfuse.inference.arm_means import UNKNOWN, ArmMeans
 from trialfuse.inference.estimate import Estimate
-from trialfuse.inference.intervals import Interval, Quotient
+from trialfuse.inference.intervals import Interval
+from trialfuse.inference.skewed import Quotient
 from trialfuse.inference.transport import UNREACHED, Transport, transport
 from trialfuse.outcomes.measures import Measure
 from trialfuse.tables.table import Table
@@ -78,7 +79,8 @@ class Compliers(Randomized):
 
         def of(measure: Measure, means: ArmMeans, share: Estimate = take_up) -> Interval:
             known = share.value > 0 and means.sizes.min() > 1
-            return Quotient(means.effect(measure, arm, base), share) if known else UNKNOWN
+            effect = means.effect(measure, arm, base)
+            return Quotient(effect, share, [base, arm]) if known else UNKNOWN
 
         estimators: dict[str, Callable[[Measure], Interval]] = {
             "anchored": partial(of, means=scores.arm_means(among)),

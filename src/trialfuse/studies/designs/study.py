@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from trialfuse.fusion.analysis import Analysis
-from trialfuse.inference.intervals import Interval, Quotient, Student
+from trialfuse.inference.intervals import Interval, Student
+from trialfuse.inference.skewed import Quotient
 from trialfuse.inference.transport import transport
 from trialfuse.outcomes.measures import Measure
 from trialfuse.studies.designs.trials import COVARIATES, Layout, registry, trial, true_means
@@ -81,7 +82,7 @@ def _intervals(
         taken = analysis.anchoring.taken
         shares = (each.arm_means().estimate[:, 1] for each in (taken, taken.unadjusted()))
         return [
-            Quotient(m.effect(measure, 1, 0), s[1] - s[0])
+            Quotient(m.effect(measure, 1, 0), s[1] - s[0], [0, 1])
             for m, s in zip(means, shares, strict=True)
         ]
     if population == "observational":

@@ -4,10 +4,11 @@ beside a confounded registry. No outcome is drawn from the family that is fitted
 from collections import defaultdict
 
 import numpy as np
+import pandas as pd
 
 from trialfuse.simulation.simulate import simulate
 from trialfuse.studies.experiment import Experiment, Measures, Study, grid
-from trialfuse.studies.outcomes import survival
+from trialfuse.studies.outcomes import survival, tails
 from trialfuse.studies.shared_registry import anchorings, searched
 
 _REGISTRY_ROWS, _TRIAL_ROWS = 2000, 200
@@ -16,7 +17,7 @@ _CONFOUNDING = 0.7
 _TRIALS = 10  # that share a registry, whose search is most of a fit's cost
 
 
-def cover(seed: int, family: str, noise: str, treated_per_control: int = 1) -> Measures:
+def cover(seed: int, family: str, noise: str, treated_per_control: int) -> Measures:
     """Means over the trials of one registry."""
     sim = simulate(
         observational_rows=_REGISTRY_ROWS,
@@ -36,29 +37,39 @@ def cover(seed: int, family: str, noise: str, treated_per_control: int = 1) -> M
         means = trial.scores.arm_means()
         for measure in (*outcome.measures(), *outcome.optional_measures()):
             lower, upper = means.compare(measure, 1, 0).limits()
-            found[f"{measure.name}_covered"].append(lower <= measure.compute(truth) <= upper)
+            name, true = "ratio" if measure.is_ratio else "difference", measure.compute(truth)
+            found[f"{name}_covered"].append(lower <= true <= upper)
+            found[f"{name}_too_high"].append(lower > true)
+            found[f"{name}_too_low"].append(upper < true)
     return {name: float(np.mean(values)) for name, values in found.items()}
+
+
+_EXPERIMENTS = [
+    Experiment(
+        "headline",
+        cover,
+        grid(family=["count", "amount"], noise=_NOISES, treated_per_control=[1, 3]),
+        runs=100,
+        title=f"the anchored 95% intervals, in trials of {_TRIAL_ROWS}",
+    ),
+    tails.EXPERIMENT,
+    *survival.EXPERIMENTS,
+]
+
+
+def conclusions(runs: pd.DataFrame) -> pd.DataFrame:
+    """Of an experiment that was run alone: each cell's means, or for `tails` each law's."""
+    part, *others = (each for each in _EXPERIMENTS if each.name in set(runs["experiment"]))
+    if others:
+        return pd.DataFrame()
+    measures = runs.loc[:, "failure":].drop(columns="failure").astype(float)
+    cells = measures.groupby([runs[name] for name in part.cells[0]], sort=False).mean()
+    return tails.by_law(cells) if part is tails.EXPERIMENT else cells
 
 
 STUDY = Study(
     "outcomes",
-    [
-        Experiment(
-            "even",
-            cover,
-            grid(family=["count", "amount"], noise=_NOISES),
-            runs=100,
-            title=f"the anchored 95% intervals, in trials of {_TRIAL_ROWS}",
-        ),
-        Experiment(
-            "uneven",
-            cover,
-            grid(family=["amount"], noise=["heavy-tailed"], treated_per_control=[3]),
-            runs=100,
-            title="the same with few controls, who may lack the long tail",
-        ),
-        *survival.EXPERIMENTS,
-    ],
+    _EXPERIMENTS,
     notes=[
         f"A run of counts or amounts has {_TRIALS} trials. Their registry has"
         f" {_REGISTRY_ROWS:,} rows, and a hidden"
@@ -67,4 +78,5 @@ STUDY = Study(
         ' ("normal"), a Pareto one of index 2.5 ("heavy-tailed"), or one that is tenfold for a'
         ' tenth of people ("skewed"). The treated are followed for 30% less time.'
     ],
+    conclusions=conclusions,
 )
