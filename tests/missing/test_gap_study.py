@@ -17,3 +17,9 @@ def test_coefficients_stay_near_those_without_gaps():
     found = gaps.coefficients(0, "continuous", "zero-inflated", 0.2)
     assert abs(found["effect_shift"]) < 0.1
     assert abs(found["slope_shift"]) < 0.1
+
+
+def test_a_large_table_does_not_take_the_completions_pattern_for_a_curve():
+    found = gaps.predictions(0, "binary", "normal", 0.5, 30_000)
+    assert not found["false_curve"]
+    assert found["predictions_covered"] > 0.9

@@ -1,7 +1,7 @@
 """Weighted values for the missing numbers of one batch of rows, given choices of their levels.
 
-They lie on a quadrature rule along the direction that moves the outcome, and match their mean and
-variance in the other directions.
+They lie on a quadrature rule along the direction that moves the outcome. In the other directions
+they match the mean and variance or, where the outcome has placed them, are antithetic draws.
 """
 
 from collections.abc import Callable
@@ -27,6 +27,11 @@ class Copies:
         rest = per_particle.shape[2:]
         flat = np.repeat(per_particle.reshape(self.counts.size, *rest), self.counts.ravel(), axis=0)
         return flat.reshape(len(self.counts), self.counts[0].sum(), *rest)
+
+    @property
+    def ranks(self) -> Ints:
+        """(rows, completions): each copy's place among those of its particle."""
+        return np.arange(self.counts[0].sum()) - self.each(self.counts.cumsum(axis=1) - self.counts)
 
     def total(self, values: Floats) -> Floats:
         """For each copy, the sum of `values` (rows, completions, …) over its particle."""
@@ -90,7 +95,11 @@ class Latent:
 
         `offsets` (rows, particles) is uniform, and `normals` has one number fewer than the values.
         """
-        nodes, weights, free = _standard_rule(copies, offsets, normals)
+        nodes, weights = _trapezoid_rule(copies, offsets)
+        if np.isinf(self.variance).all():
+            free = _matched_shocks(copies, nodes, weights, normals)
+        else:
+            free = _antithetic_shocks(copies, normals)
         strength = np.linalg.norm(self.direction, axis=2)
         axis = self.direction + 1e-12  # any axis serves if no number moves the outcome
         axis = copies.each(axis / np.linalg.norm(axis, axis=2, keepdims=True))
@@ -105,29 +114,37 @@ class Latent:
         return copies.each(self.mean) + shocks @ self.root.mT, log_weights
 
 
-def _standard_rule(
-    copies: Copies, offsets: Floats, normals: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """Nodes, weights and free shocks that stand for a standard normal in each particle's copies.
+def _standardized(copies: Copies, values: Floats, weights: Floats) -> Floats:
+    values = values - copies.total(weights * values)
+    return values / np.sqrt(copies.total(weights * values**2) + 1e-300)
 
-    The nodes are a trapezoid rule shifted by `offsets` (rows, particles): its error falls
-    exponentially with their number, and what is left averages out over rows.
+
+def _trapezoid_rule(copies: Copies, offsets: Floats) -> tuple[Floats, Floats]:
+    """Nodes and weights that stand for a standard normal in each particle's copies.
+
+    The rule is shifted by `offsets` (rows, particles): its error falls exponentially with the
+    number of nodes, and what is left averages out over rows.
     """
     counts = copies.each(copies.counts)
-    ranks = np.arange(counts.shape[1]) + counts - copies.each(np.cumsum(copies.counts, axis=1))
     shifts = np.where(counts > 2, copies.each(offsets), 0.5)
-    nodes: Floats = (2 * (ranks + shifts) / counts - 1) * (1.3 + 0.75 * np.log(counts))
+    nodes: Floats = (2 * (copies.ranks + shifts) / counts - 1) * (1.3 + 0.75 * np.log(counts))
     weights = np.exp(-0.5 * nodes**2)
     weights /= copies.total(weights)
+    return _standardized(copies, nodes, weights), weights
 
-    def standardized(values: Floats, weights: Floats) -> Floats:
-        values = values - copies.total(weights * values)
-        return values / np.sqrt(copies.total(weights * values**2) + 1e-300)
 
-    nodes = standardized(nodes, weights)
+def _matched_shocks(copies: Copies, nodes: Floats, weights: Floats, normals: Floats) -> Floats:
+    """With a standard normal's mean and variance in each particle, so one row's average is good."""
+    counts = copies.each(copies.counts)
     # Alternating signs keep the variance off the outer nodes, whose weights are small.
-    signs = np.sign(normals[:, -1:]) * (1 - 2 * (ranks % 2))[:, :, None]
+    signs = np.sign(normals[:, -1:]) * (1 - 2 * (copies.ranks % 2))[:, :, None]
     normals = normals + np.minimum(16 / counts, 2)[:, :, None] * signs
     overlap = copies.total((weights * nodes)[:, :, None] * normals)
     free = normals - overlap * (nodes * (counts > 3))[:, :, None]
-    return nodes, weights, standardized(free, weights[:, :, None])
+    return _standardized(copies, free, weights[:, :, None])
+
+
+def _antithetic_shocks(copies: Copies, normals: Floats) -> Floats:
+    """Exactly normal, so their errors cancel over rows. A few matched shocks have no tails, in
+    every row alike, and a large table's search would make up for that with curves and products."""
+    return np.where(copies.ranks[:, :, None] % 2, -np.roll(normals, 1, axis=1), normals)

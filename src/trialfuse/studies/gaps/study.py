@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 import trialfuse as tf
+from trialfuse.arrays import Floats, sigmoid
 from trialfuse.simulation.simulate import Simulation, simulate
 from trialfuse.studies.coverage import covered
 from trialfuse.studies.experiment import Experiment, Measures, Study, grid
@@ -69,22 +71,50 @@ def _scores(sim: Simulation, rival_name: str, rival: "tf.Fit") -> Measures:
     }
 
 
-def coefficients(seed: int, family: FamilyName, shape: str, missing: float) -> Measures:
-    """A hard case: a strong confounder whose gaps follow the outcome and the treatment."""
-    random, rows = np.random.default_rng(seed), _SETTINGS["observational_rows"]
+def _hard_case(
+    random: np.random.Generator, rows: int, family: FamilyName, shape: str, randomized: bool
+) -> tuple[pd.DataFrame, Floats]:
+    """People with a strong confounder, and their (arms, rows) expected outcomes."""
     latent = np.sqrt(0.3) * random.normal(size=rows) + np.sqrt(0.7) * random.normal(size=(3, rows))
     full = pd.DataFrame({"x1": _SHAPES[shape](latent[0]), "x2": latent[1], "x3": latent[2]})
-    confounder = full["x1"] - full["x1"].mean()
-    full["treated"] = 1.0 * (confounder > random.logistic(size=rows))
-    linear = full["treated"] + 2 * confounder + full["x2"] - full["x3"]
+    confounder = full["x1"] - _SHAPES[shape](ndtri(np.arange(0.5, 2000) / 2000)).mean()
+    full["treated"] = 1.0 * ((0 if randomized else confounder) > random.logistic(size=rows))
+    untreated = (2 * confounder + full["x2"] - full["x3"]).to_numpy()
+    linear, by_arm = full["treated"] + untreated, np.stack([untreated, untreated + 1])
     if family == "binary":
-        full["y"] = 1 * (linear > random.logistic(size=rows))
-    else:
-        full["y"] = linear + 0.75 * random.normal(size=rows)
-    place = (full["y"].rank() + full["treated"].rank()).rank(pct=True)
-    seen = full.copy()
-    for name in ("x1", "x2"):
-        seen[name] = seen[name].mask(random.random(rows) < missing * (0.1 + 1.8 * place))
+        return full.assign(y=1 * (linear > random.logistic(size=rows))), sigmoid(by_arm)
+    return full.assign(y=linear + 0.75 * random.normal(size=rows)), by_arm
+
+
+def _hidden(random: np.random.Generator, full: pd.DataFrame, missing: float) -> pd.DataFrame:
+    """With gaps in two covariates that follow the outcome and the treatment."""
+    chances = missing * (0.1 + 1.8 * (full["y"].rank() + full["treated"].rank()).rank(pct=True))
+    gappy = {name: full[name].mask(random.random(len(full)) < chances) for name in ("x1", "x2")}
+    return full.assign(**gappy)
+
+
+def predictions(seed: int, family: FamilyName, shape: str, missing: float, rows: int) -> Measures:
+    """No curve, product or modifier is real, and the trial agrees with the other table."""
+    random = np.random.default_rng(seed)
+    seen = _hidden(random, _hard_case(random, rows, family, shape, False)[0], missing)
+    trial = _hard_case(random, rows // 7, family, shape, True)[0]
+    people, truth = _hard_case(random, 3 * _PEOPLE, family, shape, True)
+    fit = tf.fit(seen, trial, outcome="y", treatment="treated", covariates="all", family=family)
+    found, boundary = [fit.predict(people, do=arm) for arm in (0, 1)], fit.record.boundary
+    return {
+        "predictions_covered": float(np.mean(list(map(covered, found, truth)))),
+        "benefits_covered": covered(fit.benefit(people), truth[1] - truth[0]),
+        "squared_error": float(np.mean(([each["estimate"] for each in found] - truth) ** 2)),
+        "false_curve": bool(boundary.curved or (boundary.pairs["probability"] > 0.5).any()),
+        "false_modifier": bool(boundary.modifiers),
+        "conflict": fit.record.verdict.label == "conflict",
+    }
+
+
+def coefficients(seed: int, family: FamilyName, shape: str, missing: float) -> Measures:
+    random = np.random.default_rng(seed)
+    full = _hard_case(random, _SETTINGS["observational_rows"], family, shape, False)[0]
+    seen = _hidden(random, full, missing)
     wanted, found = (
         tf.regress(table, outcome="y", covariates="all", family=family).summary()
         for table in (full, seen)
@@ -112,6 +142,12 @@ STUDY = Study(
             with_absent_confounder,
             grid(family=_FAMILIES),
             title="a confounder that the trial did not measure",
+        ),
+        Experiment(
+            "predictions",
+            predictions,
+            grid(family=_FAMILIES, shape=list(_SHAPES)[:3], missing=[0.5], rows=[2_000, 20_000]),
+            title="predictions for complete rows, after a fit with gaps in a strong confounder",
         ),
         Experiment(
             "coefficients",
