@@ -16,7 +16,11 @@ def test_a_tail_that_the_gaps_hide_does_not_inflate_the_slope(seed):
     x = np.maximum(rng.normal(size=1500) - 0.25, 0) * 2
     y = 2 * x + 0.75 * rng.normal(size=1500)
     hidden = rng.random(1500) < 0.05 + 0.9 * pd.Series(y).rank(pct=True)
-    slope = tf.regress(pd.DataFrame({"x": np.where(hidden, np.nan, x), "y": y}), **QUICK).summary()
+    table = pd.DataFrame({"idle": rng.normal(size=1500), "x": np.where(hidden, np.nan, x), "y": y})
+    if seed:
+        slope = tf.markov_boundary(table, **QUICK, splines=False).posterior(["x"]).summary()
+    else:
+        slope = tf.regress(table, **QUICK).summary()
     assert abs(slope.loc["x", "mean"] - 2) < 3.5 * slope.loc["x", "sd"] < 0.35
 
 

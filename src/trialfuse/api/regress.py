@@ -1,7 +1,6 @@
 """One Bayesian regression."""
 
 from dataclasses import KW_ONLY, dataclass, replace
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from trialfuse.analyses.regression import describe_posterior
 from trialfuse.api.plots import PosteriorViews
 from trialfuse.api.result import Result
 from trialfuse.arrays import Floats, Ints
+from trialfuse.checked import checked_count
 from trialfuse.errors import InputError
 from trialfuse.files import paths_among
 from trialfuse.keywords import takes
@@ -19,7 +19,7 @@ from trialfuse.models.evidence import true_evidence
 from trialfuse.models.gap_error import gap_error
 from trialfuse.models.problem import Problem, build_problem
 from trialfuse.models.regression import SubsetDensity
-from trialfuse.options import ModelOptions, SearchOptions, narrowed
+from trialfuse.options import ModelOptions, narrowed
 from trialfuse.report.text import posterior_text
 from trialfuse.results.description import Description
 from trialfuse.results.posterior import PosteriorRecord
@@ -106,14 +106,13 @@ class Posterior(Result, PosteriorViews):
 
 
 def posterior_of(problem: Problem, columns: Ints, options: ModelOptions, draws: int) -> Posterior:
-    if not isinstance(draws, Integral) or not 100 <= draws <= 1_000_000:
-        raise InputError(f"`draws` must be a whole number from 100 to 1,000,000, not {draws!r}.")
+    draws = checked_count("`draws`", draws, 100, 1_000_000)
     regression = problem.observational
     fits = regression.fit(columns[None], tolerance=1e-6)
     tolerance = 0.005 if regression.rows.count <= 5_000 else 0.015  # draws cost more with rows
-    evidence = true_evidence(regression, columns, (fits, 0), options, tolerance, int(draws))
+    evidence = true_evidence(regression, columns, (fits, 0), options, tolerance, draws)
     mode = SubsetDensity(regression, columns).mode(fits.means[0])
-    if not isinstance(options, SearchOptions) and (error := gap_error(problem, fits.means[0])):
+    if error := gap_error(problem, columns, fits.means[0]):
         mode = mode + error.shift
         evidence = replace(evidence, draws=error.added_to(evidence.draws, options.seed))
     record = describe_posterior(problem, columns, mode, evidence)

@@ -100,6 +100,12 @@ class Coding:
             pooled, _SHARES_BELOW, weights=np.concatenate(people), method="inverted_cdf"
         )
 
+    @property
+    def normality(self) -> Floats:
+        """Each number's correlation with its latent normal; one for a constant."""
+        varies = self.quantiles[:, 0] < self.quantiles[:, -1]
+        return np.where(varies, self.quantiles @ (KNOTS * _KNOT_SHARES) / self.spreads()[1], 1.0)
+
     @cached_property
     def fidelities(self) -> Floats:
         """Each number's correlation between score and latent normal, which ties lower."""

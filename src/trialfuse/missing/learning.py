@@ -10,6 +10,7 @@ from trialfuse.disclosure import FEWEST_PEOPLE, tally
 from trialfuse.missing.coding import fit_coding
 from trialfuse.missing.joint import Joint, JointFitter, with_trial_covariates
 from trialfuse.missing.noise import row_keys
+from trialfuse.missing.tails import COMPLETIONS, skewed_with_gaps, with_hidden_tails
 from trialfuse.tables.table import Dataset, Table
 
 _ROWS_IF_ONLY_FOR_PREDICTION = 2048
@@ -39,7 +40,12 @@ def learn_joint(dataset: Dataset, registered: Mask, wide: Collection[int]) -> Jo
     coding = fit_coding(levels, margins)
     fitter = JointFitter(table, schema, coding, registered)
     joint = fitter.joint(registered)
-    if has_gaps and not schema.outcome.levels and joint.guide.is_sharp:
+    skewed = skewed_with_gaps(coding, table, registered)
+    if skewed.any() and fitter.em.is_cheap and np.isinf(schema.outcome.range).all():
+        most = max(_CELLS // (COMPLETIONS * len(coding.owners)), _LEAST_ROWS)
+        people = _people(table, min(max(round(table.weights.sum()), len(table)), most))
+        joint = with_hidden_tails(fitter.with_raw_guide(joint), people, schema, registered, skewed)
+    elif has_gaps and not schema.outcome.levels and joint.guide.is_sharp:
         joint = fitter.with_raw_guide(joint)
     if registered.all():
         return joint
@@ -49,9 +55,11 @@ def learn_joint(dataset: Dataset, registered: Mask, wide: Collection[int]) -> Jo
 
 
 def _at_most(table: Table, count: int) -> Table:
+    return table if len(table) <= count else _people(table, count)
+
+
+def _people(table: Table, count: int) -> Table:
     """A sample that does not depend on the order of the rows."""
-    if len(table) <= count:
-        return table
     order = np.argsort(_keys(table))
     sample = table.take(order[systematic_sample(table.weights[order], count)])
     return sample.as_sample(table.weights.sum())

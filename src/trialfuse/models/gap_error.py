@@ -13,16 +13,18 @@ from trialfuse import progress
 from trialfuse.arrays import Floats, Ints
 from trialfuse.missing.noise import row_keys
 from trialfuse.missing.odds_ratio import LEAST_LOGIT, OddsRatioModel, normal_scores
+from trialfuse.missing.tails import FEWEST_GAPS
+from trialfuse.models.basis import MAIN
 from trialfuse.models.likelihood import predictors
 from trialfuse.models.model import Fits
 from trialfuse.models.problem import Problem
 from trialfuse.models.regression import Regression
 from trialfuse.models.rows import Block, MemoryRows
+from trialfuse.outcomes.bent import bends_of
 from trialfuse.tables.table import Table
 
 # These bound the cost to a few seconds. Fewer people make the error larger, never smaller.
 _MOST_PEOPLE, _MOST_COVARIATES, _MOST_TERMS = 5000, 4, 40
-_FEWEST_GAPS = 0.05  # of a covariate's values; the error is of the order of this share squared
 _WARM_UP, _BATCHES, _BATCH_ROUNDS = 60, 5, 28  # a hidden tail takes some 40 rounds to fill
 
 
@@ -50,20 +52,16 @@ def _block(problem: Problem, table: Table) -> Block:
     return Block(matrix, table.outcome_columns, table.weights)
 
 
-def _fit(problem: Problem, blocks: list[Block], start: Floats, tolerance: float) -> Fits:
+def _fit(
+    problem: Problem, columns: Ints, blocks: list[Block], start: Floats, tolerance: float
+) -> Fits:
     rows = MemoryRows(tuple(block for block in blocks if len(block.weights)))
     regression = Regression(problem.model, rows, problem.observational.origin)
-    return regression.fit(np.arange(problem.basis.width)[None], start[None], tolerance)
-
-
-def _log_likelihoods(problem: Problem, block: Block, point: Floats) -> Floats:
-    family = problem.model.family
-    eta, own = predictors(family, point[None], block.matrix[:-1])
-    return family.log_likelihood(block.outcome, eta, own)[0]
+    return regression.fit(columns[None], start[None], tolerance)
 
 
 def _under_fixed_model(
-    problem: Problem, table: Table, start: Floats, rng: np.random.Generator
+    problem: Problem, columns: Ints, table: Table, start: Floats, rng: np.random.Generator
 ) -> tuple[Fits, Floats]:
     """The posterior, and the table's values with one draw in each gap."""
     filled = problem.gaps.complete(table, "observational")
@@ -72,28 +70,31 @@ def _under_fixed_model(
     log_shares, weights = filled.log_weights.T, np.ones(len(filled.rows))
     mixed = replace(_block(problem, copies), weights=weights, log_shares=log_shares)
     complete = table.take(np.delete(np.arange(len(table)), filled.rows))
-    fits = _fit(problem, [mixed, _block(problem, complete)], start, 1e-4)
-    log_shares = log_shares + _log_likelihoods(problem, mixed, fits.means[0]).reshape(
-        -1, len(weights)
-    )
+    fits = _fit(problem, columns, [mixed, _block(problem, complete)], start, 1e-4)
+    at = predictors(problem.model.family, fits.means, mixed.matrix[columns])
+    likelihoods = problem.model.family.log_likelihood(mixed.outcome, *at)
+    log_shares = log_shares + likelihoods.reshape(-1, len(weights))
     values = table.values.copy()
     values[:, filled.rows] = replace(filled, log_weights=log_shares.T).drawn(rng)
     return fits, values
 
 
-def _weightiest(problem: Problem, table: Table, point: Floats) -> Ints:
-    """The columns whose gaps hide most of the linear predictor. Each is a whole covariate."""
+def _weightiest(problem: Problem, columns: Ints, table: Table, point: Floats) -> Ints:
+    """The columns whose gaps hide most of the linear predictor. Each is all that the regression
+    reads of its covariate."""
     basis, family = problem.basis, problem.model.family
-    slopes = point[family.own_count :].reshape(basis.width, -1)
-    hidden = np.zeros(basis.width)
+    slopes = point[family.own_count :].reshape(len(columns), -1)
+    passed = {*basis.read_by(columns[basis.kinds[columns] > MAIN]).tolist(), *basis.level_errors}
+    hidden = np.zeros(len(columns))
     for covariate, values in enumerate(table.values):
-        columns, gaps = np.flatnonzero(basis.owners == covariate), np.isnan(values)
+        places, gaps = np.flatnonzero(basis.owners[columns] == covariate), np.isnan(values)
         seen = values[~gaps]
-        narrow = len(columns) == 1 and covariate not in basis.level_errors
-        if narrow and _FEWEST_GAPS <= gaps.mean() < 1 and np.ptp(seen) > 0:
+        narrow = len(places) == 1 and covariate not in passed
+        if narrow and FEWEST_GAPS <= gaps.mean() < 1 and np.ptp(seen) > 0:
             spread = 1.0 if basis.standardized else seen.var()
-            hidden[columns] = gaps.mean() * spread * np.sum(slopes[columns] ** 2)
-    return np.argsort(-hidden, kind="stable")[: min(np.count_nonzero(hidden), _MOST_COVARIATES)]
+            hidden[places] = gaps.mean() * spread * np.sum(slopes[places] ** 2)
+    count = min(np.count_nonzero(hidden), _MOST_COVARIATES)
+    return columns[np.argsort(-hidden, kind="stable")[:count]]
 
 
 class _Imputer:
@@ -114,7 +115,7 @@ class _Imputer:
         closeness[[0, column]] = -1.0
         self.others = np.argsort(-closeness)[: min(len(scores) - 2, _MOST_TERMS)]
 
-    def draw(self, point: Floats, rng: np.random.Generator) -> None:
+    def draw(self, columns: Ints, point: Floats, rng: np.random.Generator) -> None:
         """Among a random value in each cell and the present one, which shares its cell's chance."""
         model, rows, matrix = self.model, self.rows, self.block.matrix
         others = self.scores[self.others]
@@ -128,8 +129,8 @@ class _Imputer:
         logits[now, each] -= np.log(2)
         logits = np.vstack([logits, logits[now, each]])
 
-        eta, own = predictors(self.family, point[None], matrix[:-1, rows])
-        slopes = point[self.family.own_count :].reshape(len(matrix) - 1, -1)[self.column]
+        eta, own = predictors(self.family, point[None], matrix[np.ix_(columns, rows)])
+        slopes = point[self.family.own_count :].reshape(len(columns), -1)[columns == self.column][0]
         moves = self.step * (candidates - self.values[rows])
         eta = eta + slopes[:, None] * moves[:, None]
         outcome = self.block.outcome[..., rows]
@@ -145,6 +146,7 @@ class _Imputer:
 
 def _sampled(
     problem: Problem,
+    columns: Ints,
     block: Block,
     imputers: list[_Imputer],
     point: Floats,
@@ -154,11 +156,11 @@ def _sampled(
     means, within = [], np.zeros((len(point), len(point)))
     rounds = _WARM_UP + _BATCHES * _BATCH_ROUNDS
     for done in range(rounds):
-        fits = _fit(problem, [block], point, tolerance=1.0)
+        fits = _fit(problem, columns, [block], point, tolerance=1.0)
         point, covariance = fits.means[0], np.linalg.inv(fits.precisions[0])
         drawn = point + np.linalg.cholesky(covariance) @ rng.standard_normal(len(point))
         for imputer in imputers:
-            imputer.draw(drawn, rng)
+            imputer.draw(columns, drawn, rng)
         if done >= _WARM_UP:
             means.append(point)
             within += covariance
@@ -169,23 +171,24 @@ def _sampled(
     return batches.mean(axis=0), within / len(means) + between
 
 
-def gap_error(problem: Problem, point: Floats) -> GapError | None:
-    """For a regression on all of a basis of main effects, whose posterior mean is `point`. None
-    if no covariate of one column has many gaps."""
-    if not problem.dataset.rows_with_gaps:
+def gap_error(problem: Problem, columns: Ints, point: Floats) -> GapError | None:
+    """For the regression on `columns`, whose posterior mean is `point`. None if no covariate of
+    one column has many gaps, or if the outcome's spread bends."""
+    if not problem.dataset.rows_with_gaps or bends_of(problem.model.family):
         return None
     table, rng = _people(problem.dataset.sample), np.random.default_rng(problem.options.seed)
-    if not len(columns := _weightiest(problem, table, point)):
+    if not len(gappy := _weightiest(problem, columns, table, point)):
         return None
     # The other covariates' gaps keep one draw, under both models.
-    values = _under_fixed_model(problem, table, point, rng)[1]
-    block, owners = _block(problem, replace(table, values=values)), problem.basis.owners[columns]
+    values = _under_fixed_model(problem, columns, table, point, rng)[1]
+    block, owners = _block(problem, replace(table, values=values)), problem.basis.owners[gappy]
     values[owners] = table.values[owners]
-    fixed = _under_fixed_model(problem, replace(table, values=values), point, rng)[0]
+    fixed = _under_fixed_model(problem, columns, replace(table, values=values), point, rng)[0]
 
-    scores = np.array([normal_scores(row, np.sort(row)) for row in block.matrix[:-1]])
-    imputers = [_Imputer(problem, table, column, block, scores) for column in columns.tolist()]
-    mean, covariance = _sampled(problem, block, imputers, fixed.means[0], rng)
+    mains = block.matrix[:-1][problem.basis.kinds <= MAIN]  # gaps may follow one that is left out
+    scores = np.array([normal_scores(row, np.sort(row)) for row in mains])
+    imputers = [_Imputer(problem, table, column, block, scores) for column in gappy.tolist()]
+    mean, covariance = _sampled(problem, columns, block, imputers, fixed.means[0], rng)
     # The excess over the fixed model's covariance, in the directions in which there is one.
     root = np.linalg.cholesky(fixed.precisions[0])
     ratios, axes = np.linalg.eigh(root.T @ covariance @ root)
