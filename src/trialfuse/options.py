@@ -7,7 +7,7 @@ Light to import, for the command line.
 import dataclasses
 import difflib
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any, Literal, TypeVar, get_args, get_origin
@@ -207,6 +207,56 @@ class Options(Presentation, Combination, Judgement, SearchOptions):
                 f"`better` is {self.better!r}, which is for a time to an event. Name the column"
                 " that says how it ended in `event`, or use 'higher' or 'lower'."
             )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Protocol:
+    """The design of the trial to plan"""
+
+    treated_share: float = 0.5
+    """The share of the trial that is treated."""
+    cluster_size: int = 1
+    """People in each cluster, if whole clusters are randomized."""
+    cluster_correlation: float | None = None
+    """The correlation of the outcome between two people of one cluster. It needs `cluster_size`."""
+    dropout: float = 0.0
+    """The share of people whose outcome will be missing, at random."""
+    take_up: float = 1.0
+    """The share of the treated arm who take the treatment. `effect` is that of taking it."""
+
+    @property
+    def inflation(self) -> float:
+        """Of the size that an unadjusted analysis needs, by the usual formulas."""
+        clustering = 1 + (self.cluster_size - 1) * (self.cluster_correlation or 0.0)
+        return clustering / (1 - self.dropout) / self.take_up**2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Planning(Protocol):
+    """What to simulate"""
+
+    sizes: Sequence[int] = ()
+    """People in both arms together. By default a quarter, half and all of what an unadjusted
+    analysis needs."""
+    effect: float | None = None
+    """The difference in risk or mean to detect. By default the observational estimate."""
+    biases: Sequence[float] | None = None
+    """Biases to try with no true effect. By default the one that mimics `effect`."""
+    arm: Any = None
+    """The arm to compare with the control, if there are several."""
+    level: Any = None
+    """The level of an unordered outcome whose chance is compared."""
+    runs: int = 100
+    """Simulations of each scenario."""
+    workers: int | None = None
+    """Processes on this machine. By default one for each core."""
+    scheduler: Any = None
+    """A Dask client, or its scheduler's address, to run on."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlanOptions(Planning, Options):
+    """What a plan takes."""
 
 
 AnyOptions = TypeVar("AnyOptions", bound=ModelOptions)

@@ -6,10 +6,10 @@ import pytest
 from scipy import stats
 
 import trialfuse as tf
-from trialfuse.analyses.planning.protocol import Protocol, Recruiter
+from trialfuse.analyses.planning.protocol import Recruiter
 from trialfuse.analyses.planning.world import build_world
 from trialfuse.loading.load import load_dataset
-from trialfuse.options import Options
+from trialfuse.options import Options, Protocol
 
 ROLES = {"treatment": "a", "outcome": "y", "covariates": "all"}
 QUICK = {"splines": False, "interactions": False, "workers": 1}

@@ -35,8 +35,7 @@ def registry(tmp_path, monkeypatch):
         ("levels=['a', 'b'] or levels=['b', 'a']", "--levels a,b or --levels b,a"),
         ("decimal=',' or encoding=\"cp1252\"", "--decimal , or --encoding cp1252"),
         ("Pass splines=False", "Pass --no-splines"),
-        ("`budget` or `cost`, and `take_up`", "--budget or --cost, and --take-up"),
-        ("pass measure='mean_difference' with `by`", "pass --measure mean_difference with --by"),
+        ("`effect` or `take_up`", "--effect or --take-up"),
     ],
 )
 def test_options_are_spelled_as_flags(python, flags):
@@ -57,6 +56,24 @@ def test_a_mend_can_be_pasted(registry, capsys):
     mend = " ".join(capsys.readouterr().err.split()).split("gap, pass ")[1].split(";")[0]
     assert mend == "--missing age=999" and main([*FIT, *shlex.split(mend)]) == 0
     assert "Warning" not in capsys.readouterr().out
+
+
+def test_a_commands_own_options_are_spelled_as_flags(registry, capsys):
+    assert main([*FIT, "--confidence", "2"]) == 2 and "--confidence must" in capsys.readouterr().err
+    assert main(["policy", *FIT[1:], "--better", "lower", "--budget", "2"]) == 2
+    assert "--budget is" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("command", ["model-check", "prior-check"])
+def test_the_checks_take_tables_by_name(command, registry, capsys):
+    options = [*FIT[3:], *["--no-sensitivity"] * (command == "prior-check")]
+    assert main([command, "a.csv", "b.csv", *options]) == 0
+    plain = capsys.readouterr().out
+    assert main([command, "trial=b.csv", "claims=a.csv", *options]) == 0
+    assert capsys.readouterr().out == plain
+    people(200, seed=2).to_csv("c.csv", index=False)
+    assert main([command, "claims=a.csv", "old=c.csv", "b.csv", *options]) == 2
+    assert "one" in capsys.readouterr().err
 
 
 def test_a_list_with_spaces_gets_its_mend(capsys):

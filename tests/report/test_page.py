@@ -11,6 +11,7 @@ import pytest
 
 import trialfuse as tf
 from trialfuse.analyses.summaries import Summaries
+from trialfuse.caching import known
 from trialfuse.cli.main import main
 
 
@@ -61,7 +62,7 @@ def test_validation_is_run_unless_it_is_left_out_or_refused(sim, tmp_path):
 
     fit = tf.fit(sim.observational, sim.trial, **sim.roles)
     assert "no cross-validation. It was not asked for." in written(fit, validate=False)
-    assert not fit.summaries.is_known("validation")
+    assert not known(fit.summaries, "validation")
     rowless = dataclasses.replace(fit, summaries=fit.summaries.given(analysis=None))
     assert "holds no rows" in written(rowless)
     text = written(fit)

@@ -10,6 +10,7 @@ import pytest
 from reference.saved_models import fitted
 
 import trialfuse as tf
+from trialfuse.analyses.policy.sequence import typical_people
 
 
 def contents(path):
@@ -212,6 +213,27 @@ def test_what_predictions_need_has_to_be_allowed(case, tmp_path):
     assert model.predict(rows, 1, level).equals(fit.predict(rows, 1, level))
     if case is not rare_cause:  # the outcome's levels are what a report is about
         assert "Zq-" not in fit.report(tmp_path / "r.html", validate=False).read_text()
+
+
+def test_a_cell_of_one_persons_many_rows_has_to_be_allowed(tmp_path):
+    def visits(people, start):
+        who = np.arange(people).repeat(6)
+        frame = pd.DataFrame({"who": start + who, "arm": who % 2, "y": who // 2 % 2})
+        return frame.assign(y=frame["y"].mask(who == 0, 2), x=who // 4 % 2)
+
+    roles = {"id": "who", "cluster": "who", "family": "table", "levels": [0, 1, 2]}
+    tables = visits(400, 0), visits(200, 1000)
+    fit = tf.fit(*tables, outcome="y", treatment="arm", covariates=["x"], **roles)
+    with pytest.raises(tf.InputError, match="counts of fewer than 5 people"):
+        fit.save(tmp_path / "m.tfz", validate=False)
+
+
+def test_a_tree_counts_a_heavily_weighted_person_once():
+    sim = tf.simulate(observational_rows=500, trial_rows=200, covariates=2)
+    trial = sim.trial.assign(stands_for=np.where(np.arange(200) < 3, 30.0, 1.0))
+    fit = tf.fit(sim.observational, trial, **sim.roles, sampling_weights="stands_for")
+    people = typical_people(fit.with_rows())
+    assert people.weights.max() > 5 and people.headcounts.max() == pytest.approx(1)
 
 
 def test_a_table_of_large_cells_needs_no_permission(tmp_path):

@@ -10,6 +10,7 @@ import numpy as np
 
 from trialfuse.arrays import Floats, Mask
 from trialfuse.column import Column
+from trialfuse.columns.identifiers import group_codes
 from trialfuse.disclosure import FEWEST_PEOPLE, SMALL_CELLS, withheld_level
 from trialfuse.fusion.table_draws import TableDraws
 from trialfuse.results.fit import FitRecord
@@ -23,6 +24,7 @@ catalogue(
             "Of the levels of {column!r}, {count:,} had fewer than {fewest} people. The fit used "
             "them, but keeps no name of them, so predictions for them average over the others."
         ),
+        f"{SMALL_CELLS}.cells": "Predictions need the counts of fewer than {fewest} people.",
         f"{SMALL_CELLS}.levels": (
             "Predictions need levels of {column!r} that fewer than {fewest} people have."
         ),
@@ -77,6 +79,22 @@ def _unordered_keys(dataset: Dataset) -> list[tuple[Column, Floats]]:
     return [(column, people(column, role)) for column, role in keys]
 
 
+def _has_cell_of_few_people(record: FitRecord, dataset: Dataset) -> bool:
+    """Where people have several rows, a table's counts do not show that. Its finest cells do."""
+    posteriors = record.predictor.fused, record.predictor.guard
+    if not (tables := [each for each in posteriors if isinstance(each, TableDraws)]):
+        return False
+    places = np.unique(np.concatenate([each.covariates for each in tables]))
+    for table in (dataset.sample, dataset.trial):
+        if table is not None and "share" in table.extras:
+            cells = group_codes(
+                [table.arm, table.outcome, *np.nan_to_num(table.values[places], nan=-1)]
+            )
+            if np.bincount(cells, table.headcounts).min().round(6) < FEWEST_PEOPLE:
+                return True
+    return False
+
+
 def without_rare_levels(record: FitRecord, dataset: Dataset) -> FitRecord:
     schema, findings = record.description.schema, Findings()
     columns = list(schema.covariates)
@@ -90,6 +108,8 @@ def without_rare_levels(record: FitRecord, dataset: Dataset) -> FitRecord:
     for column, people in _unordered_keys(dataset):
         if ((people > 0) & (people < FEWEST_PEOPLE)).any():
             findings.note(f"{SMALL_CELLS}.levels", column.name, fewest=FEWEST_PEOPLE)
+    if _has_cell_of_few_people(record, dataset):
+        findings.note(f"{SMALL_CELLS}.cells", fewest=FEWEST_PEOPLE)
     description = replace(
         record.description,
         schema=replace(schema, covariates=tuple(columns)),

@@ -31,6 +31,7 @@ from trialfuse.analyses.subgroups.curves import (
 from trialfuse.analyses.subgroups.kinds import Kinds, describe_kinds
 from trialfuse.analyses.survival_curves import describe_follow_up
 from trialfuse.analyses.validation.record import ValidationRecord, describe_validation
+from trialfuse.caching import knowing, known
 from trialfuse.checked import checked_count
 from trialfuse.errors import InputError
 from trialfuse.fusion.analysis import Analysis
@@ -170,30 +171,24 @@ class Summaries:
         asked = [terms for terms in self.policies if terms not in usual][-_MOST_POLICIES:]
         return [self.policies[terms] for terms in asked or usual if terms in self.policies]
 
-    def is_known(self, name: str) -> bool:
-        return name in vars(self)
+    def given(self, **values: Any) -> "Summaries":
+        """A copy with these fields, which takes these summaries as computed."""
+        fields = {name: values.pop(name) for name in self.__dataclass_fields__.keys() & values}
+        return knowing(replace(self, **fields), **known(self, *_COMPUTED) | values)
 
-    def given(self, **known: Any) -> "Summaries":
-        """A copy that takes these as computed."""
-        copy = replace(self)
-        vars(copy).update(vars(self) | known)
-        return copy
-
-    def completed(self, **known: Any) -> "Summaries":
-        """Compute every summary but those `known`, which stand in the copy that is returned."""
-        passed = (*known, *_OF_BOTH_TABLES * (self.record.description.alone or bool(self.sources)))
-        names = [
-            name
-            for name, member in vars(Summaries).items()
-            if isinstance(member, cached_property) and name not in passed
-        ]
-        steps = [(self, name) for name in names]
+    def completed(self, **values: Any) -> "Summaries":
+        """Compute every summary but these `values`, which stand in the copy that is returned."""
+        passed = (*values, *_OF_BOTH_TABLES * (self.record.description.alone or bool(self.sources)))
+        steps = [(self, name) for name in _COMPUTED if name not in passed]
         steps += [(each, name) for each in self.sources.values() for name in OF_EACH_SOURCE]
         for done, (owner, name) in enumerate(steps, start=1):
             getattr(owner, name)
             progress.advance("Summarizing the fit", done, len(steps))
-        found = self.given(**known)
+        found = self.given(**values)
         if found.analysis and not isinstance(found.validation, Unavailable):
             for terms in usual_terms(self.record.description.schema, self.record.options):
                 found.policy(terms)
         return found
+
+
+_COMPUTED = [name for name, each in vars(Summaries).items() if isinstance(each, cached_property)]

@@ -14,7 +14,6 @@ from trialfuse.inference.censored_scores import CensoredScores
 from trialfuse.inference.intervals import NORMAL_95
 from trialfuse.loading.joint import JointDataset
 from trialfuse.outcomes.product_limit import FollowUp, ProductLimit
-from trialfuse.outcomes.survival import Survival
 from trialfuse.tables.table import Table
 
 _TICKS, STEPS_PER_TICK = 5, 5  # a coarse grid, on which no one's own time shows
@@ -82,8 +81,10 @@ def _curve(table: Table, predictor: Predictor, times: Floats, scale: float) -> p
     rows, arm = FollowUp.of(table.outcome_columns), int(table.arm[0])
     weights = table.represented
     curve, entries = rows.product_limit(weights), 0.0 if rows.entries is None else rows.entries
-    at_risk = (
-        np.array([((entries <= t) & (t <= rows.times)) @ table.weights for t in times]) * scale
+    present = [(entries <= time) & (time <= rows.times) for time in times]
+    at_risk, people_at_risk = (
+        np.array([inside @ counts for inside in present]) * scale
+        for counts in (table.weights, table.headcounts)
     )
     some = np.arange(0, len(table), 1 + len(table) // (16 * _PEOPLE))
     order = some[np.argsort(predictor.by(times[-1]).means(table.take(some), arm)[:, 0])]
@@ -91,7 +92,7 @@ def _curve(table: Table, predictor: Predictor, times: Floats, scale: float) -> p
     frame = pd.DataFrame({"time": times, "at_risk": at_risk.round()})
     frame["observed"] = curve.incidences[0, curve.after(times)]
     frame["model"] = [predictor.by(time).means(people, arm).mean() for time in times.tolist()]
-    enough = at_risk >= FEWEST_PEOPLE
+    enough = people_at_risk.round(6) >= FEWEST_PEOPLE
     frame.loc[~enough, ["at_risk", "observed"]] = np.nan
     return frame.iloc[: np.flatnonzero(enough).max(initial=-1) + 1]
 
@@ -100,7 +101,7 @@ def describe_follow_up(analysis: Analysis) -> pd.DataFrame:
     """table, arm, time, at_risk, and the risk by then: observed, and by the model for the same
     people. That is the fused model for the trial, and its own for the observational table."""
     dataset, schema, frames = analysis.dataset, analysis.dataset.schema, []
-    if not isinstance(schema.outcome, Survival):
+    if (horizon := schema.outcome.risk_time()) is None:
         return pd.DataFrame()
     assert dataset.trial is not None
     tables = {"trial": (dataset.trial, analysis.predictor.fused, 1.0)}
@@ -108,7 +109,7 @@ def describe_follow_up(analysis: Analysis) -> pd.DataFrame:
         scale = dataset.outcome_moments.totals[0] / dataset.sample.weights.sum()
         tables["observational"] = dataset.sample, analysis.backend.observational, scale
     late = np.quantile(dataset.trial.outcome, 0.95)
-    times = _grid(max(float(late), schema.outcome.horizon))
+    times = _grid(max(float(late), horizon))
     for name, (table, posterior, scale) in tables.items():
         predictor = predictor_of(posterior.thinned(_DRAWS), 1)
         for arm in np.unique(table.arm).tolist():

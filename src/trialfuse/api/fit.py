@@ -19,6 +19,7 @@ from trialfuse.api.effects import effects_of
 from trialfuse.api.plots import FitViews
 from trialfuse.api.predictions import FitPredictions
 from trialfuse.api.result import Result
+from trialfuse.caching import known
 from trialfuse.errors import InputError
 from trialfuse.files import paths_among, protecting
 from trialfuse.fusion.analysis import Analysis
@@ -130,7 +131,7 @@ class Fit(Result, FitPredictions, FitViews):
         return self.summaries.findimb
 
     def _boundary_test(self) -> pd.Series:
-        if not self.summaries.is_known("adjustment_sets"):
+        if not known(self.summaries, "adjustment_sets"):
             test = self.summaries.with_both_tables().backend.adjustment_test(boundary_only=True)
             return adjustment_frame(self.description.schema, test).iloc[0]
         return boundary_test(self.adjustment_sets)

@@ -5,13 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from trialfuse.analyses.planning.options import Planning
 from trialfuse.analyses.planning.record import PlanRecord
 from trialfuse.analyses.planning.simulation import plan_trial
 from trialfuse.api.plots import figure_of
 from trialfuse.api.result import Result
 from trialfuse.keywords import takes
-from trialfuse.options import Options, narrowed
+from trialfuse.options import Options, Planning, PlanOptions, narrowed
 from trialfuse.report.plan_text import plan_paragraphs, plan_text
 from trialfuse.results.description import Description
 
@@ -67,7 +66,7 @@ class Plan(Result):
 
 
 @dataclass(frozen=True)
-class PlanArguments(Planning, Options):
+class PlanArguments(PlanOptions):
     observational: Any
     """The observational table, as a path or a data frame."""
 

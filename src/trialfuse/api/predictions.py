@@ -8,12 +8,10 @@ import pandas as pd
 
 from trialfuse.api.extrapolation import far_rows, warn_of_extrapolation
 from trialfuse.arrays import Floats
-from trialfuse.checked import checked_number
 from trialfuse.columns.factors import match_level
 from trialfuse.errors import InputError
 from trialfuse.fusion.prediction import Predictor
 from trialfuse.loading.new_rows import load_rows
-from trialfuse.outcomes.survival import Survival
 from trialfuse.reading.options import FileOptions
 from trialfuse.results.fit import FitRecord
 from trialfuse.tables.table import Table
@@ -62,14 +60,9 @@ class FitPredictions:
     def _asked(self, level: Any, time: float | None) -> tuple[Predictor, Floats]:
         """The predictor, and the weights on its outputs."""
         outcome, weights = self.record.description.schema.outcome, self._weights(level)
-        if isinstance(outcome, Survival):
-            time = checked_number(
-                "`time`", outcome.horizon if time is None else time, 0, outcome.reach
-            )
-            return self.record.predictor.by(time), np.ones(1)
-        if time is not None:
-            raise InputError(f"`time` is for a time to an event, and {outcome.name!r} is not one.")
-        return self.record.predictor, weights
+        if (time := outcome.risk_time(time)) is None:
+            return self.record.predictor, weights
+        return self.record.predictor.by(time), np.ones(1)
 
     def predict(
         self,
@@ -100,9 +93,10 @@ class FitPredictions:
         """Each row's risk of the event under the arm `do`, with a column for each of the `times`:
         by default, twenty steps up to the horizon. With no competing event, one less that is the
         person's survival curve."""
-        if not isinstance(outcome := self.record.description.schema.outcome, Survival):
+        outcome = self.record.description.schema.outcome
+        if (horizon := outcome.risk_time()) is None:
             raise InputError("Risk curves are of a time to an event. Name its `event` column.")
-        steps = np.linspace(0, outcome.horizon, 21) if times is None else np.ravel(times)
+        steps = np.linspace(0, horizon, 21) if times is None else np.ravel(times)
         arm, asked = self._arm(do, "do"), {t: self._asked(None, t)[0] for t in steps.tolist()}
         table, index = self._people(rows, reading)
         curves = {time: each.means(table, arm)[:, 0] for time, each in asked.items()}

@@ -9,7 +9,7 @@ import pandas as pd
 from trialfuse.columns.cells import plain_values, stored_rules
 from trialfuse.columns.names import key_of, ruled_column
 from trialfuse.columns.numeric import quick_numbers
-from trialfuse.reading.raw import TWICE, RawTable
+from trialfuse.reading.raw import RawTable
 from trialfuse.tables.findings import Findings, catalogue
 from trialfuse.tables.roles import Roles
 from trialfuse.tables.spelling import value_key
@@ -26,7 +26,7 @@ catalogue(
 
 def rows_with_codes(raw: RawTable, name: str) -> dict[Any, int]:
     """For each of the column's missing-value codes that occurs, the first row that holds it."""
-    if raw.places.get(name, TWICE) == TWICE:
+    if not raw.has(name):
         return {}
     codes = [code for code, new in raw.rules.get(name, {}).items() if new is None]
     forms = {

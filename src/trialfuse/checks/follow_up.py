@@ -13,7 +13,7 @@ import pandas as pd
 from trialfuse.arrays import Floats, Mask
 from trialfuse.columns.names import key_names, named_covariates
 from trialfuse.outcomes.product_limit import FollowUp
-from trialfuse.reading.raw import TWICE, RawTable
+from trialfuse.reading.raw import RawTable
 from trialfuse.tables.findings import Findings
 from trialfuse.tables.table import Schema, Table
 
@@ -53,10 +53,8 @@ def _unclaimed(schema: Schema, raw: RawTable, like: re.Pattern[str]) -> Iterator
     """Columns with such a name, but for those that the user said came before treatment."""
     roles = schema.roles
     claimed = {*key_names(roles), *named_covariates(roles), *roles.trusted, *roles.strata}
-    for name, place in raw.places.items():
-        words = _words(name)
-        free = name not in claimed and place != TWICE
-        if free and like.search(words) and not _EARLIER.search(words):
+    for name in raw.readable(besides=claimed):
+        if like.search(words := _words(name)) and not _EARLIER.search(words):
             yield name
 
 

@@ -14,7 +14,7 @@ from trialfuse.columns.identifiers import BLANK, first_rows, group_codes, own_gr
 from trialfuse.columns.names import key_names
 from trialfuse.columns.numeric import FEW_VALUES
 from trialfuse.errors import InputError
-from trialfuse.reading.raw import TWICE, RawTable
+from trialfuse.reading.raw import RawTable
 from trialfuse.tables.findings import Findings, catalogue
 from trialfuse.tables.roles import Roles
 from trialfuse.tables.spelling import counted, name_key, names_person, quoted
@@ -45,14 +45,12 @@ def person_columns(raw: RawTable, roles: Roles) -> list[str]:
     if roles.id and is_filled(raw, roles.id):
         return [roles.id]
     passed = {*key_names(roles), *roles.strata, *roles.trusted}
-    named = (name for name, at in raw.places.items() if at != TWICE and name not in passed)
-    return list(filter(names_person, named))
+    return list(filter(names_person, raw.readable(besides=passed)))
 
 
 def site_columns(raw: RawTable, roles: Roles) -> list[str]:
     """Those within which people may have been numbered."""
-    names = (name for name, at in raw.places.items() if at != TWICE)
-    return [name for name in names if name in roles.strata or _SITE_NAME.fullmatch(name_key(name))]
+    return [n for n in raw.readable() if n in roles.strata or _SITE_NAME.fullmatch(name_key(n))]
 
 
 @dataclass(frozen=True)

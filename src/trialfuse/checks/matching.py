@@ -15,7 +15,7 @@ from trialfuse.arrays import Floats, Ints, Mask
 from trialfuse.checks.ids import person_columns
 from trialfuse.columns.identifiers import BLANK, first_rows, group_codes, read_keys
 from trialfuse.errors import InputError
-from trialfuse.reading.raw import TWICE, RawTable
+from trialfuse.reading.raw import RawTable
 from trialfuse.tables.findings import Findings, catalogue
 from trialfuse.tables.roles import Roles
 from trialfuse.tables.spelling import has_id_name
@@ -58,8 +58,7 @@ def find_links(observational: RawTable, trial: RawTable, roles: Roles) -> list[L
     """Each pair of a person's id in both, and other ids, such as row numbers, that both have."""
     ours, theirs = (person_columns(raw, roles) for raw in (observational, trial))
     pairs = [(one, other) for one in ours for other in theirs]
-    shared = (name for name, at in observational.places.items() if at != TWICE)
-    pairs += [(name, name) for name in shared if name in trial.places and has_id_name(name)]
+    pairs += [(n, n) for n in observational.readable() if n in trial.places and has_id_name(n)]
     links: list[Link] = []
     for one, other in dict.fromkeys(pairs):
         with suppress(InputError):  # lists, or a name that several columns have

@@ -15,7 +15,7 @@ from trialfuse.columns.identifiers import BLANK, first_rows, group_codes, read_k
 from trialfuse.columns.names import key_names
 from trialfuse.columns.numeric import plain_block, plain_places, quick_numbers
 from trialfuse.errors import InputError
-from trialfuse.reading.raw import TWICE, RawTable
+from trialfuse.reading.raw import RawTable
 from trialfuse.tables.findings import Findings, catalogue
 from trialfuse.tables.roles import Roles
 from trialfuse.tables.spelling import has_id_name, listed, name_key
@@ -55,8 +55,7 @@ def vet_undeclared_clusters(
     if "cluster" in trial.extras:
         rows = first_rows(codes_of(trial, "cluster"))
         raw, chances, arm = raw.take(np.isin(np.arange(len(raw)), rows)), chances[rows], arm[rows]
-    passed = {*key_names(roles), *roles.strata, *roles.trusted}
-    names = [name for name, at in raw.places.items() if name not in passed and at != TWICE]
+    names = raw.readable(besides={*key_names(roles), *roles.strata, *roles.trusted})
     found = {}
     for name in _screened(raw, names, arm):
         keys = read_keys(raw, name)

@@ -1,29 +1,26 @@
 """The `check` command."""
 
-from pathlib import Path
-
-from trialfuse.cli.common import Json, RolesArguments, keywords, show, tables_of
+from trialfuse.cli.common import (
+    Json,
+    More,
+    Observational,
+    RolesArguments,
+    Trial,
+    keywords,
+    show,
+    tables_of,
+)
 
 
 def check(
-    observational: Path,
-    trial: Path | None = None,
+    observational: Observational,
+    trial: Trial = None,
     /,
-    *more: Path,
+    *more: More,
     options: RolesArguments = None,
     json: Json = False,
 ) -> int:
-    """Show how each column is read, and what is wrong with the data. Exits 2 on any error.
-
-    Parameters
-    ----------
-    observational
-        The observational table, a stacked table, or a lone table.
-    trial
-        The trial.
-    more
-        For several sources, write NAME=FILE for each, and the trial last.
-    """
+    """Show how each column is read, and what is wrong with the data. Exits 2 on any error."""
     from trialfuse.api.check import check
 
     result = check(*tables_of([observational, trial, *more], options), **keywords(options))

@@ -15,12 +15,20 @@ from trialfuse.cli.flags import with_flags
 from trialfuse.errors import InputError
 from trialfuse.files import read_toml
 from trialfuse.keywords import declaring, described
-from trialfuse.options import ModelOptions, Options, SearchOptions
+from trialfuse.options import ModelOptions, Options, PlanOptions, SearchOptions
 from trialfuse.prior_choice import AdaptivePrior, NormalPrior
 from trialfuse.reading.options import FILE_OPTIONS, OTHER_TABLES
 from trialfuse.tables.roles import Roles
 
 _SOURCES = "sources"  # the table of a configuration that names them
+Observational = Annotated[
+    Path,
+    Parameter(help="The observational table, both tables stacked (see --source), or a lone table."),
+]
+Trial = Annotated[Path | None, Parameter(help="The randomized trial.")]
+More = Annotated[
+    Path, Parameter(help="For several sources, write NAME=FILE for each, and the trial last.")
+]
 Json = Annotated[bool, Parameter(negative=(), help="Print one JSON object instead of text.")]
 
 
@@ -40,6 +48,11 @@ def read_number(text: str, option: str) -> float:
         return float(text)
     except ValueError:
         raise InputError(f"--{option} needs a number, not {text!r}.") from None
+
+
+def read_numbers(texts: list[str], option: str) -> list[float]:
+    numbers = (read_number(item, option) for item in _list(texts))
+    return [int(number) if number.is_integer() else number for number in numbers]
 
 
 def _covariates(texts: list[str]) -> list[str] | str:
@@ -118,6 +131,8 @@ _FORMS: dict[str, tuple[Callable[[list[str]], Any], str]] = {
     **{f.name: (_list, "Write a,b,c.") for f in dataclasses.fields(Options) if _is_list(f.type)},
     **dict.fromkeys(FILE_OPTIONS, (_by_table, "For one table, write trial=VALUE.")),
     "covariates": (_covariates, "Write a,b,c."),
+    "sizes": (functools.partial(read_numbers, option="sizes"), "Write 100,200,400."),
+    "biases": (functools.partial(read_numbers, option="biases"), "Write 0.02,0.05."),
     "rename": (_rename, "Write old=new,old=new."),
     "recode": (_recode, "Write column:old=new,old=new, once per column."),
     "missing": (_missing, "Write column=code,code, once per column."),
@@ -167,12 +182,14 @@ if TYPE_CHECKING:
     ModelArguments: TypeAlias = Any
     SearchArguments: TypeAlias = Any
     FitArguments: TypeAlias = Any
+    PlanArguments: TypeAlias = Any
 else:
     _RECORDS = {
         "RolesArguments": Roles,
         "ModelArguments": ModelOptions,
         "SearchArguments": SearchOptions,
         "FitArguments": Options,
+        "PlanArguments": PlanOptions,
     }
 
     def __getattr__(name: str) -> Any:
@@ -197,7 +214,7 @@ def keywords(arguments: Any) -> dict[str, Any]:
     chosen: dict[str, Any] = {"outcome": None}
     for key, value in (_settings(arguments) if path else {}).items():
         name = key.replace("-", "_")
-        if name not in (*Options.__dataclass_fields__, _SOURCES):
+        if name not in (*PlanOptions.__dataclass_fields__, _SOURCES):
             raise InputError(f"{path} sets {key!r}, which is not an option. See --help.")
         if name in given:
             textual = name in _FORMS and isinstance(value, str)

@@ -3,7 +3,17 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from trialfuse.cli.common import FitArguments, Json, emit, fit_of, show, split_items
+from trialfuse.cli.common import (
+    FitArguments,
+    Json,
+    More,
+    Observational,
+    Trial,
+    emit,
+    fit_of,
+    show,
+    split_items,
+)
 from trialfuse.cli.graph import graph_text
 from trialfuse.cli.outputs import Writes
 from trialfuse.files import REPORT_ENDINGS
@@ -17,10 +27,10 @@ _TITLES = {
 
 
 def fit(
-    observational: Path,
-    trial: Path | None = None,
+    observational: Observational,
+    trial: Trial = None,
     /,
-    *more: Path,
+    *more: More,
     options: FitArguments = None,
     by: str | None = None,
     population: Path | None = None,
@@ -41,12 +51,6 @@ def fit(
 
     Parameters
     ----------
-    observational
-        The observational table, both tables stacked (see --source), or a trial alone.
-    trial
-        The randomized trial.
-    more
-        For several sources, write NAME=FILE for each, and the trial last.
     by
         Also split the effects by these covariates. Write a,b.
     population

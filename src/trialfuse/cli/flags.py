@@ -3,17 +3,14 @@
 import ast
 import re
 import shlex
+from collections.abc import Collection
+from contextvars import ContextVar
 from typing import Any
 
-from trialfuse.options import Options
+from trialfuse.options import PlanOptions
 
-OPTIONS = {
-    *Options.__dataclass_fields__,
-    *("arm", "between", "biases", "do", "draws", "effect", "folds", "given", "level", "nodes"),
-    *("priors", "runs", "sizes", "small_cells", "time", "treated_share"),
-    *("against", "by", "confidence", "measure", "population", "budget", "cost", "depth"),
-    *("cluster_correlation", "cluster_size", "dropout", "take_up"),
-}
+# The running command's own parameters. A fit's options are flags in whatever a command says.
+own_flags: ContextVar[Collection[str]] = ContextVar("own_flags", default=())
 
 _TEXT = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ITEM = rf"""{_TEXT}|[^][{{}}'"]"""
@@ -29,7 +26,7 @@ def with_flags(message: str) -> str:
 
 def _respelled(mention: re.Match[str]) -> str:
     name, written = mention[1] or mention[2], mention[3]
-    if name not in OPTIONS:
+    if name not in PlanOptions.__dataclass_fields__ and name not in own_flags.get():
         return mention[0]
     flag = name.replace("_", "-")
     if written in (None, "False", "True"):

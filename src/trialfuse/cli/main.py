@@ -14,7 +14,7 @@ from cyclopts import App, CycloptsError, UnusedCliTokensError
 from trialfuse import __version__
 from trialfuse.cli.bars import showing_progress
 from trialfuse.cli.common import discard_output
-from trialfuse.cli.flags import with_flags
+from trialfuse.cli.flags import own_flags, with_flags
 from trialfuse.cli.outputs import guarded
 from trialfuse.errors import Caution, InputError
 
@@ -73,6 +73,8 @@ def _run(arguments: Sequence[str] | None) -> object:
     command, call, _ = _app().parse_args(
         arguments, exit_on_error=False, print_error=False, help_on_error=False
     )
+    named = (p.name for p in call.signature.parameters.values() if p.kind is p.KEYWORD_ONLY)
+    own_flags.set({name for name in named if name not in _COMMANDS})
     with guarded(call), showing_progress() if arguments is None else nullcontext():
         return command(*call.args, **call.kwargs)
 

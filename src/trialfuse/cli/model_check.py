@@ -3,7 +3,9 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from trialfuse.cli.common import FitArguments, Json, emit, keywords, show
+from cyclopts import Parameter
+
+from trialfuse.cli.common import FitArguments, Json, emit, keywords, show, tables_of
 from trialfuse.cli.outputs import Writes
 from trialfuse.errors import InputError
 from trialfuse.files import FIGURE_ENDINGS, write_figure
@@ -13,7 +15,7 @@ def model_check(
     data: Path,
     trial: Path | None = None,
     /,
-    *,
+    *more: Annotated[Path, Parameter(show=False)],  # to be refused in the library's words
     options: FitArguments = None,
     check: Literal["posterior", "proportional-odds"] | None = None,
     plot: Annotated[Path | None, Writes(*FIGURE_ENDINGS)] = None,
@@ -35,15 +37,15 @@ def model_check(
     import trialfuse as tf
     from trialfuse.options import ModelOptions
 
-    given = keywords(options)
+    given, (first, trial) = keywords(options), tables_of([data, trial, *more], options)
     model: Any
     if trial or "source" in given:
-        model = tf.fit(data, trial, **given)
+        model = tf.fit(first, trial, **given)
     elif given.get("family") == "table":
         raise InputError("A table of counts is checked as part of a fit. Give the trial too.")
     else:
         fields = ModelOptions.__dataclass_fields__
-        model = tf.regress(data, **{name: given[name] for name in given if name in fields})
+        model = tf.regress(first, **{name: given[name] for name in given if name in fields})
     found = {}
     if check != "proportional-odds":
         found["posterior_check"] = model.posterior_check()

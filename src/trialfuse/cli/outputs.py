@@ -13,9 +13,7 @@ from trialfuse.cli.common import (
     configured_sources,
     keywords,
     named_file,
-    read_number,
     show,
-    split_items,
 )
 from trialfuse.cli.writing import write_table
 from trialfuse.errors import InputError
@@ -81,10 +79,6 @@ def guarded(call: inspect.BoundArguments) -> Iterator[None]:
             if same_file(real_path(one), real_path(other)):
                 raise InputError(f"{one} and {other} are one file. Give each output its own.")
         yield
-
-
-def numbers(text: str | None, option: str) -> list[float] | None:
-    return None if text is None else [read_number(item, option) for item in split_items(text)]
 
 
 def deliver(result: Any, table: Path | None, plot: Path | None, json: bool) -> None:

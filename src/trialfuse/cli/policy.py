@@ -5,7 +5,16 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from trialfuse.cli.common import FitArguments, Json, fit_of, read_number, show, split_items
+from trialfuse.cli.common import (
+    FitArguments,
+    Json,
+    More,
+    Trial,
+    fit_of,
+    read_number,
+    show,
+    split_items,
+)
 from trialfuse.cli.outputs import Numbers, PlotPath, TablePath, Writes
 from trialfuse.cli.writing import write_table
 from trialfuse.errors import InputError
@@ -36,9 +45,9 @@ def _fitted(first: Path, others: list[Path | None], options: Any) -> Any:
 
 def policy(
     observational: Path,
-    trial: Path | None = None,
+    trial: Trial = None,
     /,
-    *more: Path,
+    *more: More,
     options: FitArguments = None,
     cost: Numbers = None,
     budget: Annotated[float | None, Parameter(allow_leading_hyphen=True)] = None,
@@ -61,10 +70,6 @@ def policy(
     ----------
     observational
         The observational table, both tables stacked (see --source), a trial alone, or a model.
-    trial
-        The randomized trial.
-    more
-        For several sources, write NAME=FILE for each, and the trial last.
     cost
         Of treating one person, in the outcome's units. For each arm, write arm=cost,arm=cost.
     budget

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from trialfuse.cli.common import FitArguments, Json, keywords, read_prior, show
+from trialfuse.cli.common import FitArguments, Json, keywords, read_prior, show, tables_of
 from trialfuse.cli.outputs import Writes
 from trialfuse.files import FIGURE_ENDINGS, write_figure
 
@@ -14,7 +14,7 @@ def prior_check(
     data: Path,
     trial: Path | None = None,
     /,
-    *,
+    *more: Annotated[Path, Parameter(show=False)],  # to be refused in the library's words
     options: FitArguments = None,
     priors: Annotated[list[str] | None, Parameter(negative_iterable=(), json_list=False)] = None,
     sensitivity: bool | None = None,
@@ -39,7 +39,8 @@ def prior_check(
     from trialfuse.api.priors import prior_check
 
     named = [read_prior([text.strip()]) for texts in priors or [] for text in texts.split(",")]
-    found = prior_check(data, trial, priors=named, sensitivity=sensitivity, **keywords(options))
+    tables = tables_of([data, trial, *more], options)
+    found = prior_check(*tables, priors=named, sensitivity=sensitivity, **keywords(options))
     show(found, json)
     if plot:
         write_figure(found.plot(), plot)

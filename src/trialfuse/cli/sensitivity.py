@@ -1,16 +1,22 @@
 """The `sensitivity` command."""
 
-from pathlib import Path
-
-from trialfuse.cli.common import FitArguments, Json, fit_of
-from trialfuse.cli.outputs import Numbers, PlotPath, TablePath, deliver, numbers
+from trialfuse.cli.common import (
+    FitArguments,
+    Json,
+    More,
+    Observational,
+    Trial,
+    fit_of,
+    read_numbers,
+)
+from trialfuse.cli.outputs import Numbers, PlotPath, TablePath, deliver
 
 
 def sensitivity(
-    observational: Path,
-    trial: Path | None = None,
+    observational: Observational,
+    trial: Trial = None,
     /,
-    *more: Path,
+    *more: More,
     options: FitArguments = None,
     biases: Numbers = None,
     table: TablePath = None,
@@ -21,15 +27,9 @@ def sensitivity(
 
     Parameters
     ----------
-    observational
-        The observational table, both tables stacked (see --source), or a trial alone.
-    trial
-        The randomized trial.
-    more
-        For several sources, write NAME=FILE for each, and the trial last.
     biases
         The biases to tabulate, in the outcome's units, as -0.05,0,0.05.
     """
-    assumed = numbers(biases, "biases")
+    assumed = None if biases is None else read_numbers([biases], "biases")
     found = fit_of([observational, trial, *more], options).sensitivity(assumed)
     deliver(found, table, plot, json)

@@ -1,16 +1,14 @@
 """The `validate` command."""
 
-from pathlib import Path
-
-from trialfuse.cli.common import FitArguments, Json, fit_of
+from trialfuse.cli.common import FitArguments, Json, More, Observational, Trial, fit_of
 from trialfuse.cli.outputs import PlotPath, TablePath, deliver
 
 
 def validate(
-    observational: Path,
-    trial: Path | None = None,
+    observational: Observational,
+    trial: Trial = None,
     /,
-    *more: Path,
+    *more: More,
     options: FitArguments = None,
     folds: int | None = None,
     table: TablePath = None,
@@ -21,12 +19,6 @@ def validate(
 
     Parameters
     ----------
-    observational
-        The observational table, both tables stacked (see --source), or a trial alone.
-    trial
-        The randomized trial.
-    more
-        For several sources, write NAME=FILE for each, and the trial last.
     folds
         The number of parts that the trial is split into. Default: 5.
     """

@@ -10,7 +10,7 @@ from trialfuse.column import Column, Label
 from trialfuse.columns.arm_doubts import is_tiny, question_arms, question_dose, question_untested
 from trialfuse.columns.cells import Cells, read_cells
 from trialfuse.columns.conventions import control_place
-from trialfuse.columns.covariates import Typed, type_numbers
+from trialfuse.columns.covariates import Typed, read_numbers
 from trialfuse.columns.encoder import labelled
 from trialfuse.columns.factors import (
     OTHER_ARM,
@@ -24,8 +24,6 @@ from trialfuse.columns.factors import (
 from trialfuse.columns.names import OBSERVATIONAL, TRIAL, require
 from trialfuse.columns.numeric import (
     FEW_VALUES,
-    quick_numbers,
-    refuse_infinite,
     without_number_gaps,
 )
 from trialfuse.errors import InputError
@@ -141,12 +139,9 @@ def read_weights(table: RawTable, roles: Roles, findings: Findings) -> Floats | 
     name = roles.weights
     if name is None or name not in table.places:
         return None
-    weights = quick_numbers(table, name)
-    if weights is None:
-        weights = type_numbers([read_cells(table, name)], roles, findings)[1][0]
+    weights = read_numbers(table, name, roles, findings)
     if np.isnan(weights).all():
         return None
-    refuse_infinite(table, name, weights)
     if not (valid := weights >= 0).all():
         raise InputError(
             f"{table.cell(name, int(valid.argmin()))}, but a weight counts people. "

@@ -20,13 +20,14 @@ from trialfuse.columns.factors import (
 )
 from trialfuse.columns.flags import flag_question, with_one_value_and_gaps
 from trialfuse.columns.gap_codes import ask_about_gaps, sounds_like_gap
-from trialfuse.columns.names import named_covariates
+from trialfuse.columns.names import named_covariates, require
 from trialfuse.columns.numeric import (
     FEW_VALUES,
     are_numbers,
     encode_numbers,
     plain_places,
     quick_numbers,
+    refuse_infinite,
     without_number_gaps,
 )
 from trialfuse.disclosure import FEWEST_PEOPLE
@@ -202,6 +203,15 @@ def type_numbers(parts: Sequence[Cells], roles: Roles, findings: Findings) -> Ty
     if parts[0].name not in roles.numeric:
         _vet_labels(parts, roles, findings)
     return agreed(written), list(map(encode_numbers, parts, written))
+
+
+def read_numbers(table: RawTable, name: str, roles: Roles, findings: Findings) -> Floats:
+    """One table's column, which has to hold finite numbers."""
+    require(table, name)
+    if (numbers := quick_numbers(table, name)) is None:
+        numbers = type_numbers([read_cells(table, name)], roles, findings)[1][0]
+    refuse_infinite(table, name, numbers)
+    return numbers
 
 
 def _vet_labels(parts: Sequence[Cells], roles: Roles, findings: Findings) -> None:

@@ -5,11 +5,11 @@ import numpy as np
 from trialfuse.arrays import Floats, Ints, Mask
 from trialfuse.column import Column
 from trialfuse.columns.cells import read_cells
-from trialfuse.columns.covariates import type_numbers
+from trialfuse.columns.covariates import read_numbers
 from trialfuse.columns.factors import encode_factor
 from trialfuse.columns.identifiers import BLANK, group_codes, own_groups, read_keys
 from trialfuse.columns.names import require
-from trialfuse.columns.numeric import quick_numbers, refuse_infinite
+from trialfuse.columns.numeric import quick_numbers
 from trialfuse.errors import InputError
 from trialfuse.reading.raw import RawTable
 from trialfuse.tables.findings import Findings
@@ -26,7 +26,7 @@ def read_trial_design(raw: RawTable, seen: Mask, arms: Column, roles: Roles) -> 
     if roles.cluster:
         extras["cluster"] = group_codes([_full_keys(raw, roles.cluster, "cluster")]).astype(float)
     if roles.probability:
-        chances = extras["probability"] = _numbers(raw, roles.probability, roles)
+        chances = extras["probability"] = read_numbers(raw, roles.probability, roles, Findings())
         refuse_cells(
             raw,
             roles.probability,
@@ -64,19 +64,10 @@ def is_filled(raw: RawTable, name: str) -> bool:
 
 
 def read_sampling_weights(raw: RawTable, name: str, roles: Roles) -> Floats:
-    weights = _numbers(raw, name, roles)
+    weights = read_numbers(raw, name, roles, Findings())
     need = "`sampling_weights` must be above zero. Fill it in, or remove rows that represent nobody"
     refuse_cells(raw, name, ~(weights > 0), need)
     return weights
-
-
-def _numbers(raw: RawTable, name: str, roles: Roles) -> Floats:
-    require(raw, name)
-    numbers = quick_numbers(raw, name)
-    if numbers is None:
-        numbers = type_numbers([read_cells(raw, name)], roles, Findings())[1][0]
-    refuse_infinite(raw, name, numbers)
-    return numbers
 
 
 def _full_keys(raw: RawTable, name: str, group: str) -> Ints:

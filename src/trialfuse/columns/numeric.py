@@ -12,7 +12,7 @@ from trialfuse.arrays import Floats
 from trialfuse.column import Column, Label
 from trialfuse.columns.cells import Cells, read_cells, stored_rules
 from trialfuse.errors import InputError
-from trialfuse.reading.number_text import OTHER_MARK, readings
+from trialfuse.reading.number_text import OTHER_MARK, proven_marks, readings
 from trialfuse.reading.raw import TWICE, RawTable
 from trialfuse.tables.findings import Findings, catalogue
 from trialfuse.tables.spelling import GAPS_AMONG_NUMBERS, value_key
@@ -124,7 +124,7 @@ def with_number_style(table: RawTable, column: Column) -> Column:
     if quick_numbers(table, column.name, table.decimal or column.decimal) is None:
         values = read_cells(table, column.name).values
         marked = [v for v in values if isinstance(v, str) and ("," in v or "." in v)]
-    proven = {mark for found in map(readings, marked) if len(found) == 1 for mark in found}
+    proven = proven_marks(marked)
     as_fitted = marked and column.decimal and all(column.decimal in value for value in marked)
     if table.decimal_stated or not (proven or as_fitted):
         proven = {table.decimal} - {""}

@@ -141,12 +141,10 @@ def _type_outcome(
     if roles.levels is None and not any(map(has_categories, parts)) and are_numbers(parts):
         if all(len(cells.values) <= FEW_VALUES for cells in parts) and coded_differently(parts):
             _refuse_other_coding(parts)
-        typed = type_numbers(parts, roles, findings)
-        for table, numbers in zip(tables, typed[1], strict=True):
-            refuse_infinite(table, name, numbers)
+        typed = _finite(tables, type_numbers(parts, roles, findings))
         if roles.family in (None, "table") and not _is_short_scale(parts, roles):
             if roles.family is None:
-                return kind, _finite(tables, typed)
+                return kind, typed
             raise InputError(
                 f"The outcome {name!r} looks continuous, but the table family needs categories. "
                 "Give its `levels`, or choose another `family`."

@@ -1,8 +1,8 @@
 """The same observational search, met by another trial."""
 
 from dataclasses import replace
-from typing import TypeVar
 
+from trialfuse.caching import knowing
 from trialfuse.fusion.analysis import Analysis
 from trialfuse.fusion.backend import Backend
 from trialfuse.fusion.regressions import RegressionBackend
@@ -11,13 +11,6 @@ from trialfuse.fusion.tables import TableBackend
 from trialfuse.inference.design_effects import for_likelihood
 from trialfuse.options import Borrowing
 from trialfuse.tables.table import Table
-
-Holder = TypeVar("Holder")
-
-
-def _inheriting(new: Holder, old: Holder, *cached: str) -> Holder:
-    vars(new).update({name: getattr(old, name) for name in cached})
-    return new
 
 
 def with_trial(analysis: Analysis, trial: Table) -> Analysis:
@@ -30,19 +23,20 @@ def with_trial(analysis: Analysis, trial: Table) -> Analysis:
     weighted = for_likelihood(dataset)
     # Gaps in a covariate that only the trial has are modelled on the trial.
     same_gaps = all(column.in_observational for column in dataset.schema.covariates)
-    kept = ("observational", "gaps") if same_gaps else ("observational",)
+    assert isinstance(old, TableBackend | RegressionBackend)
+    kept: dict[str, object] = {"gaps": old.problem.gaps} if same_gaps else {}
+    kept["observational"] = old.problem.observational
     new: Backend
     if isinstance(old, TableBackend):
         counts = replace(old.problem, dataset=replace(old.problem.dataset, trial=weighted.trial))
-        search = replace(old.search, problem=_inheriting(counts, old.problem, *kept))
+        search = replace(old.search, problem=knowing(counts, **kept))
         new = replace(old, search=search)
     else:
-        assert isinstance(old, RegressionBackend)
         problem = replace(old.problem, dataset=weighted).with_trial_levels()
-        new = replace(old, problem=_inheriting(problem, old.problem, *kept))
-    backend = _inheriting(new, old, "observational") if same_gaps else new
+        new = replace(old, problem=knowing(problem, **kept))
+    backend = knowing(new, observational=old.observational) if same_gaps else new
     retried = replace(analysis, dataset=dataset, backend=backend)
-    return _inheriting(retried, analysis, "source") if same_gaps else retried
+    return knowing(retried, source=analysis.source) if same_gaps else retried
 
 
 def with_borrowing(analysis: Analysis, borrowing: Borrowing) -> Analysis:
@@ -52,5 +46,5 @@ def with_borrowing(analysis: Analysis, borrowing: Borrowing) -> Analysis:
         each = {name: with_borrowing(one, borrowing) for name, one in analysis.members.items()}
         return replace(analysis, options=options, backend=replace(analysis.backend, analyses=each))
     assert isinstance(old, TableBackend | RegressionBackend)
-    backend = _inheriting(replace(old, options=options), old, "observational")
+    backend = knowing(replace(old, options=options), observational=old.observational)
     return replace(analysis, options=options, backend=backend)

@@ -9,6 +9,7 @@ from typing import NoReturn
 import numpy as np
 
 from trialfuse.arrays import Floats, Mask, systematic_sample
+from trialfuse.caching import knowing, known
 from trialfuse.errors import InputError
 from trialfuse.fusion.analysis import Analysis, Carried
 from trialfuse.fusion.blend import Blend, Blended
@@ -30,9 +31,7 @@ _CLEARLY_PAST = 3.0
 
 def _reread(design: Design, view: View) -> Design:
     """With the same units, so that estimates from either share their errors."""
-    found = replace(design, table=view(design.table))
-    vars(found)["units"] = design.units
-    return found
+    return knowing(replace(design, table=view(design.table)), units=design.units)
 
 
 def _reread_scores(scores: Scores, view: View) -> Scores:
@@ -79,10 +78,8 @@ class Several(Analysis):
         """Each source's analysis, on the trial's one set of scores."""
         found = {}
         for (name, alone), view in zip(self.backend.analyses.items(), self._views, strict=True):
-            found[name] = replace(alone)  # less all that came from its own scores
-            vars(found[name])["scores"] = _reread_scores(self.scores, view)
-            if "source" in vars(alone):
-                vars(found[name])["source"] = alone.source
+            scores = _reread_scores(self.scores, view)  # nothing from its own scores is kept
+            found[name] = knowing(replace(alone), scores=scores, **known(alone, "source"))
         return found
 
     @property

@@ -53,7 +53,7 @@ def _default_horizon(table: Table) -> float:
     """The median follow-up is that of the reverse Kaplan-Meier curve (Schemper and Smith 1996)."""
     curve = FollowUp.of(table.outcome_columns).product_limit(table.weights)
     halved = curve.times[np.cumsum(curve.censoring_steps) >= math.log(2)]
-    late = shared_quantiles(table.outcome, [_MOST_ENDED], table.weights)[0]
+    late = shared_quantiles(table.outcome, [_MOST_ENDED], table.headcounts)[0]
     limits = (late, *halved[:1], *_followed(table).values())
     return _rounded(min((limit for limit in limits if limit > 0), default=1.0), 2)
 
@@ -88,9 +88,9 @@ def with_horizon(dataset: Dataset, findings: Findings) -> Dataset:
                 + (f" in arm {labels[arm]!r}" if labels else "")
                 + ", so the risk by then is unknown. Give an earlier one, in that column's units."
             )
-    both = judged
+    both, people = judged, judged.headcounts
     if trial is not None and not dataset.alone:
-        both = dataset.sample.stack(trial)
+        both, people = dataset.sample.stack(trial), np.append(dataset.sample.headcounts, people)
         for arm, last in _followed(dataset.sample).items():
             if horizon > last:
                 findings.warn("short_follow_up", arm=labels[arm])
@@ -98,7 +98,7 @@ def with_horizon(dataset: Dataset, findings: Findings) -> Dataset:
     outcome = replace(
         outcome,
         horizon=horizon,
-        knots=_knots(both.outcome[events], both.weights[events], horizon),
+        knots=_knots(both.outcome[events], people[events], horizon),
         arms=schema.arm_count,
         reach=max(_rounded(both.outcome.max(), 1, math.ceil), horizon),
     )

@@ -18,7 +18,7 @@ from trialfuse.columns.names import TRIAL, named_covariates, require
 from trialfuse.columns.numeric import LARGEST, refuse_infinite
 from trialfuse.columns.row_counts import KeyRows
 from trialfuse.errors import InputError
-from trialfuse.reading.raw import TWICE, RawTable
+from trialfuse.reading.raw import RawTable
 from trialfuse.tables.findings import Findings, catalogue
 from trialfuse.tables.limits import MAX_FACTOR_LEVELS
 from trialfuse.tables.roles import Roles
@@ -56,7 +56,7 @@ def without_labels(
     """Under "all", a design may bring columns that only label people or small sets of them."""
     asked, labels = {*named_covariates(roles), *roles.factors, *roles.numeric}, {}
     for name in set(roles.strata) & set(covariates) - asked:
-        if trial.places.get(name, TWICE) != TWICE:
+        if trial.has(name):
             count = len(np.unique(read_keys(trial, name)))
             if count > min(MAX_FACTOR_LEVELS, len(trial) / _SMALL_STRATA):
                 labels[name] = "small_strata"

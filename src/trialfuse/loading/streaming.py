@@ -41,7 +41,7 @@ from trialfuse.loading.register import Register
 from trialfuse.reading.batches import Batches, batch_rows
 from trialfuse.reading.dask_batches import DaskBatches
 from trialfuse.reading.parquet import ParquetBatches, is_parquet
-from trialfuse.reading.raw import TWICE, RawTable
+from trialfuse.reading.raw import RawTable
 from trialfuse.reading.read import is_dask, needed_names
 from trialfuse.tables.findings import Findings
 from trialfuse.tables.limits import refuse_too_wide
@@ -129,7 +129,7 @@ def _inspect(
     keys = [name for name in names.key_names(roles) if name in raws[0].places]
     read = [name for name in (*keys, *covariates) if name in raws[0].places]
     # Columns outside the model are read only if they might show that a row is the trial's.
-    read += [n for n in raws[-1].places if len(raws) == 2 and raws[0].places.get(n, TWICE) >= 0]
+    read += [n for n in raws[-1].places if len(raws) == 2 and raws[0].has(n)]
     if ids := person_columns(raws[0], roles):
         read += [*ids, *site_columns(raws[0], roles)]
     batches, coder = _narrowed(batches, replace(coder, header=raws[0]), list(dict.fromkeys(read)))

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from trialfuse.arrays import Ints, systematic_sample
+from trialfuse.caching import knowing, known
 from trialfuse.missing.model import GapModel, fit_gap_model
 from trialfuse.models import splines
 from trialfuse.models.basis import Basis
@@ -76,35 +77,28 @@ class Problem:
         found = fit_level_effects(self.model.family.straight, basis, own, trial)
         return replace(self, basis=found.applied_to(basis), levels={**self.levels, "trial": found})
 
-    def _inheriting(self, new: "Problem", *cached: str) -> "Problem":
-        vars(new).update({name: vars(self)[name] for name in cached if name in vars(self)})
-        return new
-
     def with_basis(self, basis: Basis) -> "Problem":
-        family = self.model.family
-        model = Model(family, scale_mixture(self.options.prior, family, basis.kind_names))
-        return self._inheriting(replace(self, basis=basis, model=model), "gaps")
+        model = _model(self.options, self.model.family, basis)
+        return knowing(replace(self, basis=basis, model=model), **known(self, "gaps"))
 
     def model_of(self, family: Family) -> Model:
-        return Model(family, scale_mixture(self.options.prior, family, self.basis.kind_names))
+        return _model(self.options, family, self.basis)
 
     def with_family(self, family: Family) -> "Problem":
         """With more bends or fewer, and the same rows."""
         if family is self.model.family:
             return self
-        new = self._inheriting(replace(self, model=self.model_of(family)), "gaps")
-        for name in vars(self).keys() & {"observational", "trial"}:
-            vars(new)[name] = vars(self)[name].under(new.model)
-        return new
+        model, regressions = self.model_of(family), known(self, "observational", "trial")
+        kept = {name: regression.under(model) for name, regression in regressions.items()}
+        return knowing(replace(self, model=model), **known(self, "gaps"), **kept)
 
     @property
     def straight(self) -> "Problem":
         return self.with_family(self.model.family.straight)
 
     def informed(self, shifts: dict[int, float], misfit: dict[int, float]) -> "Problem":
-        return self._inheriting(
-            replace(self, shifts=shifts, misfit=misfit), "gaps", "observational"
-        )
+        kept = known(self, "gaps", "observational")
+        return knowing(replace(self, shifts=shifts, misfit=misfit), **kept)
 
     def as_assigned(self, basis: Basis) -> Basis:
         """The basis of the trial's arms. The observational table records the treatment taken, so
@@ -157,6 +151,10 @@ class Problem:
         return space.shifted(self.shifts) if learned else space
 
 
+def _model(options: ModelOptions, family: Family, basis: Basis) -> Model:
+    return Model(family, scale_mixture(options.prior, family, basis.kind_names))
+
+
 def outcome_family(dataset: Dataset, normal_scale: float | None = None) -> Family:
     found = dataset.outcome_moments
     return dataset.schema.outcome.family(found.centres, found.spreads, normal_scale)
@@ -197,8 +195,7 @@ def _problem(
     levels = _level_effects(dataset, basis, family) if levels is None else levels
     for found in levels.values():
         basis = with_expectations(found.applied_to(basis), dataset.trial)
-    model = Model(family, scale_mixture(options.prior, family, basis.kind_names))
-    return Problem(dataset, options, basis, model, levels)
+    return Problem(dataset, options, basis, _model(options, family, basis), levels)
 
 
 def _most_promising(linear: Problem) -> Ints:

@@ -107,6 +107,17 @@ class Outcome(ABC):
                 " outcome's own units: five percentage points are 0.05."
             )
 
+    def risk_time(self, time: float | None = None) -> float | None:
+        """The time by which a risk is predicted, by default the horizon. None if time plays no
+        part."""
+        if time is not None:
+            raise InputError(f"`time` is for a time to an event, and {self.name!r} is not one.")
+        return None
+
+    def with_arms(self, count: int) -> Self:
+        """For a table with another number of arms."""
+        return self
+
     def family(
         self, centres: Floats = _ONE, spreads: Floats = _ONE, normal_scale: float | None = None
     ) -> Family:

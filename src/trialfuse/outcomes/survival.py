@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from trialfuse.arrays import Floats
+from trialfuse.checked import checked_number
 from trialfuse.column import Label
 from trialfuse.outcomes.family import Family
 from trialfuse.outcomes.hazards import Hazards
@@ -76,6 +77,12 @@ class Survival(Outcome):
     @property
     def hazards(self) -> Hazards:
         return Hazards(horizon=self.horizon, knots=self.knots, arms=self.arms, causes=self.causes)
+
+    def risk_time(self, time: float | None = None) -> float:
+        return checked_number("`time`", self.horizon if time is None else time, 0, self.reach)
+
+    def with_arms(self, count: int) -> Self:
+        return replace(self, arms=count)
 
     def family(self, *arguments: Any, **keywords: Any) -> Family:
         return replace(

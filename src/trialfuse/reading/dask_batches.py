@@ -9,7 +9,7 @@ from typing import Any, Self
 import pandas as pd
 
 from trialfuse import progress
-from trialfuse.reading.batches import changed
+from trialfuse.reading.batches import MOST_ROWS, changed
 from trialfuse.tables.table import Sum
 
 _FAN_IN = 8
@@ -34,7 +34,7 @@ def _on_partition(
 class DaskBatches:
     frame: Any
     lengths: tuple[int, ...]  # of the partitions
-    size: int = 2**17  # of a batch
+    size: int = MOST_ROWS  # of a batch
 
     @staticmethod
     def open(frame: Any) -> "DaskBatches":

@@ -34,10 +34,9 @@ def readings(value: Label) -> dict[str, float]:
     }
 
 
-def proven_decimal(all_readings: Iterable[dict[str, float]]) -> str:
-    """The mark that some values need and none contradicts, or nothing."""
-    marks = {mark for found in all_readings if len(found) == 1 for mark in found}
-    return marks.pop() if len(marks) == 1 else ""
+def proven_marks(texts: Iterable[str]) -> set[str]:
+    """The decimal marks without which some of them could not be read."""
+    return {mark for found in map(readings, texts) if len(found) == 1 for mark in found}
 
 
 def _answers(values: Iterable[Label]) -> list[list[int]]:
@@ -67,5 +66,7 @@ def could_be_ticked(values: Sequence[Label]) -> bool:
 
 
 def shown_decimal(columns: Iterable[Sequence[str]]) -> str:
+    """The mark that some values need and none contradicts, or nothing."""
     cells = {cell for column in columns if not could_be_ticked(column) for cell in column}
-    return proven_decimal(readings(cell) for cell in cells if "," in cell or "." in cell)
+    marks = proven_marks(cell for cell in cells if "," in cell or "." in cell)
+    return marks.pop() if len(marks) == 1 else ""

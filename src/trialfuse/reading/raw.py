@@ -1,6 +1,6 @@
 """A table as it was read, before its columns have types."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -59,6 +59,14 @@ class RawTable:
             return self
         frequencies = {place: counts[rows] for place, counts in self.frequencies.items()}
         return replace(self, frame=self.frame.iloc[np.flatnonzero(rows)], frequencies=frequencies)
+
+    def has(self, name: str) -> bool:
+        """Whether just one column has this name."""
+        return self.places.get(name, TWICE) != TWICE
+
+    def readable(self, besides: Collection[str] = ()) -> list[str]:
+        """The names that just one column has."""
+        return [name for name, at in self.places.items() if at != TWICE and name not in besides]
 
     def column(self, name: str) -> "pd.Series[Any]":
         if self.places[name] == TWICE:

@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from trialfuse.analyses.summaries import OF_EACH_SOURCE, Summaries, Unavailable
+from trialfuse.caching import known
 from trialfuse.errors import InputError
 from trialfuse.results.description import Description
 from trialfuse.saving.archive import check_model_path, read_model, write_model
@@ -33,7 +34,7 @@ def write_fit(
             "A model with a `learner` cannot be saved, since a saved model holds no code. Fit it"
             " without `learner`, which then boosts trees that can be saved."
         )
-    if not (validate or summaries.is_known("validation")):
+    if not (validate or known(summaries, "validation")):
         summaries = summaries.given(validation=Unavailable(_NOT_VALIDATED))
     summaries = summaries.completed()
     found = vars(summaries) | {

@@ -56,7 +56,7 @@ def _sample(table: Table) -> Table:
 
 def median_outcome(dataset: Dataset) -> float:
     table = dataset.observational
-    return float(shared_quantiles(table.outcome, [0.5], table.weights)[0])
+    return float(shared_quantiles(table.outcome, [0.5], table.headcounts)[0])
 
 
 def _regression_chances(

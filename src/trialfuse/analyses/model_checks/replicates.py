@@ -211,7 +211,7 @@ def predictive_checks(
         kind, banded = _Quantities, table
         if schema.outcome.is_censored:
             kind, banded = _Events, table.take(table.extras["event"] == 1)
-        edges = shared_quantiles(banded.outcome, _BANDS, banded.weights)
+        edges = shared_quantiles(banded.outcome, _BANDS, banded.headcounts)
         draws = _FEWER_DRAWS if len(table) > _MANY_ROWS else _DRAWS
         quantities = kind(schema, posterior.thinned(draws), np.unique(edges))
         purpose: Purpose = "trial" if title == "trial" else "observational"

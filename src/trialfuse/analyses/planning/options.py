@@ -1,42 +1,17 @@
-"""What a user asks of a plan."""
+"""Checking what a user asks of a plan."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
-from trialfuse.analyses.planning.protocol import Protocol
 from trialfuse.analyses.sensitivity.assumed_bias import checked_biases
 from trialfuse.checked import checked_count, checked_number
 from trialfuse.errors import InputError
+from trialfuse.options import Planning
 from trialfuse.parallel import check_workers
 
 _LARGEST_TRIAL, _MOST_SIZES, _MOST_RUNS = 100_000, 20, 100_000
 SMALLEST_ARM = 5
-
-
-@dataclass(frozen=True, kw_only=True)
-class Planning(Protocol):
-    """The trial to plan, and how to simulate it."""
-
-    sizes: Sequence[int] = ()
-    """People in both arms together. By default a quarter, half and all of what an unadjusted
-    analysis needs."""
-    effect: float | None = None
-    """The difference in risk or mean to detect. By default the observational estimate."""
-    biases: Sequence[float] | None = None
-    """Biases to try with no true effect. By default the one that mimics `effect`."""
-    arm: Any = None
-    """The arm to compare with the control, if there are several."""
-    level: Any = None
-    """The level of an unordered outcome whose chance is compared."""
-    runs: int = 100
-    """Simulations of each scenario."""
-    workers: int | None = None
-    """Processes on this machine. By default one for each core."""
-    scheduler: Any = None
-    """A Dask client, or its scheduler's address, to run on."""
 
 
 def checked_planning(planning: Planning) -> Planning:

@@ -11,34 +11,13 @@ from trialfuse.arrays import Floats, Ints
 from trialfuse.checks.design import complete_strata
 from trialfuse.errors import InputError
 from trialfuse.models.problem import outcome_family
+from trialfuse.options import Protocol
 from trialfuse.tables.findings import Findings
 from trialfuse.tables.table import Table
 
 _RANKS = 32  # outcomes drawn for each person in a cluster; they can carry a correlation near 0.9
 _PILOT = 4000  # people on whom that correlation is set, to about a twentieth of itself
 _NODES, _MASSES = np.polynomial.hermite_e.hermegauss(61)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Protocol:
-    """The design of the trial to plan. `strata` names covariates to randomize within."""
-
-    treated_share: float = 0.5
-    """The share of the trial that is treated."""
-    cluster_size: int = 1
-    """People in each cluster, if whole clusters are randomized."""
-    cluster_correlation: float | None = None
-    """The correlation of the outcome between two people of one cluster. It needs `cluster_size`."""
-    dropout: float = 0.0
-    """The share of people whose outcome will be missing, at random."""
-    take_up: float = 1.0
-    """The share of the treated arm who take the treatment. `effect` is that of taking it."""
-
-    @property
-    def inflation(self) -> float:
-        """Of the size that an unadjusted analysis needs, by the usual formulas."""
-        clustering = 1 + (self.cluster_size - 1) * (self.cluster_correlation or 0.0)
-        return clustering / (1 - self.dropout) / self.take_up**2
 
 
 def _ranked_outcomes(

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from trialfuse.analyses.planning.protocol import Protocol
 from trialfuse.arrays import Floats
 from trialfuse.column import Label
 from trialfuse.inference.intervals import NORMAL_95
+from trialfuse.options import Protocol
 
 ESTIMATORS = ("trial", "anchored", "fused")
 POWER = 0.8

@@ -13,8 +13,8 @@ import pandas as pd
 from trialfuse import progress
 from trialfuse.analyses.planning import record as tables
 from trialfuse.analyses.planning.bounds import bounds_table
-from trialfuse.analyses.planning.options import SMALLEST_ARM, Planning, checked_planning
-from trialfuse.analyses.planning.protocol import Protocol, Recruiter
+from trialfuse.analyses.planning.options import SMALLEST_ARM, checked_planning
+from trialfuse.analyses.planning.protocol import Recruiter
 from trialfuse.analyses.planning.record import PlanRecord, Scenario
 from trialfuse.analyses.planning.rehearsal import Rehearsal
 from trialfuse.analyses.planning.world import World, build_world
@@ -25,8 +25,7 @@ from trialfuse.digests import seed_from
 from trialfuse.errors import InputError
 from trialfuse.fusion.hypotheses import prior_weights
 from trialfuse.loading.load import load_dataset
-from trialfuse.options import Options, narrowed
-from trialfuse.outcomes.survival import Survival
+from trialfuse.options import Options, Planning, Protocol, narrowed
 from trialfuse.parallel import finished
 from trialfuse.results.description import Description
 from trialfuse.results.thresholds import check_scales
@@ -72,8 +71,7 @@ def _two_arms(dataset: Dataset, arm: Any) -> Dataset:
         if others := len(dataset.observational) - len(table):
             message = f"Left out {others:,} rows in arms that the planned trial does not test."
             findings += (Finding("arm_not_in_trial", "warning", message, (arms.name,)),)
-    if isinstance(schema.outcome, Survival):
-        schema = replace(schema, outcome=replace(schema.outcome, arms=2))
+    schema = replace(schema, outcome=schema.outcome.with_arms(2))
     if np.bincount(table.arm, np.ceil(table.weights)).min() < _FEWEST_OBSERVED:
         raise InputError(
             f"A plan needs at least {_FEWEST_OBSERVED} people in each arm of the table. To plan"

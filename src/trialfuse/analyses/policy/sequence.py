@@ -29,10 +29,15 @@ def typical_people(analysis: Analysis) -> Table:
     trial = analysis.dataset.randomized
     weights = trial.represented
     people = analysis.dataset.counts["trial"].people or trial.weights.sum()
+    weights = (
+        weights * min(people, _MOST_PEOPLE if len(trial) > _MOST_PEOPLE else np.inf) / weights.sum()
+    )
+    # However many a person represents, the rule for small cells counts them once.
+    shares = np.minimum(trial.headcounts / weights, 1.0)
+    trial = replace(trial, weights=weights, extras={**trial.extras, "share": shares})
     if len(trial) <= _MOST_PEOPLE:
-        return replace(trial, weights=weights * people / weights.sum())
-    order = trial.shuffled_order(analysis.options.seed)
-    return replace(trial, weights=weights).evenly(order, _MOST_PEOPLE).as_sample(people)
+        return trial
+    return trial.evenly(trial.shuffled_order(analysis.options.seed), _MOST_PEOPLE).as_sample(people)
 
 
 @dataclass(frozen=True)

@@ -42,11 +42,7 @@ def followed_level(record: FitRecord) -> Label | None:
 
 def followed_weights(record: FitRecord) -> Floats:
     """Weights that turn a response into the one number that summaries follow."""
-    schema = record.description.schema
-    if (scores := schema.outcome.scores) is not None:
-        return scores
-    levels = schema.outcome.levels
-    return np.eye(len(levels))[levels.index(followed_level(record))]
+    return dict(record.description.schema.outcome.quantities)[followed_level(record)]
 
 
 def leading_modifiers(record: FitRecord) -> list[str]:
