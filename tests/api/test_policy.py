@@ -77,12 +77,28 @@ def test_the_limits_hold_the_final_policy_though_the_first_folds_follow_a_revers
 
 
 def test_a_policy_of_one_arm_gains_nothing_on_that_arm():
-    rows = people(200, 3, lambda frame: 0.3)
-    policy = tf.fit(None, rows, **ROLES, interactions=False).policy()
+    rows = people(200, 3, lambda frame: 0.0)
+    rows["y"] += rows["a"] * (0.1 - np.diff(rows.groupby("a")["y"].mean()))
+    fit = tf.fit(None, rows, **ROLES, interactions=False)
+    policy = fit.policy()
     own, nobody, everyone, _ = policy.value.itertuples()
     assert policy.assign(rows).all() and np.isnan(policy.targeting["p_value"])
     assert (everyone.gain, everyone.gain_lower, everyone.gain_upper) == (0, 0, 0)
     assert [everyone.estimate, nobody.estimate + nobody.gain] == pytest.approx([own.estimate] * 2)
+    assert nobody.gain == pytest.approx(fit.effects()["estimate"][0]), "which is the headline"
+    assert nobody.gain_lower < 0 and "does not show that this beats" in " ".join(
+        str(policy).split()
+    )
+
+
+def test_a_flag_reads_as_a_level_in_a_tree():
+    rows = people(600, 0, lambda frame: 2.0 * np.sign(frame["x"])).eval("x = 1 * (x > 0)")
+    policy = tf.fit(None, rows, **ROLES, labels={"x": {"x": "sex", 1: "male"}}).policy(depth=1)
+    assert [rule.partition(",")[0] for rule in policy.rules] == [
+        "If sex is male",
+        "If sex is not male",
+    ]
+    assert list(policy.assign(rows)) == list(rows["x"])
 
 
 def test_validation_values_the_same_policy(fit):

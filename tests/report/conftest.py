@@ -25,6 +25,8 @@ SETTINGS = {
     "tiny": {"trial_rows": 14, "observational_rows": 300, "relevant": 0, "baseline_risk": 0.1},
     "wide": {"covariates": 1000, "observational_rows": 600, "trial_rows": 100, "slope": 1.0},
     "designed": {},
+    "competing": {},
+    "count": {"family": "count", "observational_rows": 400, "covariates": 1, "relevant": 1},
     "awkward": {"family": "ordinal", "levels": 3, "covariates": 5, "relevant": 5, "factors": 1},
 }
 
@@ -55,8 +57,31 @@ def _designed_fit():
     return tf.fit(None, trial, **roles, **words, cluster="ward", received="took", better="longer")
 
 
+def competing_people(rows, seed):
+    rng = np.random.default_rng(seed)
+    born, frail, drug = rng.integers(1930, 1970, rows), *rng.integers(0, 2, (2, rows))
+    death = rng.exponential(np.exp((born - 1950) / 15 - frail + drug * (3 * frail - 1)))
+    times = np.array([np.full(rows, 3.0), death, rng.exponential(4, rows)])
+    columns = {"BORN": born, "FRAIL": frail, "DRUG": drug, "END": times.argmin(axis=0)}
+    return pd.DataFrame({**columns, "TIME": times.min(axis=0)})
+
+
+def _competing_fit():
+    """Two sources, an event that competes with death, and a tree under a budget."""
+    labels = {"BORN": "year of birth", "FRAIL": {"FRAIL": "state", 0: "fit", 1: "frail"}}
+    labels |= {"DRUG": "surgery", "TIME": "follow-up", "END": {1: "death", 2: "transplant"}}
+    sources = {"clinic": competing_people(400, 1), "claims": competing_people(400, 2)}
+    roles = {"treatment": "DRUG", "outcome": "TIME", "event": "END", "cause": 1, "horizon": 2}
+    words = {"labels": labels, "units": "years", "better": "longer", "splines": False}
+    fit = tf.fit(sources, competing_people(200, 0), **roles, covariates="all", **words)
+    fit.policy(0.01, 0.4, 1)
+    return fit
+
+
 @cache
 def _fit(kind):
+    if kind == "competing":
+        return _competing_fit()
     if kind == "designed":
         return _designed_fit()
     usual = {"observational_rows": 1500, "trial_rows": 200, "covariates": 3, "relevant": 2}

@@ -1,8 +1,12 @@
 """The report in headless Chromium."""
 
+import re
 import shutil
 
 import pytest
+from report.conftest import competing_people
+
+from trialfuse.report.drawing import BLUE
 
 # Everything that a reader would see cut off, run together or too small.
 FAULTS = """() => {
@@ -119,6 +123,33 @@ def test_a_kind_of_person_is_looked_up_without_a_script(fit_of, report_of, page)
     for menu in menus:
         menu.select_option("any")
     assert shown.count() == len(kinds.places)
+
+
+def test_competing_causes_and_several_sources_read_in_the_users_words(report_of, page):
+    page.goto(report_of("competing").as_uri())
+    assert page.title() == "The effect of surgery on the time to death"
+    trial, rows = competing_people(200, 0), page.locator("#effects table").first.locator("tbody tr")
+    deaths = [int(row.locator("td").nth(1).inner_text()) for row in rows.all()]
+    assert deaths == list(trial[trial["END"] == 1].groupby("DRUG").size())
+    assert "If state is frail, give surgery" in page.inner_text("#policy")
+    page.evaluate("document.querySelector('#diagnostics').remove()")
+    assert not re.search(r"\b(BORN|FRAIL|DRUG|TIME|END|1,9\d\d)\b", page.text_content("main"))
+
+
+def test_rules_that_the_policy_beats_lie_left_of_it(fit_of, report_of, page):
+    page.goto(report_of("competing").as_uri())
+    plot = page.locator("#policy figure svg").first
+    line = plot.locator("path[style*=stroke-dasharray]").bounding_box()
+    marks = [mark.bounding_box()["x"] for mark in plot.locator(f"use[style*={BLUE!r} i]").all()]
+    gains = fit_of("competing").policy(0.01, 0.4, 1).value["gain"][1:]
+    assert [x < line["x"] for x in marks] == list(gains > 0) == [True] * 3
+
+
+def test_long_arms_are_told_apart_in_every_plot(report_of, page):
+    page.goto(report_of("continuous").as_uri())
+    plots = [plot.locator("text").all_text_contents() for plot in page.locator("svg").all()]
+    shortened = [[text for text in texts if "…" in text] for texts in plots]
+    assert any(shortened) and all(len(set(texts)) == len(texts) for texts in shortened)
 
 
 def test_the_page_prints(report_of, page):

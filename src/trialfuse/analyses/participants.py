@@ -33,6 +33,8 @@ def describe_arms(dataset: Dataset) -> pd.DataFrame:
     found = {"people": total(np.ones(len(trial))), "with_outcome": total(seen)}
     if schema.outcome.counts_events:
         found["events"] = total(trial.outcome)
+    if "event" in extras:  # of interest, without those that compete
+        found["events"] = total((extras["event"] == 1) & seen)
     if "exposure" in extras:
         found["exposure"] = total(extras["exposure"] * seen)
     if "cluster" in extras:

@@ -10,6 +10,8 @@ from trialfuse.report.layout import listing, measured, p_text
 from trialfuse.report.wording import arm_name, followed, unit_of
 from trialfuse.results.fit import FitRecord
 
+_MOST_CONDITIONS = 2  # hardly anyone meets more of them at once
+
 
 def _most_affected(record: FitRecord, curve: Curve, arm: int, sign: float) -> str:
     """Where the effect, times `sign`, is largest. Along a curve, that is the stretch about its
@@ -52,9 +54,12 @@ def who_sentences(record: FitRecord, curves: Sequence[Curve]) -> str:
     if record.boundary.modifiers and not named:
         return f"The effect appears to vary with {listing(record.boundary.modifiers)}."
     if not named:
-        return (
-            "People may respond differently, but no one can be singled out: no covariate was found"
-            " to change the effect."
+        chances = record.boundary.terms["modifies_effect"]
+        doubtful = listing(list(chances.index[chances > 0.5]))
+        return "People may respond differently, but no one can be singled out: " + (
+            f"the effect may vary with {doubtful}, but the data do not settle how."
+            if doubtful
+            else "no covariate was found to change the effect."
         )
     # Of several arms, the one whose effect varies most.
     arm = int(np.sum([np.ptp(each.effects[..., 0], axis=1) for each in named], axis=0).argmax())
@@ -66,7 +71,7 @@ def who_sentences(record: FitRecord, curves: Sequence[Curve]) -> str:
     else:
         sign = 1.0 if np.mean([each.effects[arm, :, 0].mean() for each in named]) > 0 else -1.0
         claim = f"{name} {'raises' if sign > 0 else 'lowers'} {followed(record)} most"
-    varied = [curve for curve in named if np.ptp(curve.effects[arm, :, 0])]
+    varied = [curve for curve in named if np.ptp(curve.effects[arm, :, 0])][:_MOST_CONDITIONS]
     who = listing([_most_affected(record, curve, arm, sign) for curve in varied])
     rest = [n for n in record.boundary.modifiers if n not in [curve.covariate for curve in varied]]
     also = f" The effect also varies with {listing(rest)}." * bool(rest)

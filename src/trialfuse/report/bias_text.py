@@ -75,11 +75,14 @@ def bound_sentences(record: FitRecord, line: BiasLine) -> str:
     change = _CONCLUSIONS["higher" if line.averaged.within(0.0)[0] > 0 else "lower"]
     if np.isinf(bound):
         return f"There is {change} in {subject} under every bound on the bias."
+    if line.contradicted(bound):
+        return (
+            f"It would take a bound that the trial contradicts, {amount(record, bound)} or less, to"
+            f" show {change} in {subject}."
+        )
     return (
         f"There is {change} in {subject} if you can vouch that the bias is at most"
         f" {amount(record, bound)}, in either direction."
-        + " The trial contradicts so small a bound."
-        * line.contradicted(bound)
     )
 
 

@@ -41,7 +41,7 @@ def fused_meaning(record: FitRecord) -> str:
         return "the anchored estimate again, since no effect is borrowed"
     if record.options.max_bias is not None:
         return f"{tables}; the difference holds up to the bias that was vouched for"
-    return f"the anchored estimate, steered by {source}; it holds under any bias"
+    return f"the anchored estimate, steered by {source}; its interval holds under any bias"
 
 
 def width_change(record: FitRecord) -> int:

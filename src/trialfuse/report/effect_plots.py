@@ -239,7 +239,7 @@ def subgroup_panels(
     every = np.concatenate(
         [[0.0], *(s.effects[columns].to_numpy(float).ravel() for s in subgroups)]
     )
-    limits, panels = charts.span(every * scale(record)), []
+    limits, side, panels = charts.span(every * scale(record)), _good_side(record), []
     for split in subgroups:
         baseline = "baseline risk" if in_percent(record) else "expected outcome"
         title = f"By {with_unit(record, split.covariate or baseline)}"
@@ -256,7 +256,7 @@ def subgroup_panels(
             panels.append(
                 Panel(
                     title,
-                    f"Effect of {arm_name(record, arm)}, with 95% intervals.{note}",
+                    f"Effect of {arm_name(record, arm)}, with 95% intervals.{side}{note}",
                     f"Forest plot. {difference_unit(record)}: {'; '.join(spoken)}",
                     partial(_forest, rows, limits, difference_unit(record), False),
                     height=0.48 * len(rows),

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from trialfuse.report.layout import measured, p_value_text
+from trialfuse.report.layout import number, p_value_text
 from trialfuse.report.wording import (
     ESTIMATOR_TITLES,
     arm_name,
@@ -79,11 +79,11 @@ def arm_table(
     lost = any(record.description.counts["trial"].without_outcome_by_arm)
     noun = "Rows" if record.description.counts["trial"].people else "People"
     cells["With an outcome" if lost else noun] = [f"{count:,.0f}" for count in people]
-    if (events := (arms if record.medians is None else record.medians).get("events")) is not None:
+    if (events := arms.get("events")) is not None:
         name = "Events" + " in all follow-up" * outcome.is_censored
         cells[name] = [f"{count:,.0f}" for count in events]
     if "exposure" in arms:
-        cells["Exposure"] = list(map(measured, arms["exposure"]))
+        cells["Exposure"] = list(map(number, arms["exposure"]))
     if outcome.shown_by_level:  # the levels may be many, so they go down the page
         rows = [[name, *values] for name, values in cells.items()]
         rows += [

@@ -39,7 +39,7 @@ from trialfuse.report.text import (
 )
 from trialfuse.report.validation_text import borrowing_gain, validation_paragraphs
 from trialfuse.report.verdict_text import limit_sentences, verdict_sentences
-from trialfuse.report.wording import ESTIMATOR_TITLES, model_name
+from trialfuse.report.wording import ESTIMATOR_TITLES, model_name, outcome_name
 from trialfuse.results.fit import FitRecord
 
 _MOST_ARMS = 6  # with plots of their own for people, subgroups and sensitivity
@@ -137,7 +137,7 @@ def _lookup(found: Summaries) -> list[Block]:
     )
     if not (record.boundary.modifiers or record.options.tabulated):
         note += (
-            " As no modifier was found, the model gives every kind much the same effect. That"
+            " As no modifier was found, the model carries one effect over to every kind. That"
             " sameness is the model's, so these intervals do not show that each kind is affected."
         )
     note += f" {link_note}." * bool(link_note)
@@ -305,7 +305,7 @@ def fit_page(found: Summaries) -> Page:
         facts.append(("Agreement of the two", record.judged.label.capitalize()))
     return Page(
         title=record.options.title
-        or f"The effect of {schema.treatment.name} on {schema.outcome.name}",
+        or f"The effect of {schema.treatment.name} on {outcome_name(schema)}",
         subtitle="A randomized trial"
         + " and observational data, analysed together" * (not description.alone),
         facts=facts,

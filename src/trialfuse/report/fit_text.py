@@ -57,7 +57,11 @@ def warning_sentences(record: FitRecord) -> list[str]:
     if len(found) > _MOST_WARNINGS:
         found[_MOST_WARNINGS:] = [f"The data checks give {len(found) - _MOST_WARNINGS:,} more."]
     if not record.boundary.diagnostics.converged:
-        found.insert(0, search_sentence(record.boundary))
+        found.insert(
+            0,
+            "The search among the covariates did not converge, so the probabilities that they"
+            " matter are rough. The headline does not rest on them.",
+        )
     return [f"Warning: {message}" for message in found]
 
 
@@ -95,8 +99,8 @@ def findimb_sentence(found: FindImb) -> str:
         f"FindIMB: the most probable interventional boundary is the treatment with"
         f" {listing(found.covariates) or 'no covariate'} (probability {chance(found.probability)})."
         f" The probability that it is also a causal boundary is {chance(found.probability_causal)}."
-        " FindIMB can be all but sure of that for confounded data, so it is no evidence"
-        " against bias."
+        " FindIMB can be all but sure of that for confounded data, so a high probability is no"
+        " evidence against bias."
     )
 
 

@@ -41,8 +41,8 @@ def rounded(value: float, places: int) -> str:
 
 
 def measured(value: float, digits: int = 3) -> str:
-    """A covariate's value, without zeros that would claim a precision."""
-    text = number(value, digits)
+    """A covariate's value, without zeros that would claim a precision. A year has no comma."""
+    text = number(value, digits) if abs(value) >= 10_000 else number(value, digits).replace(",", "")
     return text.rstrip("0").rstrip(".") if "." in text and "e" not in text else text
 
 

@@ -10,7 +10,8 @@ from trialfuse.analyses.planning.record import POWER, PlanRecord
 from trialfuse.inference.intervals import NORMAL_95
 from trialfuse.report import charts
 from trialfuse.report.drawing import BLUE, GREY, INK, VERMILLION, Panel, Series
-from trialfuse.report.plan_text import ANALYSES, plan_amount, plan_scale
+from trialfuse.report.plan_text import ANALYSES, plan_amount
+from trialfuse.report.wording import scale_of
 from trialfuse.tables.table import Schema
 
 _LOOKS = {"trial": (INK, "^", ":"), "anchored": (BLUE, "o", "-"), "fused": (VERMILLION, "s", "--")}
@@ -45,7 +46,7 @@ def _by_size(
 
 
 def plan_panels(found: PlanRecord, schema: Schema) -> list[Panel]:
-    table, times = found.table, plan_scale(schema)
+    table, times = found.table, scale_of(schema)
     unit = "In percentage points." if times > 1 else "In the outcome's units."
     goal = f"To detect {plan_amount(schema, found.effect)}, with no bias. Bars are 95% Monte Carlo."
     anchored = table[table["estimator"] == "anchored"]

@@ -10,19 +10,16 @@ from trialfuse.analyses.planning.record import POWER, PlanRecord
 from trialfuse.report.labels import for_readers
 from trialfuse.report.layout import listing, number, page, paragraph, table
 from trialfuse.report.text import data_section
+from trialfuse.report.wording import scale_of
 from trialfuse.results.description import Description
 from trialfuse.tables.table import Schema
 
 ANALYSES = {"trial": "unadjusted", "anchored": "anchored", "fused": "fused"}
 
 
-def plan_scale(schema: Schema) -> float:
-    return 100.0 if schema.outcome.in_percent else 1.0
-
-
 def plan_amount(schema: Schema, value: float) -> str:
     points = " percentage points" * schema.outcome.in_percent
-    return f"{'+' * int(value > 0)}{number(value * plan_scale(schema))}{points}"
+    return f"{'+' * int(value > 0)}{number(value * scale_of(schema))}{points}"
 
 
 def _design(found: PlanRecord, schema: Schema) -> str:
@@ -49,7 +46,7 @@ def _goal(found: PlanRecord, schema: Schema) -> str:
     subject, chances = schema.outcome.quantity(found.level), schema.outcome.in_percent
     text = (
         f"The trial is to detect a change of {plan_amount(schema, found.effect)} in {subject}, from"
-        f" {number(found.baseline * plan_scale(schema))}{'%' * chances}, with"
+        f" {number(found.baseline * scale_of(schema))}{'%' * chances}, with"
         f" {found.protocol.treated_share:.0%} of its people treated.{_design(found, schema)}"
     )
     if found.arm is None:
@@ -151,18 +148,18 @@ def _bounds_table(found: PlanRecord, schema: Schema) -> str:
         return ""
     rates = {name: found.bounds[name].map("{:.0%}".format) for name in found.bounds.columns[-2:]}
     return table(
-        f"If you vouch for a largest bias{', in percentage points' * (plan_scale(schema) > 1)}: the"
+        f"If you vouch for a largest bias{', in percentage points' * (scale_of(schema) > 1)}: the"
         f" size for {POWER:.0%} power, the people saved on the anchored analysis, and the worst"
         " false positives if the bound is right and at the biases that were tried.",
-        found.bounds.assign(max_bias=found.bounds["max_bias"] * plan_scale(schema), **rates),
+        found.bounds.assign(max_bias=found.bounds["max_bias"] * scale_of(schema), **rates),
     )
 
 
 @for_readers
 def plan_text(found: PlanRecord, description: Description) -> str:
     schema = description.schema
-    units = partial(_units, plan_scale(schema))
-    points = " Widths and biases are in percentage points." * (plan_scale(schema) > 1)
+    units = partial(_units, scale_of(schema))
+    points = " Widths and biases are in percentage points." * (scale_of(schema) > 1)
     power = _with_errors(
         found.table, power=_percent, width=units, saved=_people, detectable_bias=units
     )
@@ -171,7 +168,7 @@ def plan_text(found: PlanRecord, description: Description) -> str:
 
     verdicts, errors = (f[f["effect"] == 0] for f in (found.verdicts, found.errors))
     rates = _with_errors(verdicts, conflict=_percent, wrong_verdict=_percent)
-    rates.insert(1, "bias", verdicts["bias"] * plan_scale(schema))
+    rates.insert(1, "bias", verdicts["bias"] * scale_of(schema))
     positives = _with_errors(errors, false_positives=_percent)["false_positives"]
     for place, (name, title) in enumerate(ANALYSES.items(), start=2):
         rates.insert(place, title, positives[errors["estimator"] == name].to_numpy())

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 
 from trialfuse.analyses.policy.record import GAINS, PolicyRecord, Targeting
@@ -28,7 +29,10 @@ def gain_panel(record: FitRecord, title: str, rivals: Iterable[tuple[str, Any]])
         charts.Row(name, [(_MARK, [-row[GAINS[at]] * scale(record) for at in (0, 2, 1)])])
         for name, row in rivals
     ]
-    subtitle = f"Further right is better. {difference_unit(record)}, with 95% intervals."
+    subtitle = (
+        "The dashed line is the policy, and further right is better."
+        f" {difference_unit(record)}, with 95% intervals."
+    )
     return forest_panel(title, subtitle, rows, (), 0.0)
 
 
@@ -70,11 +74,14 @@ def policy_blocks(record: FitRecord, policies: Sequence[PolicyRecord]) -> list[B
             blocks.append(Items(policy_text.group_sentences(record, found.groups), numbered=True))
         if notes := policy_text.tree_notes(record, terms, found.groups):
             blocks.append(Text(notes, "note"))
-        if (value := policy_text.value_sentences(record, found)) in shown:
+        value = policy_text.value_sentences(record, found)
+        # Two policies that give everyone one arm are the same, however they were learned.
+        rule = (terms.costs, np.argmax(found.shares)) if max(found.shares) > 1 - 1e-9 else value
+        if rule in shown:
             blocks.append(Text("Its value is that of the rule above."))
         else:
             blocks.append(Beside([panels[0], [Text(value)]]))
         if terms.costs not in shown:
             blocks += [Text(panels[1].description), Folded(panels[1].title, [Beside(panels[1:])])]
-        shown |= {terms.costs, value}
+        shown |= {terms.costs, rule}
     return blocks + [Text(policy_text.method_sentences(record, p), "note") for p in policies[:1]]

@@ -9,10 +9,19 @@ from trialfuse.analyses.policy.record import GAINS, PolicyRecord, Targeting
 from trialfuse.analyses.policy.terms import Terms
 from trialfuse.analyses.policy.tree import Condition, Group
 from trialfuse.column import Column
-from trialfuse.report.labels import for_readers
-from trialfuse.report.layout import listing, p_text, page, paragraph, percent, table
+from trialfuse.report.labels import for_readers, labels_of
+from trialfuse.report.layout import (
+    listing,
+    number,
+    p_text,
+    page,
+    paragraph,
+    percent,
+    table,
+)
 from trialfuse.report.wording import amount, arm_name, control_name, followed, in_percent, scale
 from trialfuse.results.fit import FitRecord
+from trialfuse.results.labels import LabelledColumn
 
 NOT_VALUED = (
     "This policy was not valued before the model was saved, and a saved model holds no rows. It can"
@@ -26,27 +35,32 @@ def _arms(record: FitRecord) -> list[str]:
     return [arm_name(record, label) for label in record.description.schema.arm_labels]
 
 
-def _exact(column: Column, value: float) -> str:
+def _exact(record: FitRecord, column: Column, value: float) -> str:
     if column.is_factor:
         return str(column.levels[int(value)])
+    name = column.raw.name if isinstance(column, LabelledColumn) else column.name
+    if isinstance(label := labels_of(record.description).level(name, value), str):
+        return label
     if column.date_format:  # read as a year with its fraction, or as an hour of the day
         return f"{value:.15g} (in {'years' if value > 24 else 'hours'})"
     text = f"{value:,.15g}" if abs(value) >= 10_000 else f"{value:.15g}"  # a year has no comma
     return f"{text} {column.unit}".rstrip()
 
 
-def _clause(column: Column, conditions: list[Condition]) -> str:
+def _clause(record: FitRecord, column: Column, conditions: list[Condition]) -> str:
     """All of a group's conditions on one covariate, as one."""
+    if not column.is_factor and (flag := conditions[0]).levels:
+        return f"{column.name} is {'not ' * flag.negated}{_exact(record, column, flag.levels[0])}"
     if not column.is_factor:
         above, below = ([c.threshold for c in conditions if c.negated == n] for n in (False, True))
-        ends = [f"over {_exact(column, max(above))}"] if above else []
-        ends += [f"at most {_exact(column, min(below))}"] if below else []
+        ends = [f"over {_exact(record, column, max(above))}"] if above else []
+        ends += [f"at most {_exact(record, column, min(below))}"] if below else []
         return f"{column.name} is {' but '.join(ends)}"
     every, named = range(len(column.levels)), {at for each in conditions for at in each.levels}
     inside = [at for at in every if all((at in c.levels) != c.negated for c in conditions)]
     if set(inside) <= named or len(every) <= _MOST_NAMED:
-        return f"{column.name} is {' or '.join(_exact(column, at) for at in inside)}"
-    outside = [_exact(column, at) for at in every if at not in inside]
+        return f"{column.name} is {' or '.join(_exact(record, column, at) for at in inside)}"
+    outside = [_exact(record, column, at) for at in every if at not in inside]
     return f"{column.name} is {'neither' if outside[1:] else 'not'} {' nor '.join(outside)}"
 
 
@@ -58,8 +72,8 @@ def group_sentences(record: FitRecord, groups: tuple[Group, ...]) -> list[str]:
         if not group.conditions:
             return f"Give everyone {arms[group.arm]}."
         clauses = [
-            _clause(columns[place], [each for each in group.conditions if each.covariate == place])
-            for place in dict.fromkeys(each.covariate for each in group.conditions)
+            _clause(record, columns[at], [c for c in group.conditions if c.covariate == at])
+            for at in dict.fromkeys(each.covariate for each in group.conditions)
         ]
         return (
             f"If {' and '.join(clauses)}, give {arms[group.arm]} ({percent(group.share)} of the"
@@ -73,7 +87,7 @@ def tree_notes(record: FitRecord, terms: Terms, groups: tuple[Group, ...]) -> st
     """The rest of what `assign` does with a tree."""
     columns = record.description.schema.covariates
     unknown = {columns[c.covariate]: c.unknown for group in groups for c in group.conditions}
-    notes = [f"An unknown {c.name} counts as {_exact(c, value)}." for c, value in unknown.items()]
+    notes = [f"An unknown {c.name} counts as {_exact(record, c, v)}." for c, v in unknown.items()]
     if groups and terms.budget is not None:
         notes.append(
             "If more people qualify than the budget allows, they are served in this order, by lot"
@@ -99,12 +113,15 @@ def terms_sentences(record: FitRecord, terms: Terms, found: PolicyRecord | None)
         )
     unit = record.description.schema.outcome.unit
     pairs = zip(arms, terms.costs, strict=True)
-    if costs := [f"{cost * scale(record):,.6g}{unit} for {arm}" for arm, cost in pairs if cost]:
+    if costs := [f"{number(cost * scale(record))}{unit} for {arm}" for arm, cost in pairs if cost]:
         text += f" The cost is {listing(costs)}."
     if terms.budget is not None:
         text += f" The budget is {100 * terms.budget:.4g}% of people."
     if found:
         text += f" Among the trial's people it gives {_given(record, found.shares)}."
+        nobody = found.value.iloc[1 + control]
+        if found.shares[control] < 1 - 1e-9 and not nobody["gain_lower"] > 0:
+            text += f" The trial does not show that this beats giving everyone {arms[control]}."
     return text
 
 
@@ -164,10 +181,10 @@ def targeting_sentence(record: FitRecord, found: Targeting) -> str:
 def method_sentences(record: FitRecord, found: PolicyRecord) -> str:
     sources = "the observational table and " * (not record.description.alone)
     return (
-        f"These values rest on the trial's randomization, among {found.people:,.0f} of its people."
-        f" It was split into {found.folds} folds, and each was scored by a rule learned from"
-        f" {sources}the folds before it. The policy itself is learned from all of them, so it may"
-        " do better, and the intervals reach far enough to allow for that."
+        f"These values rest on the trial's randomization. It was split into {found.folds} folds,"
+        f" and {found.people:,.0f} people were scored by rules learned from {sources}the folds"
+        " before their own. The policy itself is learned from everyone, so it may do better than"
+        " those rules did. The intervals allow for that."
     )
 
 

@@ -101,8 +101,8 @@ def survival_blocks(record: FitRecord, curves: pd.DataFrame) -> list[Block]:
         "The grey line is the horizon. Curves join a few round times, so that no one's own time"
         " shows, and stop where fewer than five people are at risk."
         + " The observational table's arms hold different people, so the gap between its curves is"
-        " no effect."
-        * (not record.description.alone)
+        " not the treatment's effect."
+        * (len(curves) > 0 and curves["arm"][curves["table"] == "observational"].nunique() > 1)
         + f" Only the first {len(COLOURS)} arms are drawn." * (len(cells) > len(COLOURS))
     )
     grid = Grid(title, [name.capitalize() for name in cells], cells.to_numpy().tolist())

@@ -32,16 +32,18 @@ def borrowing_gain(found: ValidationRecord) -> str:
     trial: Any = next((row for row in found.losses.itertuples() if row.method == "trial"), None)
     if trial is None:
         return ""
-    excess, error = trial.excess, trial.standard_error
+    excess, error = (
+        100 * each / (trial.loss or 1) for each in (trial.excess, trial.standard_error)
+    )
     opening = {
         "better than": "Borrowing helped",
         "worse than": "Borrowing hurt",
         "within noise of": "The trial cannot tell whether borrowing helped",
     }[_against(trial)]
     return (
-        f"{opening}: the {found.loss} was {number(abs(excess), 2)}"
+        f"{opening}: the error ({found.loss}) was {number(abs(excess), 2)}%"
         f" {'lower' if excess > 0 else 'higher'} than from the trial alone (standard error"
-        f" {number(error, 2)}){', which is within noise' * ('noise' in _against(trial))}."
+        f" {number(error, 2)}%)."
     )
 
 
@@ -55,7 +57,8 @@ def loss_sentences(found: ValidationRecord) -> str:
     rivals.pop("trial", None)
     others = [
         f"{_against(row)} {METHOD_TITLES[name]}"
-        + f" (by {number(abs(row.excess), 2)})" * ("noise" not in _against(row))
+        + f" (by {number(100 * abs(row.excess) / (row.loss or 1), 2)}%)"
+        * ("noise" not in _against(row))
         for name, row in rivals.items()
     ]
     if others:

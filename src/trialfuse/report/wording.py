@@ -7,8 +7,10 @@ from typing import Any
 from trialfuse.analyses.subgroups.curves import followed_level
 from trialfuse.arrays import Floats
 from trialfuse.fusion.verdict import Comparison
+from trialfuse.outcomes.survival import Survival
 from trialfuse.report.layout import number, rounded
 from trialfuse.results.fit import FitRecord
+from trialfuse.tables.table import Schema
 
 ESTIMATOR_TITLES = {
     "anchored": "Anchored",
@@ -78,9 +80,19 @@ def in_percent(record: FitRecord) -> bool:
     return record.description.schema.outcome.in_percent
 
 
-def scale(record: FitRecord) -> float:
+def scale_of(schema: Schema) -> float:
     """What the outcome is multiplied by when it is shown."""
-    return 100.0 if in_percent(record) else 1.0
+    return 100.0 if schema.outcome.in_percent else 1.0
+
+
+def scale(record: FitRecord) -> float:
+    return scale_of(record.description.schema)
+
+
+def outcome_name(schema: Schema) -> str:
+    """A column of times is often called just "days", so their event names the outcome."""
+    outcome = schema.outcome
+    return f"the time to {outcome.event}" if isinstance(outcome, Survival) else outcome.name
 
 
 def _typical_error(record: FitRecord) -> float:

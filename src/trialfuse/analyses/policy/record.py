@@ -111,13 +111,15 @@ class PolicyMaker:
         return learn_in_sequence(self.folds, self._typical)
 
     @cached_property
-    def _valuer(self) -> Valuer:
-        return Valuer(self.folds.scores, np.any([step.rows for step in self._steps], axis=0))
+    def _final(self) -> Step:
+        everyone = np.ones(len(self.folds.scores.trial), bool)
+        return Step.of(partial(_predicted, self.record), self.folds, everyone, self._typical)
 
     @cached_property
-    def _final(self) -> Step:
-        rows = self._valuer.among
-        return Step.of(partial(_predicted, self.record), self.folds, rows, self._typical)
+    def _valuers(self) -> list[Valuer]:
+        """Of the folds' rules, and of the policy itself."""
+        scored = np.any([step.rows for step in self._steps], axis=0), self._final.rows
+        return [Valuer(self.folds.scores, rows) for rows in scored]
 
     def _rule(self, terms: Terms, step: Step) -> _Rule:
         schema, people = self.record.description.schema, self._typical
@@ -158,7 +160,8 @@ class PolicyMaker:
         """By both valuations of a change, and the p-value that goes with those limits."""
         if np.allclose(changes[1], 0.0, atol=1e-12):  # the policy is that very rule
             return np.zeros(3), np.nan
-        (first, p), (second, q) = (self._valuer.gain(c, _sign(self.record), costs) for c in changes)
+        pairs = zip(self._valuers, changes, strict=True)
+        (first, p), (second, q) = (by.gain(each, _sign(self.record), costs) for by, each in pairs)
         agree = first[0] * second[0] > 0
         return _spanning([first, second], chosen), max(p, q) if agree else 1.0
 
@@ -170,7 +173,7 @@ class PolicyMaker:
         rows = [[0.0] * 5]
         for share in _SHARES:
             ranked, lottery = self._beside_chance(rules, partial(served, share=share)) - nobody
-            by_chance = self._valuer.plain_gain(lottery[0], _sign(self.record), spent)
+            by_chance = self._valuers[0].plain_gain(lottery[0], _sign(self.record), spent)
             rows.append([share, *self._gain(ranked, spent)[0], by_chance])
             progress.advance("Valuing the policy", len(rows) - 1, len(_SHARES))
         ranked, lottery = self._beside_chance(
@@ -182,26 +185,28 @@ class PolicyMaker:
 
     def value(self, terms: Terms) -> tuple[pd.DataFrame, tuple[Group, ...], Floats]:
         """The frame of values, the policy's tree, and the shares of the arms under the policy."""
-        valuer, costs, rules = self._valuer, np.array(terms.costs), self._rules(terms)
+        valuers, costs, rules = self._valuers, np.array(terms.costs), self._rules(terms)
         arms = self.record.description.schema.treatment
         assert arms is not None
         policy, lottery = self._beside_chance(rules, partial(treated_within, budget=terms.budget))
-        alike = np.eye(len(costs))[..., None]
         # A policy that treats everyone alike has the estimate of that arm or lottery.
         chosen = int(np.allclose(policy[1], lottery[1]))
-        rows = [
-            [
-                *_spanning([valuer.value(each) for each in rule], chosen),
-                costs @ rule[chosen] @ valuer.weights,
-                *self._gain(policy - rule, costs, chosen)[0],
-            ]
-            for rule in (policy, *(np.broadcast_to(arm, policy.shape) for arm in alike), lottery)
-        ]
+
+        def row(rule: Floats, value: Floats) -> list[float]:
+            cost = costs @ rule[chosen] @ valuers[chosen].weights
+            return [*value, cost, *self._gain(policy - rule, costs, chosen)[0]]
+
+        def learned(rule: Floats) -> list[float]:
+            return row(rule, _spanning(list(map(Valuer.value, valuers, rule)), chosen))
+
+        alike = (np.broadcast_to(arm[:, None], policy.shape) for arm in np.eye(len(costs)))
+        single = (row(rule, valuers[chosen].value(rule[0])) for rule in alike)
+        rows = [learned(policy), *single, learned(lottery)]
         frame = pd.DataFrame(rows, columns=[*_LIMITS, "cost", *GAINS])
         frame.loc[0, GAINS] = np.nan
         frame.insert(0, "rule", ["policy", *(f"everyone {arm}" for arm in arms.levels), "chance"])
         frame.insert(4, "arm", pd.Series([None, *arms.levels, None], dtype=object))
-        return frame, rules[1][0].groups, lottery[1][:, valuer.among.argmax()]
+        return frame, rules[1][0].groups, lottery[1, :, 0]
 
     def describe(self, terms: Terms) -> PolicyRecord:
         value, groups, shares = self.value(terms)
@@ -212,7 +217,7 @@ class PolicyMaker:
             groups=groups,
             shares=tuple(shares.tolist()),
             folds=len(self.folds),
-            people=float(self._valuer.among @ self.folds.scores.trial.weights),
+            people=float(self._valuers[0].among @ self.folds.scores.trial.weights),
             value=value,
             targeting=self._targetings[terms.costs],
         )

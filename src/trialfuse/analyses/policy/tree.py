@@ -66,8 +66,10 @@ def _rounded_up(cuts: Floats) -> list[float]:
 def _of_number(place: int, people: Table) -> list[Condition]:
     values, shares = people.values[place], [*_CUTS, 1.0]
     quantiles = shared_quantiles(values, shares, people.headcounts)
-    cuts = _rounded_up(distinct := np.unique(quantiles))
-    median = quantiles[len(_CUTS) // 2]
+    distinct, median = np.unique(quantiles), quantiles[len(_CUTS) // 2]
+    if distinct.tolist() == [0, 1] and np.isin(values[~np.isnan(values)], distinct).all():
+        return [Condition(place, float(median), levels=(1,))]  # a flag reads best as one
+    cuts = _rounded_up(distinct)
     unknown = [*cuts, float(f"{median:.6g}")][np.searchsorted(distinct, median)]
     return [Condition(place, unknown, cut) for cut in dict.fromkeys(cuts)]
 

@@ -39,7 +39,9 @@ def groups_by_value(column: Column, values: Floats, weights: Floats) -> list[tup
             (column.levels[int(v)] if column.levels else tidy(v), values == v) for v in distinct
         ]
     cuts, parts = thirds(values, weights)
-    digits = 3 if len(cuts) < 2 or np.ptp(cuts) > 0.05 * np.abs(cuts).max() else 6
-    ends = [f"{float(f'{cut:.{digits}g}'):,.10g}" for cut in cuts]
+    gaps = np.diff(cuts) if len(cuts) > 1 else np.nanstd(values)
+    digits = 3 if np.all(gaps > 0.05 * np.abs(cuts)) else 6
+    grouped = "," * bool((np.abs(cuts) >= 10_000).any())  # a year has no comma
+    ends = [f"{float(f'{cut:.{digits}g}'):{grouped}.10g}" for cut in cuts]
     names = [f"up to {end}" for end in ends[:1]] + [f"over {a} to {b}" for a, b in pairwise(ends)]
     return list(zip(names + [f"over {end}" for end in ends[-1:]], parts, strict=False))
