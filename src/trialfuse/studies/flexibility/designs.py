@@ -29,7 +29,7 @@ def _correlated(random: Random, rows: int, count: int) -> Floats:
     return np.linalg.cholesky(0.5**lags) @ random.normal(size=(count, rows))
 
 
-def _about(x: Floats, middle: Floats, effect: Floats | float, log_odds: Floats | float) -> People:
+def about(x: Floats, middle: Floats, effect: Floats | float, log_odds: Floats | float) -> People:
     """For papers that state the mean halfway between the arms."""
     return People(x, middle - effect / 2, effect, log_odds)
 
@@ -54,20 +54,20 @@ def nie_wager_a(random: Random, rows: int, count: int) -> People:
     """Nie and Wager 2021, Section 4: hard nuisances, and an easy effect."""
     x = random.random((count, rows))
     chance = np.clip(np.sin(np.pi * x[0] * x[1]), 0.1, 0.9)
-    return _about(x, _friedman(x), (x[0] + x[1]) / 2, logit(chance))
+    return about(x, _friedman(x), (x[0] + x[1]) / 2, logit(chance))
 
 
 def nie_wager_b(random: Random, rows: int, count: int) -> People:
     """A randomized registry."""
     x = random.normal(size=(count, rows))
     middle = np.maximum(np.maximum(x[0] + x[1], x[2]), 0) + np.maximum(x[3] + x[4], 0)
-    return _about(x, middle, x[0] + softplus(x[1]), 0.0)
+    return about(x, middle, x[0] + softplus(x[1]), 0.0)
 
 
 def nie_wager_c(random: Random, rows: int, count: int) -> People:
     """An easy propensity, a hard baseline and a constant effect."""
     x = random.normal(size=(count, rows))
-    return _about(x, 2 * softplus(x[0] + x[1] + x[2]), 1.0, -x[1] - x[2])
+    return about(x, 2 * softplus(x[0] + x[1] + x[2]), 1.0, -x[1] - x[2])
 
 
 def nie_wager_d(random: Random, rows: int, count: int) -> People:
@@ -82,7 +82,7 @@ def wager_athey(random: Random, rows: int, count: int) -> People:
     effect of their second."""
     x = random.random((count, rows))
     effect = np.prod(1 + sigmoid(20 * (x[:2] - 1 / 3)), axis=0)
-    return _about(x, 2 * x[0] - 1, effect, logit((1 + 20 * x[0] * (1 - x[0]) ** 3) / 4))
+    return about(x, 2 * x[0] - 1, effect, logit((1 + 20 * x[0] * (1 - x[0]) ** 3) / 4))
 
 
 def hill(random: Random, rows: int, count: int) -> People:
@@ -143,14 +143,19 @@ def diamonds(random: Random, rows: int, count: int) -> People:
     return People(x, mean, 0.3 + 0.2 * x[2], 0.6 * x[0] + 0.4 * x[3], 0.1 + 0.1 * mean)
 
 
-@cache
-def _diamond_surface() -> tuple[Floats, Floats]:
-    """Each diamond's mean price among the 20 most like it, which favours neither method."""
+def smoothed(x: Floats, sways: list[float], values: Floats, neighbours: int) -> Floats:
+    """Each row's mean value among those most like it, which favours neither method. `sways` is
+    about how far each covariate moves the value."""
     from scipy.spatial import KDTree
 
+    places = x.T * sways
+    return values[KDTree(places).query(places, neighbours)[1]].mean(axis=1)
+
+
+@cache
+def _diamond_surface() -> tuple[Floats, Floats]:
     x, price = _diamonds()
-    places = x.T * [8.0, 0.5, 1.5, 2.0, 0.2, 0.2]  # about each covariate's sway over the price
-    return x, price[KDTree(places).query(places, 20)[1]].mean(axis=1)
+    return x, smoothed(x, [8.0, 0.5, 1.5, 2.0, 0.2, 0.2], price, 20)
 
 
 def _with_product(random: Random, rows: int, count: int, size: float) -> tuple[Floats, Floats]:
@@ -179,23 +184,21 @@ def exclusive_or(random: Random, rows: int, count: int) -> People:
 
 Draw = Callable[[Random, int, int], People]
 
-# The model's constants were chosen on the first half alone.
+# The model's constants were chosen with these in view.
 TUNING: tuple[Draw, ...] = (
     additive,
     friedman,
     nie_wager_a,
-    nie_wager_c,
-    wager_athey,
-    steps,
-    seeming_modifier,
-)
-HELD_OUT: tuple[Draw, ...] = (
     nie_wager_b,
+    nie_wager_c,
     nie_wager_d,
+    wager_athey,
     hill,
+    steps,
     kallus,
     diamonds,
     confounding_product,
+    seeming_modifier,
     exclusive_or,
 )
-DESIGNS = {design.__name__: design for design in TUNING + HELD_OUT}
+DESIGNS = {design.__name__: design for design in TUNING}

@@ -8,9 +8,10 @@ from trialfuse.arrays import Floats
 from trialfuse.inference.intervals import Student
 from trialfuse.studies.coverage import covered
 from trialfuse.studies.experiment import Experiment, Measures, Study, grid
-from trialfuse.studies.flexibility.designs import DESIGNS, HELD_OUT, TUNING
+from trialfuse.studies.flexibility.designs import TUNING
 from trialfuse.studies.flexibility.rival import RivalFit, boosted_rival
-from trialfuse.studies.flexibility.tables import HORIZON, Tables, draw_tables
+from trialfuse.studies.flexibility.set_aside import SET_ASIDE
+from trialfuse.studies.flexibility.tables import ALL_DESIGNS, HORIZON, Tables, draw_tables
 from trialfuse.tables.roles import FamilyName
 
 _FAMILIES = ["continuous", "binary", "ordinal", "survival"]
@@ -115,13 +116,13 @@ STUDY = Study(
             )
             for name, designs, title in (
                 ("tuning", TUNING, "that the model was tuned on"),
-                ("held-out", HELD_OUT, "that were set aside"),
+                ("held-out", SET_ASIDE, "that were set aside"),
             )
         ),
         Experiment(
             "sizes",
             by_size,
-            grid(rows=[5_000, 50_000], confounded=[False, True], design=list(DESIGNS)),
+            grid(rows=[5_000, 50_000], confounded=[False, True], design=list(ALL_DESIGNS)),
             runs=20,
             title="a continuous outcome, by the registry's size",
         ),

@@ -7,8 +7,10 @@ import pandas as pd
 from scipy.special import ndtr
 
 from trialfuse.arrays import Floats
-from trialfuse.studies.flexibility.designs import DESIGNS
+from trialfuse.studies.flexibility.designs import TUNING
+from trialfuse.studies.flexibility.set_aside import SET_ASIDE
 
+ALL_DESIGNS = {design.__name__: design for design in TUNING + SET_ASIDE}
 _NEW_PEOPLE = 500
 _HIDDEN = 0.6  # the hidden variable's share of the noise's standard deviation
 HORIZON, LONGEST_FOLLOW_UP = 1.0, 4.0  # censoring is uniform up to the second
@@ -42,7 +44,7 @@ def draw_tables(
     """
     random, total = np.random.default_rng(seed), rows + trial_rows + _NEW_PEOPLE
     registry, trial, new = slice(rows), slice(rows, -_NEW_PEOPLE), slice(-_NEW_PEOPLE, None)
-    drawn = DESIGNS[design](random, total, covariates)
+    drawn = ALL_DESIGNS[design](random, total, covariates)
     means, deviation = np.stack([drawn.untreated, drawn.untreated + drawn.effect]), drawn.noise
     hidden, noise = random.normal(size=(2, total))
     treated = 1 * (drawn.log_odds + confounding * hidden > random.logistic(size=total))
