@@ -25,7 +25,7 @@ def _roles(schema: Schema, space: Space) -> Mask:
     roles[space.kinds[alone], alone, space.covariates[alone]] = True
     for term, product in enumerate(space.products, start=len(alone)):
         for part in product.parts:
-            roles[:, term, part.covariate] = True, part.bends, product.by_arm
+            roles[:, term, part.covariate] = True, part.bends or product.is_square, product.by_arm
     return roles
 
 
@@ -41,7 +41,7 @@ def _chances(sample: Sample, groups: Mask) -> Floats:
 def _pairs(names: list[str], space: Space, sample: Sample) -> pd.DataFrame:
     groups: dict[tuple[int, ...], Mask] = {}
     for term, product in enumerate(space.products, start=len(space) - len(space.products)):
-        if len(product.covariates) == 2:
+        if len(set(product.covariates)) == 2:
             group = groups.setdefault(product.covariates, np.zeros((len(space), 2), dtype=bool))
             group[term] = True, product.by_arm
     rows = []

@@ -21,7 +21,7 @@ _FIRST_LEAF = np.array([max((bits & -bits).bit_length() - 1, 0) for bits in rang
 FEWEST_ROWS = 30  # in a leaf, and on average between two thresholds: neither points to a person
 _MOST_BINS = 255
 # Long steps and little patience: the terms have already taken what is smooth.
-_LEARNING_RATE, _PATIENCE, _MOST_TREES = 0.25, 4, 300
+_LEARNING_RATE, _PATIENCE, _MOST_TREES = 0.25, 10, 300
 _CELLS_AT_ONCE = 2**16  # rows times trees, which then stay in the cache
 
 

@@ -33,8 +33,8 @@ class Part:
 
 @dataclass(frozen=True)
 class Product:
-    """Two covariates that act together; a step; or, `by_arm`, one of those or a spline as a
-    modifier of the effect."""
+    """Two covariates that act together; a square; a step; or, `by_arm`, one of those or a spline
+    as a modifier of the effect."""
 
     parts: tuple[Part, ...]
     by_arm: bool
@@ -43,6 +43,10 @@ class Product:
     @property
     def covariates(self) -> tuple[int, ...]:
         return tuple(part.covariate for part in self.parts)
+
+    @property
+    def is_square(self) -> bool:
+        return len(self.parts) > len(set(self.parts))
 
     def of(self, factors: Sequence[Floats]) -> Floats:
         """Every product of one column from each of the `factors`: the parts', then the arms'."""

@@ -99,6 +99,13 @@ def _prior_log_odds(found: Residuals, parts: dict[Part, float]) -> Floats:
     return np.log(REFINEMENT_CHANCE) - np.add.outer(costs, costs) + np.maximum.outer(spared, spared)
 
 
+def _curving(found: Residuals) -> list[int]:
+    """The covariates whose splines are fitted, alone or in a product."""
+    basis = found.basis
+    alone = basis.owners[found.columns][basis.kinds[found.columns] == SPLINE]
+    return [*alone, *(p.covariate for each in basis.products for p in each.parts if p.spline)]
+
+
 def _ranked(found: Residuals) -> Iterator[Product]:
     """The products with some promise, the best first. The intercept is a last part, whose product
     with another is that one alone."""
@@ -111,6 +118,10 @@ def _ranked(found: Residuals) -> Iterator[Product]:
     leading = np.isin(owners, [-1, *found.leading(_MOST_LEADING)]).repeat(widths)
     others, starts = ~leading & (bends == 0).repeat(widths), np.cumsum(widths) - widths
 
+    # A covariate times itself is a square, which goes on curving where its spline runs straight.
+    squares = np.diag(np.isin(owners, found.basis.curved) & (bends == 0))
+    curving = np.isin(owners, _curving(found))
+
     priors, posteriors = np.stack([prior, prior]), []
     priors[1, :, :-1] += np.log(_ARM_ODDS)
     for by_arm, codes in enumerate([found.matrix[:1], _arm_codes(found)]):
@@ -120,14 +131,14 @@ def _ranked(found: Residuals) -> Iterator[Product]:
             gains[np.ix_(others, others)] += _raw_gains(found, code, *[columns[others]] * 2)
         gains[:, leading] = gains[leading].T
         gains = np.add.reduceat(np.add.reduceat(gains, starts), starts, axis=1)
-        allowed = np.triu(np.not_equal.outer(owners, owners)) & (gains != 0)
+        allowed = np.triu(np.not_equal.outer(owners, owners) | squares) & (gains != 0)
         allowed &= (
             np.outer(widths, widths) * len(codes) * found.family.predictors <= _WIDEST_PRODUCT
         )
         allowed[:, -1] &= (bends if by_arm else steps) == 1
         posterior = priors[by_arm] + gains
-        # The fitted spline hides most of a step from the ranking, so each step is tested.
-        posterior[steps == 1, -1] = np.inf
+        # A fitted spline hides most of a step or a square from the ranking, so each is tested.
+        posterior[steps == 1, -1] = posterior[squares & curving] = np.inf
         posteriors.append(np.where(allowed, posterior, -np.inf))
     posterior = np.array(posteriors)
     hopeful = np.argwhere(posterior > _WORTH_TESTING)

@@ -13,7 +13,7 @@ import numpy as np
 
 from trialfuse.arrays import Floats
 from trialfuse.outcomes.family import Derivatives
-from trialfuse.outcomes.hazards import Hazards, relative_hazards
+from trialfuse.outcomes.hazards import HIGHEST_PREDICTOR, Hazards, relative_hazards
 from trialfuse.outcomes.product_limit import FollowUp
 
 
@@ -58,6 +58,8 @@ class FrailHazards(Hazards):
         frailty at entry, and the events that this frailty leads one to expect from then on."""
         spent, cells, events = self._laid_out(outcome)
         rates = self.baselines(own).reshape(len(own), self.causes, -1)
+        # An event's reward must stop rising where its cost does, or wild points would seem best.
+        eta = np.minimum(eta, HIGHEST_PREDICTOR)
         relative, entering = relative_hazards(eta), np.ones(1)
         if (before := _until_entry(outcome)) is not None:
             entering = 1 / (1 + self._theta * relative * (rates @ self._laid_out(before)[0]))

@@ -29,11 +29,11 @@ _MOST_ARM_SHAPES = 14  # with many arms, each has only the smoothest cosines to 
 # Events of one row. An early event at a rare level can throw a first guess far out, and under this
 # cap its information still leaves the other rows' some digits.
 _MOST_EXPECTED = 1e10
+HIGHEST_PREDICTOR = 200.0  # keeps the square of a wild draw's hazard finite
 
 
 def relative_hazards(eta: Floats) -> Floats:
-    """The cap keeps the square of a wild draw finite."""
-    return np.exp(np.minimum(eta, 200.0))
+    return np.exp(np.minimum(eta, HIGHEST_PREDICTOR))
 
 
 @dataclass(frozen=True)

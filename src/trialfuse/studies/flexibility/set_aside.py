@@ -41,7 +41,7 @@ def kang_schafer(random: Random, rows: int, count: int) -> People:
 
 
 def piecewise_linear(random: Random, rows: int, count: int) -> People:
-    """After Künzel and others 2019: other slopes in each third of one covariate, and few treated."""
+    """After Künzel and others 2019: slopes change with a fifth covariate, and few are treated."""
     slopes = random.uniform(-1, 1, (3, 4))
     x = random.normal(size=(count, rows))
     untreated = (slopes @ x[:4])[np.digitize(x[4], [-0.4, 0.4]), np.arange(rows)]
