@@ -30,11 +30,12 @@ def test_the_limits_hold_the_draws(fitted, arms):
     people, weights = load_rows(rows, schema, [0, 1])[0], schema.outcome.scores
     assert predictor.by_moments
     estimate, lower, upper, positive = predictor.summaries(people, arms, weights).T
-    draws = []
+    plain, draws = [], []
     for posterior in (predictor.fused, predictor.guard):
-        values = np.einsum("o,ador->adr", weights, posterior.responses(people, arms))
-        draws.append(values[0] - values[1:].sum(axis=0))
-    assert np.all(np.abs(estimate - draws[0].mean(axis=0)) < 0.02 * (upper - lower))
+        values = np.einsum("o,eador->aedr", weights, posterior.responses_and_errors(people, arms))
+        for kept, each in zip((plain, draws), values[0] - values[1:].sum(axis=0), strict=True):
+            kept.append(each)
+    assert np.all(np.abs(estimate - plain[0].mean(axis=0)) < 0.02 * (upper - lower))
     for tail in ([d < lower for d in draws], [d > upper for d in draws]):
         assert np.mean(tail, axis=1).max(axis=0).mean() == pytest.approx(0.025, abs=0.012)
     assert np.abs(positive - np.mean(np.greater(draws, 0), axis=(0, 1))).mean() < 0.02

@@ -2,14 +2,18 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import ndtr
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsRegressor
 
 import trialfuse as tf
+from trialfuse.fusion.prediction import Predictor
+from trialfuse.loading.new_rows import load_rows
 
 NAMES = ["a", "b", "c", "d", "e"]
 ROLES = {"treatment": "t", "outcome": "y", "covariates": NAMES}
@@ -93,6 +97,16 @@ def test_a_step_is_found_at_its_cut():
     assert float(step[5:].partition("]")[0]) == pytest.approx(66, abs=0.5)
 
 
+def test_a_parabola_goes_on_curving_past_the_knots():
+    def bowl(x):
+        return 0.8 * x.a**2 + 0.3 * x.t
+
+    fit = tf.fit(table(bowl, 3000, 0), table(bowl, 200, 1), **ROLES)
+    far = people(2, 2).assign(a=[-3.5, 3.5], t=1)
+    np.testing.assert_allclose(fit.predict(far, do=1)["estimate"], bowl(far), atol=0.5)
+    assert fit.boundary.covariates == ("a",) and fit.boundary.pairs.empty
+
+
 def test_unequal_noise_makes_no_products():
     """The model's own variance is too small for every term in `a`, and would admit some."""
 
@@ -140,6 +154,33 @@ def test_intervals_allow_for_the_models_own_error():
     new = people(400, 2)
     found = tf.fit(*tables, **ROLES).predict(new, do=0)
     assert ridge(new).between(found["lower"], found["upper"]).mean() > 0.88
+
+
+@pytest.fixture(scope="module")
+def probit():
+    """So many rows that the logit's error in the tails is all that is left."""
+    tables = (table(lambda x: x.a + 0.3 * x.t - 0.5, rows, rows) for rows in (20_000, 2000))
+    return tf.fit(*(each.assign(y=1 * (each.y > 0)) for each in tables), **ROLES, splines=False)
+
+
+def test_limits_on_rare_risks_allow_for_another_link(probit):
+    new = people(5, 2).assign(a=np.linspace(-2.5, -1.5, 5))
+    found = probit.predict(new, do=0)
+    assert (found["estimate"] > 1.2 * ndtr(new.a - 0.5)).all()
+    assert ndtr(new.a - 0.5).between(found["lower"], found["upper"]).all()
+
+
+@pytest.mark.parametrize("by_moments", [True, False])
+def test_the_models_own_error_moves_no_estimate_and_spares_ordinary_risks(probit, by_moments):
+    posterior = probit.record.predictor.fused
+    rows = load_rows(people(2, 2).assign(a=[-2.5, 0.5]), probit.description.schema, range(5))[0]
+    with_error, without = (
+        Predictor(each, None, 2, by_moments).summaries(rows, [0], np.array([0.0, 1.0]))
+        for each in (posterior, replace(posterior, misfit=None))
+    )
+    np.testing.assert_allclose(with_error[:, 0], without[:, 0])
+    np.testing.assert_allclose(with_error[1], without[1])
+    assert with_error[0, 1] < 0.5 * without[0, 1] and with_error[0, 2] > 2 * without[0, 2]
 
 
 def test_a_saved_remainder_predicts_alike_without_scikit_learn(cornered, tmp_path):

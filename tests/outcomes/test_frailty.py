@@ -30,6 +30,14 @@ def test_the_likelihood_and_the_risk_are_means_over_a_gamma_frailty():
     assert family.response(eta, own)[0, 1] == pytest.approx(outputs[1], abs=0.025)
 
 
+def test_no_wild_predictor_is_likelier_than_a_sane_one():
+    family, rows = FrailHazards.of(PLAIN, (0.5,)), np.array([[0.7], [1], [0], [0]])
+    eta = np.array([0.0, 50.0, 1e3, 1e9])[:, None, None]
+    own = np.zeros((4, family.own_count))
+    for values in (family.log_likelihood(rows, eta, own), family.derivatives(rows, eta, own).value):
+        assert np.all(values[1:] < values[0])
+
+
 @pytest.mark.parametrize("latest_entry", [0.0, 1.0])
 def test_the_gradient_and_the_information_match_differences(latest_entry):
     rng, rows = np.random.default_rng(0), 20_000

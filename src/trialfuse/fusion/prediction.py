@@ -106,13 +106,20 @@ class Predictor:
     def _summary(
         posterior: Predictive, table: Table, arms: Sequence[int], weights: Floats
     ) -> Floats:
-        responses, used = posterior.responses(table, arms), np.flatnonzero(weights)
-        if len(used) == 1 and weights[used[0]] == 1:
-            values = responses[:, :, used[0]]
+        used = np.flatnonzero(weights)
+
+        def weighed(responses: Floats) -> Floats:
+            if len(used) == 1 and weights[used[0]] == 1:
+                values = responses[:, :, used[0]]
+            else:
+                values = np.einsum("o,ador->adr", weights, responses)
+            return np.ascontiguousarray((values[0] - values[1] if len(arms) > 1 else values[0]).T)
+
+        if isinstance(posterior, Draws) and posterior.misfit:
+            plain, draws = map(weighed, posterior.responses_and_errors(table, arms))
         else:
-            values = np.einsum("o,ador->adr", weights, responses)
-        draws = np.ascontiguousarray((values[0] - values[1] if len(arms) > 1 else values[0]).T)
-        estimate = draws.mean(axis=1)
+            plain = draws = weighed(posterior.responses(table, arms))
+        estimate = plain.mean(axis=1)
         draws.sort(axis=1)
         tail = int(TAILS[0] * (draws.shape[1] + 1)) - 1
         lower, upper = (

@@ -6,13 +6,15 @@ from functools import cached_property, lru_cache
 from typing import Protocol
 
 import numpy as np
+from scipy.special import ndtri
 
 from trialfuse.arrays import Floats, Ints, systematic_sample
 from trialfuse.engines.newton import cholesky
 from trialfuse.missing.model import GapModel
 from trialfuse.missing.noise import row_keys
-from trialfuse.models.basis import ERROR, PRODUCT, Basis
+from trialfuse.models.basis import Basis
 from trialfuse.models.likelihood import predictors
+from trialfuse.models.misfit import Misfit
 from trialfuse.models.model import Fits
 from trialfuse.models.problem import Problem
 from trialfuse.outcomes.bent import BentLinear, bends_of
@@ -62,6 +64,17 @@ def _level_shocks(factor: int, draws: int, columns: int) -> Floats:
     return np.stack([half, -half], axis=1).reshape(-1, columns, _SHOCKS)
 
 
+@lru_cache(maxsize=8)
+def _error_shocks(draws: int, codes: int, predictors: int) -> Floats:
+    """(predictors, draws, codes): standard normals in antithetic pairs, from a Latin hypercube so
+    that the limits which they give have little noise."""
+    sizes = ndtri(0.5 + (np.arange(draws // 2) + 0.5) / draws)
+    random, shape = np.random.default_rng(0), (predictors, draws // 2, codes)
+    half = random.permuted(np.broadcast_to(sizes[:, None], shape), axis=1)
+    half *= random.choice([-1.0, 1.0], shape)
+    return np.stack([half, -half], axis=2).reshape(predictors, draws, codes)
+
+
 def _by_arm(basis: Basis, values: Floats, arms: Sequence[int]) -> Floats:
     return basis.matrix(np.tile(values, len(arms)), np.repeat(arms, values.shape[1]))
 
@@ -75,6 +88,7 @@ class Draws:
     gaps: GapModel
     columns: Ints
     points: Floats  # (draws, own parameters + coefficients), in antithetic pairs
+    misfit: Misfit | None = None
 
     @cached_property
     def covariates(self) -> Ints:
@@ -96,18 +110,36 @@ class Draws:
     def _narrowed(self) -> tuple[Basis, Ints]:
         return self.basis.narrowed(self.columns)
 
-    def predictors_at(self, points: Floats, values: Floats, arms: Sequence[int]) -> Floats:
-        """(arms, points, predictors, rows)."""
-        basis, columns = self._narrowed
-        matrix = _by_arm(basis, values, arms)
-        if basis.misfit and isinstance(self.family, BentLinear):
-            # What the terms can miss unseen grows with the noise that hides it.
-            own = self.points[:, : self.family.own_count].mean(axis=0, keepdims=True)
-            ratios = self.family.at(matrix).relative_deviations(own)
-            matrix[np.flatnonzero(basis.kinds == ERROR)] *= np.maximum(ratios, 1.0)
-        by_arm = np.split(matrix[columns], len(arms), axis=1)
+    @cached_property
+    def _mean(self) -> Floats:
+        return self.points.mean(axis=0, keepdims=True)
+
+    def _matrix(self, values: Floats, arms: Sequence[int]) -> Floats:
+        return _by_arm(self._narrowed[0], values, arms)
+
+    def _predictors(self, points: Floats, matrix: Floats, arms: int) -> Floats:
+        by_arm = np.split(matrix[self._narrowed[1]], arms, axis=1)
         found = [predictors(self.family, points, part)[0] for part in by_arm]
         return found[0][None] if len(found) == 1 else np.stack(found)
+
+    def predictors_at(self, points: Floats, values: Floats, arms: Sequence[int]) -> Floats:
+        """(arms, points, predictors, rows)."""
+        return self._predictors(points, self._matrix(values, arms), len(arms))
+
+    def with_errors(
+        self, points: Floats, values: Floats, arms: Sequence[int]
+    ) -> tuple[Floats, Floats]:
+        """`predictors_at`, and their loadings (arms, codes, predictors, rows) on the model's own
+        errors. A model without any has no codes."""
+        matrix, noise = self._matrix(values, arms), np.ones(1)
+        found = self._predictors(points, matrix, len(arms))
+        if self.misfit is None:
+            return found, found[:, :0]
+        eta, own = predictors(self.family, self._mean, matrix[self._narrowed[1]])
+        if isinstance(self.family, BentLinear):
+            noise = self.family.at(matrix).relative_deviations(own)
+        errors = self.misfit.deviations(self._narrowed[0], matrix, eta[0], noise)
+        return found, np.stack(np.split(errors, len(arms), axis=2))
 
     def _level_error(self, factor: int, levels: Ints) -> Floats:
         """(draws, predictors, rows): how far a wide factor's levels lie from their shrunken
@@ -133,12 +165,14 @@ class Draws:
             deviations[:] = self._level_error(factor, levels)[:, 0].std(axis=0)[places]
         return found
 
-    def linear(self, values: Floats, arms: Sequence[int]) -> Floats:
-        """(arms, draws, predictors, rows): the linear predictors of complete rows."""
-        eta = self.predictors_at(self.points, values, arms)
+    def _with_levels(self, eta: Floats, values: Floats) -> Floats:
         for factor in self._wide_factors():
             eta += self._level_error(factor, values[factor].astype(np.intp))
         return eta
+
+    def linear(self, values: Floats, arms: Sequence[int]) -> Floats:
+        """(arms, draws, predictors, rows): the linear predictors of complete rows."""
+        return self._with_levels(self.predictors_at(self.points, values, arms), values)
 
     def responses(self, table: Table, arms: Sequence[int]) -> Floats:
         own = self.points[:, : self.family.own_count]
@@ -148,9 +182,22 @@ class Draws:
 
         return over_gaps(table, self.covariates, self.gaps, complete)
 
+    def responses_and_errors(self, table: Table, arms: Sequence[int]) -> Floats:
+        """(2, ...): the `responses`, and those of draws that also hold the model's own error."""
+        own = self.points[:, : self.family.own_count]
+
+        def complete(values: Floats) -> Floats:
+            eta, errors = self.with_errors(self.points, values, arms)
+            family, eta = self.family_at(values, arms), self._with_levels(eta, values)
+            shocks = _error_shocks(len(own), *errors.shape[1:3])
+            blurred = eta + (shocks @ errors.swapaxes(1, 2)).swapaxes(1, 2)
+            return np.stack([family.responses(each, own, arms) for each in (eta, blurred)])
+
+        return over_gaps(table, self.covariates, self.gaps, complete)
+
     def mean_predictors(self, table: Table) -> Floats:
         """(arms, predictors, rows): the posterior mean of the linear predictors."""
-        mean, arms = self.points.mean(axis=0, keepdims=True), range(self.basis.base_width)
+        mean, arms = self._mean, range(self.basis.base_width)
         return over_gaps(
             table, self.covariates, self.gaps, lambda at: self.predictors_at(mean, at, arms)[:, 0]
         )
@@ -164,9 +211,7 @@ class Draws:
     def thinned(self, draws: int) -> "Draws":
         pairs = self.points.reshape(-1, 2, self.points.shape[1])
         kept = pairs[systematic_sample(np.ones(len(pairs)), min(draws // 2, len(pairs)), 0.25)]
-        return Draws(
-            self.basis, self.family, self.gaps, self.columns, kept.reshape(-1, kept.shape[2])
-        )
+        return replace(self, points=kept.reshape(-1, kept.shape[2]))
 
 
 @dataclass(frozen=True)
@@ -222,11 +267,5 @@ def draw(problem: Problem, parts: Sequence[Components], assigned: bool = True) -
         used[part.columns[members]] = True
     basis, columns = problem.basis, np.flatnonzero(used[:-1])
     kept = points.reshape(DRAWS, -1)[:, model.coordinates(columns)]
-    if problem.misfit and (basis.kinds[columns] >= PRODUCT).any():
-        basis = replace(basis, misfit=problem.misfit)
-        errors = np.flatnonzero(basis.kinds == ERROR)
-        noise = _noise(problem.options.seed + 1, len(errors) * model.family.predictors)
-        columns = np.append(columns, errors)
-        kept = np.hstack([kept, np.stack([noise, -noise], axis=1).reshape(DRAWS, -1)])
     basis = problem.as_assigned(basis) if assigned else basis
-    return Draws(basis, model.family, problem.gaps, columns, kept)
+    return Draws(basis, model.family, problem.gaps, columns, kept, problem.misfit)

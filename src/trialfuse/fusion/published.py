@@ -4,7 +4,7 @@ Both keep to the observational boundary B, each covariate with the terms that it
 They are secondary results, so their cost is bounded, and the test says what it left out.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -190,4 +190,5 @@ class Published:
         rest = Components(
             alone.columns, alone.means, alone.precisions, alone.weights * (1 - identifiable)
         )
-        return draw(problem, [Components.of(columns, pooled, identifiable), rest])
+        found = draw(problem, [Components.of(columns, pooled, identifiable), rest])
+        return replace(found, misfit=None)  # as published, it takes the form as right

@@ -39,13 +39,12 @@ class SingleIndex:
         mean = points.mean(axis=0)
         return np.vstack([mean, np.linalg.qr((points - mean) / np.sqrt(len(points)), mode="r")])
 
-    def _normal(self, values: Floats, arms: Sequence[int]) -> tuple[Floats, Floats]:
-        """The linear predictors' means (arms, rows), and their loadings (arms, shocks, rows) on
-        independent standard normal shocks."""
-        found = self.posterior.predictors_at(self._moments, values, arms)[:, :, 0]
-        centres, loadings = found[:, 0], found[:, 1:]
+    def _normal(self, found: Floats, values: Floats) -> tuple[Floats, Floats]:
+        """From the linear predictors at the `_moments`: their means (arms, rows), and their
+        loadings (arms, shocks, rows) on independent standard normal shocks."""
+        centres, loadings = found[:, 0, 0], found[:, 1:, 0]
         if len(shared := self.posterior.level_deviations(values)):
-            shared = np.broadcast_to(shared, (len(arms), *shared.shape))
+            shared = np.broadcast_to(shared, (len(found), *shared.shape))
             loadings = np.concatenate([loadings, shared], axis=1)
         return centres, loadings
 
@@ -69,7 +68,8 @@ class SingleIndex:
 
     def means(self, values: Floats, arm: int) -> Floats:
         """(outputs, rows)."""
-        centres, loadings = self._normal(values, [arm])
+        found = self.posterior.predictors_at(self._moments, values, [arm])
+        centres, loadings = self._normal(found, values)
         return self._mean(self._family(values, arm), centres[0], loadings[0])
 
     def _own_loadings(self, family: Family, centre: Floats, weights: Floats) -> Floats:
@@ -89,13 +89,15 @@ class SingleIndex:
         deviations of their mean. They are exact quantiles for one arm and for a linear g, and they
         exclude zero just when the interval of u1 - u0 does.
         """
-        centres, loadings = self._normal(values, arms)
+        found, errors = self.posterior.with_errors(self._moments, values, arms)
+        centres, loadings = self._normal(found, values)
         families = [self._family(values, arm) for arm in arms]
         each_arm = list(zip(families, centres, loadings, strict=True))
         means = [weights @ self._mean(*each) for each in each_arm]
         if self.posterior.family.own_count:
             for family, centre, own in each_arm:
                 own[: len(self._moments) - 1] += self._own_loadings(family, centre, weights)
+        loadings = np.concatenate([loadings, errors[:, :, 0]], axis=1)
         if len(arms) == 1:
             reach = NORMAL_95 * _length(loadings[0]) * np.array([[1.0], [-1.0]])
             estimate, ends = means[0], self._weighed(families[0], centres + reach, weights)

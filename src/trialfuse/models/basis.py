@@ -1,8 +1,8 @@
 """Terms to columns. Centres, scales, knots and codes are fixed once, for both tables.
 
 The columns are: the intercept, the arms, each covariate's main effect, the splines, the
-interactions, the products, the remainder, the model's own error, and last a column of zeros that
-pads subsets of unequal width.
+interactions, the products, the remainder, and last a column of zeros that pads subsets of unequal
+width.
 """
 
 from collections.abc import Iterator
@@ -16,7 +16,6 @@ import numpy as np
 from trialfuse.arrays import Floats, Ints, Mask
 from trialfuse.models import splines
 from trialfuse.models.forests import FOLDS
-from trialfuse.models.misfit import LEFT_SHARE, error_columns
 from trialfuse.models.products import Part, Product
 from trialfuse.models.remainder import Remainder
 
@@ -28,11 +27,8 @@ KINDS = (
     "modifying product",
     "remainder",
     "modifying remainder",
-    "error",
 )
-MAIN, SPLINE, INTERACTION, PRODUCT, MODIFYING_PRODUCT, REMAINDER, MODIFYING_REMAINDER, ERROR = (
-    range(8)
-)
+MAIN, SPLINE, INTERACTION, PRODUCT, MODIFYING_PRODUCT, REMAINDER, MODIFYING_REMAINDER = range(7)
 
 
 @dataclass(frozen=True)
@@ -52,9 +48,6 @@ class Basis:
     level_errors: dict[int, Floats] = field(default_factory=dict)
     products: tuple[Product, ...] = ()
     remainder: Remainder | None = None
-    # By the intercept or an arm's code: the variance of what the model misses in its slope. Only
-    # predictions have it.
-    misfit: dict[int, float] = field(default_factory=dict)
 
     @cached_property
     def _main_owners(self) -> Ints:
@@ -105,7 +98,7 @@ class Basis:
             learned += [(kind, *(*product.covariates, -1)[:2], place)] * prod(map(len, factors))
         surfaces = self.remainder.surfaces if self.remainder else ()
         last = [MODIFYING_REMAINDER if surface.code else REMAINDER for surface in surfaces]
-        learned += [(kind, -1, -1, -1) for kind in last + [ERROR] * 2 * len(self.misfit)]
+        learned += [(kind, -1, -1, -1) for kind in last]
         return np.hstack([additive, np.array(learned, dtype=np.intp).reshape(-1, 4).T])
 
     @property
@@ -152,25 +145,15 @@ class Basis:
     def read_by(self, columns: Ints) -> Ints:
         """The covariates that these columns depend on."""
         read = self.covariates_in(columns[None])[0]
-        if (self.kinds[columns] >= REMAINDER).any():
-            read |= self._learned_from
-        return np.flatnonzero(read | read[self.trial_only].any())
-
-    @cached_property
-    def _learned_from(self) -> Mask:
-        """(covariates,): those behind the products and the remainder."""
-        read = self.covariates_in(np.flatnonzero(self.product_of >= 0)[None])[0]
-        if self.remainder:
+        if self.remainder and (self.kinds[columns] >= REMAINDER).any():
             read |= self.covariates_in(self.remainder.features.columns[None])[0]
             read[self.remainder.features.covariates] = True
-        return read
+        return np.flatnonzero(read | read[self.trial_only].any())
 
     def narrowed(self, columns: Ints) -> tuple["Basis", Ints]:
         """The basis without the costly columns that `columns` do not need, and their places in
         it."""
         used = np.isin(np.arange(self.width), columns)
-        errors = bool(used[self.kinds == ERROR].any())
-        used[self.kinds >= PRODUCT] |= errors
         remainder = self.remainder if used[self.kinds >= REMAINDER].any() else None
         if remainder:
             used[remainder.features.columns] = True
@@ -181,7 +164,7 @@ class Basis:
         kept = (self.kinds <= 0) | np.isin(self.product_of, products)
         for kind, owners in ((1, curved), (2, modifying)):
             kept |= (self.kinds == kind) & np.isin(self.owners, owners)
-        kept[self.kinds >= REMAINDER], kept[self.kinds == ERROR] = bool(remainder), errors
+        kept[self.kinds >= REMAINDER] = bool(remainder)
         places, curves = np.append(0, np.cumsum(kept)), np.isin(self.curved, curved)
         if remainder:
             features = replace(remainder.features, columns=places[remainder.features.columns])
@@ -193,7 +176,6 @@ class Basis:
             modifying=np.unique(modifying),
             products=tuple(self.products[place] for place in products),
             remainder=remainder,
-            misfit=self.misfit if errors else {},
         )
         return basis, places[columns]
 
@@ -219,7 +201,7 @@ class Basis:
     @cached_property
     def _fitted_terms(self) -> tuple["Basis", Ints]:
         assert self.remainder is not None
-        return replace(self, remainder=None, misfit={}).narrowed(self.remainder.features.columns)
+        return replace(self, remainder=None).narrowed(self.remainder.features.columns)
 
     def features(self, values: Floats) -> Floats:
         """(features, rows): what the remainder reads."""
@@ -283,17 +265,8 @@ class Basis:
         for product, factors in zip(self.products, self._factors, strict=True):
             columns = product.of([matrix[at[0] : at[-1] + 1] for at in factors])
             matrix[end : (end := end + len(columns))] = columns
-        variances = {code: np.full(len(arm), variance) for code, variance in self.misfit.items()}
         if self.remainder:
             found = self.remainder.values(self.features(values))
             for place, (surface, value) in enumerate(found, start=end):
                 matrix[place] = base[surface.code] * value / surface.spread
-                if variances:
-                    variances[surface.code] += (LEFT_SHARE * value) ** 2
-        if variances:
-            matrix[-1 - 2 * len(variances) : -1] = error_columns(
-                np.array(list(variances.values())),
-                base[list(variances)],
-                main[self._learned_from[self._main_owners]],
-            )
         return matrix

@@ -6,11 +6,12 @@ from math import copysign
 
 import numpy as np
 
-from trialfuse.arrays import Mask
+from trialfuse.arrays import Floats, Mask
 from trialfuse.models.basis import INTERACTION, PRODUCT
 from trialfuse.models.bending import further_bends, with_frailty
 from trialfuse.models.boosting import learn_remainder
-from trialfuse.models.misfit import misfit_variances
+from trialfuse.models.likelihood import predictors
+from trialfuse.models.misfit import Misfit, ordinary_range, unseen_variances
 from trialfuse.models.problem import Problem
 from trialfuse.models.residuals import Residuals, residuals_of
 from trialfuse.models.score_tests import overstatement
@@ -25,6 +26,7 @@ _ROUNDS = 4  # each sees what the noise of the one before hid
 _MOST_COEFFICIENTS, _ROWS_PER_COEFFICIENT = 200, 25  # of all products together
 _PLAIN, _CERTAIN = 3.5, 50.0  # log odds
 _MOST_DISCOUNTED = 20
+_ROWS_FOR_RANGE = 2000
 
 Start = tuple[Screen, Mask]
 
@@ -53,11 +55,27 @@ def _settled(start: Start) -> dict[int, float]:
 
 
 def _informed(
-    problem: Problem, start: Start, shifts: dict[int, float], misfit: dict[int, float]
+    problem: Problem, start: Start, shifts: dict[int, float], misfit: Misfit | None
 ) -> tuple[Problem, Start]:
     screen = replace(start[0], space=start[0].space.shifted(shifts))
     state = climb(screen, start[1])[0] if any(shifts.values()) else start[1]
     return problem.informed(shifts, misfit), (screen, state)
+
+
+def _ordinary_range(found: Residuals) -> Floats | None:
+    few = slice(None, None, 1 + len(found.table) // _ROWS_FOR_RANGE)
+    eta, own = predictors(found.family, found.point, found.matrix[:, few][found.columns])
+    return ordinary_range(found.family, eta, own, found.table.weights[few])
+
+
+def _misfit(problem: Problem, start: Start, ordinary: Floats | None) -> Misfit | None:
+    (screen, state), basis = start, problem.basis
+    chosen = list(compress(screen.space.products, state[screen.space.kinds >= PRODUCT]))
+    if not (chosen or basis.remainder) and ordinary is None:
+        return None
+    places = problem.model.coefficients_of(np.arange(basis.base_width))
+    information = np.diagonal(screen.whole.information[0])[places].reshape(basis.base_width, -1)
+    return Misfit(unseen_variances(chosen, information), ordinary)
 
 
 def _with_learned_terms(additive: Problem) -> tuple[Problem, Start]:
@@ -78,18 +96,14 @@ def _with_learned_terms(additive: Problem) -> tuple[Problem, Start]:
         problem = problem.with_basis(replace(basis, products=(*basis.products, *products)))
         found = found.with_products(problem)
     remainder = learn_remainder(found, options.learner)
-    discounts = _discounts(found, (screen, state))
-    if not (remainder or problem.basis.products):
-        return _informed(additive, (screen, state), discounts, {})
-
-    basis = replace(problem.basis, remainder=remainder)
-    information = found.matrix[: basis.base_width] ** 2 @ (found.curvatures * found.table.weights).T
-    del found, vars(additive)["observational"]  # a large table has room for one matrix only
-    problem = problem.with_basis(basis)
-    start = _start(problem)
-    chosen = compress(basis.products, start[1][len(start[1]) - len(basis.products) :])
-    misfit = misfit_variances(list(chosen), remainder, information.mean(axis=1))
-    return _informed(problem, start, discounts | _settled(start), misfit)
+    start = screen, state
+    shifts, ordinary = _discounts(found, start), _ordinary_range(found)
+    if remainder or problem.basis.products:
+        del found, vars(additive)["observational"]  # a large table has room for one matrix only
+        problem = problem.with_basis(replace(problem.basis, remainder=remainder))
+        start = _start(problem)
+        shifts |= _settled(start)
+    return _informed(problem, start, shifts, _misfit(problem, start, ordinary))
 
 
 def flexible_problem(additive: Problem) -> tuple[Problem, Start]:

@@ -1,39 +1,64 @@
-"""The model's own error: what its terms and remainder still miss at each person.
+"""The model's own error: what its form may still miss of each person's linear predictors.
 
-Where the search found products, about as many lie just under what it can detect. Where trees had
-much to add, they also left much. Both constants were set on the flexibility study's tuning half.
+The rows cannot measure it, since whatever they could show has become a term. So it is inferred from
+what they did show, by three rules whose constants were set on the flexibility study's tuning
+designs. It widens a person's limits, and moves no estimate.
 """
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from trialfuse.arrays import Floats
+from trialfuse.models.basis import REMAINDER, Basis
 from trialfuse.models.products import Product
-from trialfuse.models.remainder import Remainder
+from trialfuse.outcomes.family import Family
 
-_UNSEEN_CHI_SQUARED = 8.0  # for each product found, that of one which stayed unseen
-LEFT_SHARE = 0.35  # of a surface's size, overall and at the person
-_FREQUENCY = 1000.0  # per standard deviation: people who differ at all get unrelated errors
-
-
-def misfit_variances(
-    products: list[Product], remainder: Remainder | None, information: Floats
-) -> dict[int, float]:
-    """By the intercept or an arm's code, whose slopes have this `information`. A term of
-    chi-squared c has a variance of c over that."""
-    counts = [
-        sum(each.by_arm == (code > 0) for each in products) for code in range(len(information))
-    ]
-    variances = _UNSEEN_CHI_SQUARED * np.array(counts) / np.maximum(information, 1.0)
-    for surface in remainder.surfaces if remainder else ():
-        variances[surface.code] += (LEFT_SHARE * surface.spread) ** 2
-    return {code: variance for code, variance in enumerate(variances.tolist()) if variance > 0}
+_UNSEEN_CHI_SQUARED = 20.0  # for each product found, that of the terms too faint to be found
+_LEFT_SHARE = 0.4  # of a learned surface's size, overall and at the person
+# Of the distance past the ordinary range. Links that agree there, as the logit and the probit do,
+# part by about so much in the tails, where few events tell them apart.
+_TAIL_SHARE = 0.4
+_STEP = 0.01
 
 
-def error_columns(variances: Floats, codes: Floats, main: Floats) -> Floats:
-    """(2 * codes, rows), from `variances` and `codes` (codes, rows) and some `main` columns.
+@dataclass(frozen=True)
+class Misfit:
+    variances: Floats  # (codes, predictors): in the slope of the intercept, and of each arm's code
+    ordinary: Floats | None  # (2, predictors): the range in which a link to chances is trusted
 
-    Under standard normal slopes, s·cos θ and s·sin θ add a normal error of deviation s to each
-    person. θ turns quickly with the covariates, so that the errors cancel in an average.
-    """
-    turn, sizes = _FREQUENCY * np.linalg.norm(main, axis=0), codes * np.sqrt(variances)
-    return np.vstack([sizes * np.cos(turn), sizes * np.sin(turn)])
+    def deviations(self, basis: Basis, matrix: Floats, eta: Floats, noise: Floats) -> Floats:
+        """(codes, predictors, rows): the loadings of rows with the linear predictors `eta` on
+        independent standard normal errors. `noise` is each row's, over the typical."""
+        codes = matrix[: basis.base_width, None]
+        variances = self.variances[..., None] * codes**2
+        surfaces = basis.remainder.surfaces if basis.remainder else ()
+        for surface, column in zip(surfaces, matrix[:-1][basis.kinds >= REMAINDER], strict=True):
+            size = _LEFT_SHARE * surface.spread
+            variances[surface.code] += size**2 * (codes[surface.code] ** 2 + column**2)
+        variances *= np.maximum(noise, 1.0) ** 2  # more stays unseen under more noise
+        if self.ordinary is not None:
+            variances[0] += (_TAIL_SHARE * (eta - eta.clip(*self.ordinary[..., None]))) ** 2
+        return np.copysign(np.sqrt(variances), codes)
+
+
+def ordinary_range(family: Family, eta: Floats, own: Floats, weights: Floats) -> Floats | None:
+    """(2, predictors): one deviation about the mean of `eta` (1, predictors, rows), with each row
+    weighted by how fast its chances move there."""
+    if not family.gives_chances:
+        return None
+    steps = _STEP * np.eye(family.predictors + 1, family.predictors, -1)[..., None]
+    chances = family.response(eta + steps, own.repeat(len(steps), axis=0))
+    sways = weights * np.abs(chances[1:] - chances[0]).sum(axis=1) + 1e-300
+    centres = np.average(eta[0], axis=1, weights=sways)
+    spreads = np.sqrt(np.average((eta[0] - centres[:, None]) ** 2, axis=1, weights=sways))
+    return np.stack([centres - spreads, centres + spreads])
+
+
+def unseen_variances(products: Sequence[Product], information: Floats) -> Floats:
+    """A term of chi-squared c has a variance of c over its slope's `information` (codes,
+    predictors)."""
+    modifying = sum(each.by_arm for each in products)
+    counts = np.where(np.arange(len(information)), modifying, len(products) - modifying)
+    return _UNSEEN_CHI_SQUARED * counts[:, None] / np.maximum(information, 1.0)

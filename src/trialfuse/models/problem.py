@@ -14,6 +14,7 @@ from trialfuse.models import splines
 from trialfuse.models.basis import Basis
 from trialfuse.models.basis_fitting import build_basis, with_expectations
 from trialfuse.models.levels import LevelEffects, fit_level_effects
+from trialfuse.models.misfit import Misfit
 from trialfuse.models.model import Model
 from trialfuse.models.priors import scale_mixture
 from trialfuse.models.regression import Regression
@@ -51,7 +52,7 @@ class Problem:
     model: Model
     levels: Mapping[Purpose, LevelEffects] = field(default_factory=dict)  # by the table they fit
     refined: int | None = None  # the covariates with curves and interactions, if not all have them
-    misfit: dict[int, float] = field(default_factory=dict)  # that of the predictions' basis
+    misfit: Misfit | None = None
     shifts: dict[int, float] = field(default_factory=dict)  # for `Space.shifted`
     _found: dict[str, Any] = field(default_factory=dict, init=False)  # `replace` starts afresh
 
@@ -96,7 +97,7 @@ class Problem:
     def straight(self) -> "Problem":
         return self.with_family(self.model.family.straight)
 
-    def informed(self, shifts: dict[int, float], misfit: dict[int, float]) -> "Problem":
+    def informed(self, shifts: dict[int, float], misfit: Misfit | None) -> "Problem":
         kept = known(self, "gaps", "observational")
         return knowing(replace(self, shifts=shifts, misfit=misfit), **kept)
 

@@ -164,8 +164,10 @@ def shortlist(found: Residuals, room: int) -> list[Product]:
     left = {p: slice(end - len(b), end) for p, b, end in zip(tested, blocks, ends, strict=True)}
     chosen = []
     while left:
-        odds = {p: p.log_odds + tests.log_bayes_factors(term).min() for p, term in left.items()}
-        best = max(odds, key=odds.__getitem__)
+        both = {p: p.log_odds + tests.log_bayes_factors(term) for p, term in left.items()}
+        odds = {product: each.min() for product, each in both.items()}
+        # The sandwich only admits: it counts a term's own misfit as noise, so it ranks badly.
+        best = max(both, key=lambda p: (odds[p] >= _WORTH_OFFERING, both[p][0]))
         term = left.pop(best)
         room -= (term.stop - term.start) * found.family.predictors
         if odds[best] < _WORTH_OFFERING or room < 0:

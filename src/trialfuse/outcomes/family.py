@@ -100,6 +100,11 @@ class Family(ABC):
         return 0
 
     @property
+    def gives_chances(self) -> bool:
+        """Whether its responses are probabilities."""
+        return self.level_count > 0
+
+    @property
     def intercept_scale(self) -> float:
         """The prior standard deviation of the intercept."""
         return self.normal_scale or 5.0

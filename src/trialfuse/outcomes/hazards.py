@@ -56,6 +56,10 @@ class Hazards(Family):
         return self.causes * len(self._shapes[1])
 
     @property
+    def gives_chances(self) -> bool:
+        return True
+
+    @property
     def outputs(self) -> int:
         return 2 + (self.causes > 1)
 
