@@ -6,19 +6,20 @@ import pytest
 from scipy import optimize, stats
 
 import trialfuse as tf
-from trialfuse.fusion.bounded import Bounded, half_width
+from trialfuse.fusion.bounded import Bounded, TwoEstimates, half_width
 from trialfuse.fusion.steered import Steered
 from trialfuse.inference.estimate import Estimate, Influence, Units
 from trialfuse.inference.intervals import Student
 from trialfuse.inference.skewed import Skewed
 
 WEIGHTS, BIASES = np.array([0.5, 0.3, 0.2]), np.array([0.0, 3.0, 12.0])
-UNITS = Units(np.ones(2), np.zeros(2, np.intp), are_people=False)
+UNITS = Units(np.full(4, 0.5), np.zeros(4, np.intp), are_people=False)
 ROLES = {"treatment": "t", "outcome": "y", "covariates": ["x"]}
 
 
 def pair(y, second, slope=0.0, own=0.2):
-    influence = Influence(UNITS, np.array([[1.0, 0.0], [slope, own]]), np.array([np.inf]))
+    values = np.kron([[1.0, 0.0], [slope, own]], [1, -1])  # without skew
+    influence = Influence(UNITS, values, np.array([np.inf]))
     return Estimate(np.array([y, second]), (influence,))
 
 
@@ -90,6 +91,13 @@ def test_a_bound_gives_the_shortest_interval_that_holds_at_it(bound):
     assert (upper - lower) / 2 == pytest.approx(half(found.estimate))  # which is the weight
     assert half(found.estimate) <= 1.002 * min(map(half, np.linspace(0, 1, 21)))
     assert found.p_value(lower) == pytest.approx(0.05, rel=1e-3)
+
+
+def test_under_a_bound_a_long_tails_side_keeps_half_the_error_rate():
+    errors = np.array([[1.0, 1.0], [0.2, 0.2]])
+    both = TwoEstimates(np.zeros(2), errors, 0.0, skewness=(-0.4, 0.4))
+    expected = 1 + 0.2 * stats.norm.isf([0.05, 0.025])
+    assert both.half_widths(np.ones(1), 1.0)[0] == pytest.approx(expected)
 
 
 def tables(bias, seed=0, effect=0.3):
@@ -188,7 +196,7 @@ def test_a_plan_gives_the_size_that_a_bound_saves():
 
 
 def test_a_long_tail_keeps_the_gain_on_its_short_side_alone():
-    anchored = Skewed(0.0, 1.0, shares=np.ones(1), jumps=np.array([0.4]))
+    anchored = Skewed(0.0, 1.0, shares=np.ones(1), jumps=np.array([0.4]), own=0.4)
     found = Steered(anchored, pair(0.0, 0.0), WEIGHTS, BIASES[:, None]).limits()
     assert found[0] == pytest.approx(steered(0.0, 0.0).limits()[0], abs=1e-3)
     assert found[0] > -1.75 and found[1] == pytest.approx(anchored.limits()[1], abs=1e-3)

@@ -56,6 +56,14 @@ def test_an_arm_without_any_large_value_takes_their_size_from_the_other():
     assert difference(*arms, kind=Amount).p_value() > 0.1
 
 
+def test_tails_that_point_opposite_ways_do_not_cancel():
+    values = np.random.default_rng(0).exponential(size=100)
+    found = difference(-values, values)
+    lower, upper = (np.array(found.limits()) - found.estimate) / found.standard_error
+    assert lower == pytest.approx(stats.t.ppf(0.025, 198))
+    assert upper > -1.1 * lower
+
+
 @pytest.mark.parametrize("sign", [1, -1])
 def test_limits_follow_a_change_of_units_and_of_the_arms_order(sign):
     rng = np.random.default_rng(1)

@@ -10,7 +10,7 @@ from scipy.special import ndtr, ndtri
 
 from trialfuse.arrays import Floats
 from trialfuse.inference.estimate import Estimate
-from trialfuse.inference.intervals import NORMAL_95, TAILS, Interval
+from trialfuse.inference.intervals import NORMAL_95, TAILS, Interval, given_back
 
 _WEIGHTS = np.linspace(0.0, 1.0, 401)
 
@@ -34,20 +34,30 @@ class TwoEstimates:
     values: Floats  # (2,)
     errors: Floats  # (2, sides): the lower and the upper, at 95%
     correlation: float
+    skewness: tuple[float, float] = (0.0, 0.0)  # the larger of the two's, towards each side
 
     @staticmethod
     def of(first: Interval, second: Interval, pair: Estimate) -> "TwoEstimates":
         covariance = pair.covariance
         correlation = covariance[0, 1] / max(np.sqrt(covariance[0, 0] * covariance[1, 1]), 1e-300)
-        return TwoEstimates(pair.value, implied_errors(first, second, TAILS), float(correlation))
+        errors, skews = implied_errors(first, second, TAILS), [pair[at].skewness for at in (0, 1)]
+        return TwoEstimates(pair.value, errors, float(correlation), (-min(skews), max(skews)))
 
     def error(self, weight: Floats | float, errors: Floats) -> Floats:
         first, second = (1 - weight) * errors[0], weight * errors[1]
         return np.sqrt(np.maximum(first**2 + second**2 + 2 * self.correlation * first * second, 0))
 
+    def reach(self, error: Floats, bias: Floats, chances: Floats) -> Floats:
+        """From the average to its limits at these `chances`. At the bound, all misses are on one
+        side."""
+        tails = np.minimum(chances, 1 - chances)
+        found, lost = half_width(error, bias, 2 * tails), given_back(np.array(self.skewness))
+        return found + np.where(chances < 0.5, *lost) * (bias - error * ndtri(tails) - found)
+
     def half_widths(self, weights: Floats, bound: float) -> Floats:
         """(weights, sides), at 95%."""
-        return half_width(self.error(weights[:, None], self.errors), weights[:, None] * bound)
+        errors = self.error(weights[:, None], self.errors)
+        return self.reach(errors, weights[:, None] * bound, TAILS)
 
     def weight(self, bound: float) -> float:
         return float(_WEIGHTS[self.half_widths(_WEIGHTS, bound).sum(axis=1).argmin()])
@@ -100,4 +110,4 @@ class Bounded(Interval):
         shown = np.where(tails < 0.4, chances, 0.5 + np.where(side < 0, -0.1, 0.1))
         errors = self._both.error(self._weight, implied_errors(*self._intervals, shown))
         bias = np.array(self._weight * self._bound)
-        return self.estimate + side * half_width(errors, bias, 2 * tails)
+        return self.estimate + side * self._both.reach(errors, bias, chances)

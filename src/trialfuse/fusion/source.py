@@ -16,13 +16,13 @@ import numpy as np
 from trialfuse.arrays import Floats, Ints, Mask, ratio_or_zero, sums_by, systematic_sample
 from trialfuse.fusion.fitted import Observed, PointModel, residual_parts, transformed, uncensored
 from trialfuse.inference.censoring import Censoring
-from trialfuse.inference.chances import ChanceModel
 from trialfuse.inference.design import Design
 from trialfuse.inference.estimate import Estimate, Influence, Units
-from trialfuse.inference.working_model import MOST_FITTED_ROWS
 from trialfuse.models.basis import Basis
 from trialfuse.models.basis_fitting import build_basis
+from trialfuse.models.chances import ChanceModel
 from trialfuse.models.problem import outcome_family
+from trialfuse.models.ridge import MOST_FITTED_ROWS
 from trialfuse.models.rows import SlicedTable, in_slices
 from trialfuse.outcomes.family import Family
 from trialfuse.outcomes.hazards import Hazards

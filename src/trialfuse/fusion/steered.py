@@ -18,12 +18,10 @@ from scipy.special import ndtr, ndtri
 from trialfuse.arrays import Floats, logsumexp
 from trialfuse.fusion.biases import mixture
 from trialfuse.inference.estimate import Estimate
-from trialfuse.inference.intervals import CONFIDENCE, NORMAL_95, TAILS, Interval
+from trialfuse.inference.intervals import NORMAL_95, TAILS, Interval, given_back
 
 # Fine near zero, and far enough for a second estimate that is a thousand times as precise.
 _OTHER_POINTS = np.sinh(np.linspace(-17.0, 17.0, 680))
-_ONE_SIDED = float(ndtri(CONFIDENCE))
-_SKEW_SHIFT = (2 * _ONE_SIDED**2 + 1) / 6  # of a one-sided limit, for a skewness of one (Hall 1992)
 _LEAST_SPREAD = 2e-3
 _FARTHEST_SCORE = 7.0  # past it, a chance is one to within rounding
 _LEAST_OWN = 0.05  # keeps two estimates with nearly one error from dividing by zero
@@ -70,11 +68,8 @@ class Steered(Interval):
             np.maximum.accumulate(scores[:half]),
             np.minimum.accumulate(scores[: half - 1 : -1])[::-1],
         )
-        # The limit on a long tail's side misses too often, and the other too seldom. So the first
-        # gives back as much of its gain as skewness could shift it by.
-        lost = min(abs(anchored.skewness) * _SKEW_SHIFT / (NORMAL_95 - _ONE_SIDED), 1.0)
         gains = self._scores - self._effects
-        self._effects += lost * gains * (gains * anchored.skewness > 0)
+        self._effects += gains * given_back(np.sign(gains) * anchored.skewness)
         lower, self.estimate, upper = self.quantile(np.insert(TAILS, 1, 0.5)).tolist()
         self.standard_error = (upper - lower) / (2 * NORMAL_95)  # what its width implies
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from trialfuse.arrays import Floats
 from trialfuse.inference.adjustable import lopsided_gaps
-from trialfuse.inference.chances import fitted_chances
+from trialfuse.models.chances import fitted_chances
 from trialfuse.tables.table import Schema, Table
 
 _STEPS = np.arange(1, 10) / 10  # quantiles at which a number's ratio of allocation may jump

@@ -10,13 +10,14 @@ from trialfuse.column import Column
 from trialfuse.inference.adjustable import adjustable
 from trialfuse.inference.allocation import with_allocation
 from trialfuse.inference.censored_scores import CensoredScores, TrialFollowUp
-from trialfuse.inference.chances import fitted_chances
 from trialfuse.inference.design import Design
 from trialfuse.inference.folds import cross_fitting_folds
 from trialfuse.inference.scores import Scores
-from trialfuse.inference.working_model import MOST_SLOPES, Regressors, WorkingModel, cross_fit
+from trialfuse.inference.working_model import Regressors, WorkingModel, cross_fit
 from trialfuse.models.basis_fitting import build_basis
+from trialfuse.models.chances import fitted_chances
 from trialfuse.models.problem import outcome_family
+from trialfuse.models.ridge import MOST_SLOPES
 from trialfuse.outcomes.binary import Binary
 from trialfuse.outcomes.categorical import Categorical
 from trialfuse.outcomes.family import Family

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trialfuse.arrays import Floats, Ints, contrasts, ratio_or_zero, systematic_sample
-from trialfuse.inference.ridge import LEVEL_SCALE, fit_ridge
+from trialfuse.models.ridge import LEVEL_SCALE, fit_ridge
 from trialfuse.models.rows import Block
 from trialfuse.outcomes.hazards import Hazards
 from trialfuse.outcomes.product_limit import FollowUp, ProductLimit

@@ -110,3 +110,9 @@ class Estimate:
     def variance(self) -> float:
         """Of one number."""
         return float(self.covariance[0, 0])
+
+    @property
+    def skewness(self) -> float:
+        """Of one number."""
+        cubes = sum(float(each.by_group(3).sum()) for each in self.influences)
+        return cubes / max(self.variance**1.5, 1e-300)

@@ -16,6 +16,8 @@ from trialfuse.inference.estimate import Estimate
 CONFIDENCE = 0.95
 TAILS = np.array([0.025, 0.975])  # the chances at which its limits lie
 NORMAL_95 = float(ndtri(TAILS[1]))  # their distance from a normal estimate, in standard errors
+_ONE_SIDED = float(ndtri(CONFIDENCE))
+_SKEW_SHIFT = (2 * _ONE_SIDED**2 + 1) / 6  # of a one-sided limit, for a skewness of one (Hall 1992)
 
 
 class Interval(ABC):
@@ -42,6 +44,13 @@ class Interval(ABC):
     def p_value(self, null: float = 0.0) -> float:
         chance = self.below(null)
         return 2 * min(chance, 1 - chance)
+
+
+def given_back(skewness: Floats | float) -> Floats:
+    """The share of its gain that a limit forgoes, if it takes all the error rate on the side of a
+    long tail. Samples understate such a tail, so that limit misses too often, and the other no
+    longer makes up for it. The share is what the skewness could shift it by."""
+    return np.clip(skewness * _SKEW_SHIFT / (NORMAL_95 - _ONE_SIDED), 0.0, 1.0)
 
 
 def side_of_zero(lower: float, upper: float) -> str:

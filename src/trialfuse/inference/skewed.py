@@ -19,24 +19,32 @@ from trialfuse.inference.intervals import Interval, Student
 _SIGNS = np.array([-1.0, 1.0])
 
 
-def _jumps(influence: Influence, compared: list[int], granted: Floats | float) -> Floats:
-    """(groups,). Two compared arms share one jump for each person, since the arm that missed its
-    tail cannot show it. Their own would also set the limits by which arm had the largest value."""
+def _moments(influence: Influence, compared: list[int], granted: Floats | float) -> Floats:
+    """(3, groups): the variances, the third cumulants and the jumps. Two compared arms share one
+    jump for each person, since the arm that missed its tail cannot show it."""
     squares, cubes = influence.by_group(2), influence.by_group(3)
     jumps = ratio_or_zero(cubes, squares)
     if compared and max(compared) < len(jumps) and influence.freedom[compared].all():
-        sizes = influence.freedom[compared] + 1
-        squares, cubes = squares[compared], _SIGNS * cubes[compared] - granted * squares[compared]
-        jumps[compared] = _SIGNS / sizes * (sizes**3 @ cubes) / max(sizes**2 @ squares, 1e-300)
-    return jumps
+        cubes[compared] -= _SIGNS * granted * squares[compared]
+        sizes = _SIGNS * (influence.freedom[compared] + 1)
+        shared = sizes**3 @ cubes[compared] / max(sizes**2 @ squares[compared], 1e-300)
+        jumps[compared] = shared / sizes
+    return np.array([squares, cubes, jumps])
+
+
+def _score_limit(variance: Floats | float, pull: Floats) -> Floats:
+    """d / t, where d² = t² (v + j·d) and the `pull` is t·j / 2."""
+    return pull + np.sqrt(variance + pull**2)
 
 
 @dataclass(frozen=True)
 class Skewed(Student):
-    """Neither limit is nearer than Student's, since a symmetric tail makes a sample's jump too."""
+    """The arms' tails may differ, so no limit is nearer than that of the estimate's `own` jump. Nor
+    is it nearer than Student's, since a symmetric tail gives a sample a jump too."""
 
     shares: Floats = field(kw_only=True)  # (groups,): of the variance
     jumps: Floats = field(kw_only=True)  # (groups,): in standard errors
+    own: float = field(kw_only=True)
 
     @staticmethod
     def of(
@@ -50,19 +58,18 @@ class Skewed(Student):
         plain, influences = Student.of(estimate, range), estimate.influences
         if not 0 < (error := plain.standard_error) < np.inf:
             return plain
-        variances = np.concatenate([each.by_group(2) for each in influences])
-        jumps = np.concatenate([_jumps(each, list(compared), granted) for each in influences])
-        return Skewed(**vars(plain), shares=variances / error**2, jumps=jumps / error)
+        moments = np.hstack([_moments(each, list(compared), granted) for each in influences])
+        shares, cubes, jumps = moments / error ** np.array([[2], [3], [1]])
+        return Skewed(**vars(plain), shares=shares, jumps=jumps, own=float(cubes.sum()))
 
     @property
     def skewness(self) -> float:
         return float(self.shares @ self.jumps)
 
     def _distances(self, t: Floats) -> Floats:
-        """Each group's is the root of d² = t² (v + j·d)."""
-        pull = t[..., None] * self.jumps / 2
-        ratios = np.linalg.norm(pull + np.sqrt(self.shares + pull**2), axis=-1)
-        return t * np.maximum(ratios, 1.0)
+        by_group = _score_limit(self.shares, t[..., None] * self.jumps / 2)
+        whole = _score_limit(1.0, np.maximum(t * self.own / 2, 0.0))
+        return t * np.maximum(np.linalg.norm(by_group, axis=-1), whole)
 
     def _t(self, distance: float) -> float:
         if np.isinf(distance):

@@ -9,10 +9,10 @@ import numpy as np
 from trialfuse.arrays import Floats, Mask
 from trialfuse.inference.anchored import Anchoring, predictive_columns
 from trialfuse.inference.arm_means import ArmMeans
-from trialfuse.inference.chances import fitted_chances
 from trialfuse.inference.design import Design
 from trialfuse.inference.scores import Scores
 from trialfuse.inference.working_model import Regressors
+from trialfuse.models.chances import fitted_chances
 from trialfuse.tables.table import Table
 
 UNREACHED = 0.05  # a share past which the user is warned; a few lie beyond any sample by chance

@@ -9,13 +9,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from trialfuse.arrays import Floats, Ints, contrasts, sums_by
-from trialfuse.inference.ridge import LEVEL_SCALE, Ridge, fit_ridge
 from trialfuse.models.likelihood import predictors
+from trialfuse.models.ridge import LEVEL_SCALE, MOST_FITTED_ROWS, MOST_SLOPES, Ridge, fit_ridge
 from trialfuse.models.rows import Block
 from trialfuse.outcomes.family import Family
 
-# These bound the cost. Past them more coefficients or rows hardly narrow an interval.
-MOST_SLOPES, _MOST_SLOPES_BY_ARM, MOST_FITTED_ROWS = 200, 60, 30_000
+_MOST_SLOPES_BY_ARM = 60
 _ROWS_AT_ONCE = 8192
 _MOST_CLUSTERS = 64  # that get a level each; more cannot be mistaken for a covariate's effect
 _CALIBRATION_SCALE = 0.5  # of the prognosis's slope, around one

@@ -30,7 +30,7 @@ class Errors:
         correlation = self.shared * errors[0] / max(errors[1], 1e-300)
         both = TwoEstimates(np.zeros(2), errors[:, None], float(correlation))
         weight = both.weight(bound)
-        half, error = both.half_widths(np.array([weight]), bound)[0], both.error(weight, errors)
+        half, error = both.half_widths(np.array([weight]), bound)[0, 0], both.error(weight, errors)
         return ndtr((np.outer([1, -1], effect + weight * biases) - half) / error)
 
     def size(self, bound: float, effect: float, most: float) -> int:

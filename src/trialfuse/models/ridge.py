@@ -17,6 +17,8 @@ from trialfuse.outcomes.family import Family
 _SCALES = np.append(1e-3, 2.0 ** np.arange(-4.5, 4.1, 0.5))
 _LOG_WEIGHTS = -np.log(np.cosh(np.log(_SCALES / 0.3)))
 LEVEL_SCALE = 5.0  # of an intercept: vague on the logit or the standardized scale
+# These bound the cost. Past them more coefficients or rows hardly narrow an interval.
+MOST_SLOPES, MOST_FITTED_ROWS = 200, 30_000
 
 
 @dataclass(frozen=True)

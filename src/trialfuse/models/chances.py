@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from trialfuse.arrays import Floats, Ints
-from trialfuse.inference.ridge import LEVEL_SCALE, fit_ridge
-from trialfuse.inference.working_model import MOST_FITTED_ROWS, MOST_SLOPES
 from trialfuse.models.likelihood import predictors
+from trialfuse.models.ridge import LEVEL_SCALE, MOST_FITTED_ROWS, MOST_SLOPES, fit_ridge
 from trialfuse.models.rows import Block
 from trialfuse.outcomes.binary import Logistic
 from trialfuse.outcomes.categorical import Multinomial
