@@ -107,6 +107,17 @@ def test_who_benefits_is_said(better, expected):
     assert expected in said(tf.fit(None, trial, **ROLES, better=better))
 
 
+def test_of_several_sure_modifiers_the_largest_are_named_and_looked_up_first(tmp_path):
+    rng = np.random.default_rng(0)
+    trial = pd.DataFrame(rng.normal(size=(1500, 3)), columns=["least", "less", "most"])
+    trial["arm"] = np.arange(1500) % 2
+    trial["y"] = trial.eval("arm * (least + 2 * less + 4 * most)") + rng.normal(size=1500)
+    fit = tf.fit(None, trial, **ROLES, better="higher", splines=False)
+    assert re.search(r"whose most is over .* and less is over .* also varies with least", said(fit))
+    assert [each.covariate for each in fit.summaries.kinds.splits] == ["most", "less", "least"]
+    assert said(tf.load(fit.save(tmp_path / "m.tfz", validate=False))) == said(fit)
+
+
 def test_without_a_modifier_no_one_is_singled_out(three_arms):
     assert "no one can be singled out" in said(three_arms)
 

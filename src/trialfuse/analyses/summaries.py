@@ -86,7 +86,7 @@ class Summaries:
 
     @cached_property
     def modifiers(self) -> tuple[Curve, ...]:
-        return self.curves_along(leading_modifiers(self.record))
+        return self.curves_along(leading_modifiers(self.record, self.with_rows()))
 
     @cached_property
     def benefits(self) -> tuple[Benefit, ...]:
@@ -98,7 +98,9 @@ class Summaries:
 
     @cached_property
     def kinds(self) -> Kinds | None:
-        names = [*self.record.boundary.modifiers, *self.influential]
+        found = self.record.boundary.modifiers
+        names = [each.covariate for each in self.modifiers if each.covariate in found]
+        names += self.influential
         return describe_kinds(self.record, self.with_rows().dataset.randomized, names)
 
     @cached_property

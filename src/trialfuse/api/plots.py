@@ -172,12 +172,11 @@ class FitViews(Tabled):
     def plot_modifiers(self, covariates: Names = None) -> Figure:
         """Each arm's effect along each covariate: by default those that may modify it, or if none
         does, the most influential."""
-        from trialfuse.analyses.subgroups import curves
         from trialfuse.report.covariate_plots import curve_panels
 
-        record = self.record
-        names = covariates or curves.leading_modifiers(record) or self.summaries.influential
-        panels = curve_panels(record, self._curves(names), change=True)
+        found = self.summaries
+        names = covariates or [each.covariate for each in found.modifiers] or found.influential
+        panels = curve_panels(self.record, self._curves(names), change=True)
         return figure_of(panels, "no covariate matters; name one to see it")
 
     def plot_bias(self) -> Figure:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from trialfuse.analyses.subgroups.curves import plausible_modifiers
 from trialfuse.analyses.summaries import OF_EACH_SOURCE, Summaries, Unavailable
 from trialfuse.caching import known
 from trialfuse.errors import InputError
@@ -37,8 +38,10 @@ def write_fit(
     if not (validate or known(summaries, "validation")):
         summaries = summaries.given(validation=Unavailable(_NOT_VALIDATED))
     summaries = summaries.completed()
+    # The modifiers' curves come first, since their order cannot be found again without the rows.
+    curves = {each.covariate: each for each in summaries.modifiers} | summaries.drawn
     found = vars(summaries) | {
-        "curves": tuple(summaries.drawn.values()),
+        "curves": tuple(curves.values()),
         "policies": tuple(summaries.policies.values()),
         "sources": {
             name: {part: getattr(each, part) for part in OF_EACH_SOURCE}
@@ -61,6 +64,7 @@ def read_fit(path: str | os.PathLike[str]) -> tuple[Summaries, Description]:
     found = dict.fromkeys(_NOT_IN_FORMAT_1, pd.DataFrame()) | {"kinds": None} | found
     searched = replace(record.description, findings=found.pop("boundary_findings"))
     drawn = {curve.covariate: curve for curve in found.pop("curves")}
+    found["modifiers"] = tuple(drawn[name] for name in plausible_modifiers(record, list(drawn)))
     policies = {each.terms: each for each in found.pop("policies", ())}
     if isinstance(found["validation"], str):  # the file holds the reason
         found["validation"] = Unavailable(found["validation"])

@@ -106,7 +106,7 @@ def describe_subgroups(record: FitRecord, analysis: Analysis) -> tuple[Subgroups
     schema, trial = record.description.schema, analysis.scores.people
     places = {c.name: place for place, c in enumerate(schema.covariates) if c.in_trial}
     leading = dict.fromkeys(
-        leading_modifiers(record) + list(influential_covariates(record, analysis))
+        leading_modifiers(record, analysis) + list(influential_covariates(record, analysis))
     )
     found = []
     if not analysis.dataset.alone:  # whose own outcomes would pick the groups

@@ -45,13 +45,6 @@ def followed_weights(record: FitRecord) -> Floats:
     return dict(record.description.schema.outcome.quantities)[followed_level(record)]
 
 
-def leading_modifiers(record: FitRecord) -> list[str]:
-    """The covariates that may well modify the effect, likeliest first."""
-    chances = record.boundary.terms["modifies_effect"].sort_values(ascending=False, kind="stable")
-    plausible = (chances > _PLAUSIBLE) | chances.index.isin(record.boundary.modifiers)
-    return list(chances.index[plausible][:_MOST_MODIFIERS])
-
-
 def _spread_by_prognosis(schema: Schema, trial: Table, posterior: Predictive) -> Table:
     """A few of the trial's people, spread evenly over its range of prognosis."""
     most = affordable(_PEOPLE, schema.arm_count * schema.outcome.outputs)
@@ -61,9 +54,11 @@ def _spread_by_prognosis(schema: Schema, trial: Table, posterior: Predictive) ->
     return trial.evenly(order, most)
 
 
-def influential_covariates(record: FitRecord, analysis: Analysis) -> tuple[str, ...]:
-    """The boundary's members whose values, if people swapped them, would move predictions most.
-    Inclusion cannot rank them, since in a large table many have a probability of one."""
+def _by_sway(record: FitRecord, analysis: Analysis, names: list[str], of_effect: bool) -> list[str]:
+    """First those whose values, if people swapped them, would move predictions or effects most.
+    Probabilities cannot rank them, since in a large table many are all but sure."""
+    if len(names) < 2:
+        return names
     schema, posterior = record.description.schema, record.predictor.fused.thinned(16)
     people = _spread_by_prognosis(schema, analysis.scores.people, posterior)
     others = np.random.default_rng(record.options.seed).permutation(len(people))
@@ -72,13 +67,30 @@ def influential_covariates(record: FitRecord, analysis: Analysis) -> tuple[str, 
     def predicted(swapped: list[int]) -> Floats:
         values = people.values.copy()
         values[swapped] = values[swapped][:, others]
-        return mean_responses(posterior, replace(people, values=values), schema.arm_count)
+        found = mean_responses(posterior, replace(people, values=values), schema.arm_count)
+        return found - found[schema.control] if of_effect else found
 
     unswapped = predicted([])
-    moves = {
-        n: np.square(predicted([places[n]]) - unswapped).sum() for n in record.boundary.covariates
-    }
-    return tuple(sorted(moves, key=lambda name: -moves[name])[:_MOST_CURVES])
+    return sorted(names, key=lambda name: -np.square(predicted([places[name]]) - unswapped).sum())
+
+
+def influential_covariates(record: FitRecord, analysis: Analysis) -> tuple[str, ...]:
+    members = list(record.boundary.covariates)
+    return tuple(_by_sway(record, analysis, members, of_effect=False)[:_MOST_CURVES])
+
+
+def plausible_modifiers(record: FitRecord, order: Sequence[str]) -> list[str]:
+    """The first few in this `order` that may well modify the effect."""
+    chances, found = record.boundary.terms["modifies_effect"], record.boundary.modifiers
+    plausible = (name for name in order if name in found or chances[name] > _PLAUSIBLE)
+    return list(dict.fromkeys(plausible))[:_MOST_MODIFIERS]
+
+
+def leading_modifiers(record: FitRecord, analysis: Analysis) -> list[str]:
+    """Those that were found, by their size, and then others by their probability."""
+    found = _by_sway(record, analysis, list(record.boundary.modifiers), of_effect=True)
+    chances = record.boundary.terms["modifies_effect"].sort_values(ascending=False, kind="stable")
+    return plausible_modifiers(record, [*found, *chances.index])
 
 
 @dataclass(frozen=True)

@@ -60,19 +60,17 @@ def targeting(seed: int) -> Measures:
 
 
 def conclusions(runs: pd.DataFrame) -> pd.DataFrame:
-    """By scenario, over the planted biases."""
-    runs = runs[runs["experiment"] == "planted"]
-    if runs.empty:
+    """By scenario: of the planted biases or, if those were not run, of the bounded ones."""
+    name = "planted" if (runs["experiment"] == "planted").any() else "bounded"
+    if (runs := runs[runs["experiment"] == name]).empty:
         return pd.DataFrame()
-    cells = runs.filter(["covered", "width"]).groupby([runs["scenario"], runs["bias"]]).mean()
-    least, most = cells.groupby("scenario").min(), cells.groupby("scenario").max()
-    return pd.DataFrame(
-        {
-            "least_covered": least["covered"],
-            "sound_width": cells["width"].xs(0, level="bias"),
-            "worst_width": most["width"],
-        }
-    )
+    cells = runs.groupby(["scenario", "bias"], sort=False)[["covered", "width"]].mean()
+    covered, widths = cells["covered"].unstack(sort=False), cells["width"].unstack(sort=False)
+    if name == "bounded":
+        return covered.add_prefix("coverage at a bias of ").assign(width=widths[0])
+    figures = covered.mean(axis=1), covered.min(axis=1), widths[0], widths.max(axis=1)
+    names = "mean coverage", "least coverage", "width without bias", "greatest width"
+    return pd.concat(figures, axis=1, keys=names)
 
 
 STUDY = Study(

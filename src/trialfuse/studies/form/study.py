@@ -112,6 +112,15 @@ def odds(seed: int, law: str, registry: str) -> Measures:
     }
 
 
+def conclusions(runs: pd.DataFrame) -> pd.DataFrame:
+    """By law, over its registries and shapes of noise."""
+    measures = runs.loc[:, "benefits_covered":"false_modifier"].astype(float)
+    measures.insert(
+        0, "predictions_covered", runs[["control_covered", "treated_covered"]].mean(axis=1)
+    )
+    return measures.groupby([runs["experiment"], runs["law"]], sort=False).mean()
+
+
 _SIZES = f"a registry of {_ROWS:,} and a trial of {_TRIAL_ROWS}"
 STUDY = Study(
     "form",
@@ -140,4 +149,5 @@ STUDY = Study(
             title="an outcome of five levels",
         ),
     ),
+    conclusions=conclusions,
 )

@@ -150,13 +150,12 @@ def coverage(seed: int, setting: str) -> Measures:
 
 
 def conclusions(runs: pd.DataFrame) -> pd.DataFrame:
-    """Each registry's regret over that of the better rule from the trial alone."""
-    if (runs := runs[runs["experiment"] == "regret"]).empty:
-        return pd.DataFrame()
-    means = runs.groupby("design")[list(runs.filter([*_KINDS, "trial_alone", "forest"]))].mean()
-    ratios = means[list(_KINDS)].div(means.filter(["trial_alone", "forest"]).min(axis=1), axis=0)
-    ratios.loc["geometric mean"] = ratios.prod() ** (1 / len(ratios))
-    return ratios
+    """The mean regrets or, if those were not run, the coverages."""
+    if (regrets := runs[runs["experiment"] == "regret"]).empty:
+        measures = runs.loc[:, "ranking_value":].astype(float)
+        return measures.groupby(runs["setting"], sort=False).mean().T.rename_axis("measure")
+    rules = regrets.filter([*_KINDS, "trial_alone", "forest", "lottery"])
+    return rules.groupby(regrets["design"], sort=False).mean()
 
 
 STUDY = Study(
