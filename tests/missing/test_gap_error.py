@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import trialfuse as tf
+from trialfuse.missing.coding import KNOTS
 from trialfuse.missing.odds_ratio import OddsRatioModel
 
 QUICK = {"outcome": "y", "covariates": "all", "engine": "laplace", "trusted": ["x"]}
@@ -22,6 +23,21 @@ def test_a_tail_that_the_gaps_hide_does_not_inflate_the_slope(seed):
     else:
         slope = tf.regress(table, **QUICK).summary()
     assert abs(slope.loc["x", "mean"] - 2) < 3.5 * slope.loc["x", "sd"] < 0.35
+
+
+def test_the_search_learns_a_hidden_tail():
+    """Nothing here samples the model of gaps. Rows' order and the outcome's units play no part."""
+    rng = np.random.default_rng(0)
+    x = 2 * np.maximum(rng.normal(size=2000) - 0.25, 0)
+    y = 2 * x + 0.75 * rng.normal(size=2000)
+    hidden = rng.random(2000) < 0.05 + 0.9 * pd.Series(y).rank(pct=True)
+    table = pd.DataFrame({"x": np.where(hidden, np.nan, x), "y": y})
+    first, second = (
+        tf.markov_boundary(each, **QUICK).searched.problem.gaps.joint.coding.quantiles[0]
+        for each in (table, table[::-1].assign(y=lambda rows: 10 * rows["y"]))
+    )
+    assert first == pytest.approx(second)
+    assert np.interp(1.5, KNOTS, first) == pytest.approx(2.5, rel=0.12)
 
 
 def test_the_intercepts_error_is_that_of_theory():

@@ -1,5 +1,6 @@
 """What gaps and unmeasured covariates cost, against complete data and against dropping them."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy.special import ndtri
 
 import trialfuse as tf
 from trialfuse.arrays import Floats, sigmoid
+from trialfuse.errors import Caution
 from trialfuse.simulation.simulate import Simulation, simulate
 from trialfuse.studies.coverage import covered
 from trialfuse.studies.experiment import Experiment, Measures, Study, grid
@@ -100,10 +102,12 @@ def predictions(seed: int, family: FamilyName, shape: str, missing: float, rows:
     trial = _hard_case(random, rows // 7, family, shape, True)[0]
     people, truth = _hard_case(random, 3 * _PEOPLE, family, shape, True)
     fit = tf.fit(seen, trial, outcome="y", treatment="treated", covariates="all", family=family)
-    found, boundary = [fit.predict(people, do=arm) for arm in (0, 1)], fit.record.boundary
+    with warnings.catch_warnings(action="ignore", category=Caution):  # of a far, skewed value
+        found, benefits = [fit.predict(people, do=arm) for arm in (0, 1)], fit.benefit(people)
+    boundary = fit.record.boundary
     return {
         "predictions_covered": float(np.mean(list(map(covered, found, truth)))),
-        "benefits_covered": covered(fit.benefit(people), truth[1] - truth[0]),
+        "benefits_covered": covered(benefits, truth[1] - truth[0]),
         "squared_error": float(np.mean(([each["estimate"] for each in found] - truth) ** 2)),
         "false_curve": bool(boundary.curved or (boundary.pairs["probability"] > 0.5).any()),
         "false_modifier": bool(boundary.modifiers),
