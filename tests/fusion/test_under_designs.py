@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
 
 import trialfuse as tf
 
@@ -47,6 +48,38 @@ def test_benefit_is_of_assignment_and_borrows_by_take_up():
     trial = table(rng, 1000, 2.0, t=arm, took=arm * (rng.random(1000) < 0.3))
     found = benefit(table(rng, 20_000, 2.0), trial, received="took", borrowing="pooled")
     assert found["estimate"] == pytest.approx(2 * trial.query("t == 1")["took"].mean(), abs=0.05)
+
+
+def following_the_modifier(rng, trial_rows, arms=2):
+    """The last arm's treatment adds 1 + x, and is taken by a share that rises with x."""
+    registry, trial = (
+        table(rng, rows, 0.0, t=np.arange(rows) % arms) for rows in (8000, trial_rows)
+    )
+    trial["took"] = trial["t"] * (rng.random(trial_rows) < expit(1.5 * trial["x"]))
+    for frame, taken in ((registry, "t"), (trial, "took")):
+        frame["y"] += (frame[taken] == arms - 1) * (1 + frame["x"])
+    return registry, trial
+
+
+@pytest.mark.parametrize("arms", [2, 3])
+def test_each_persons_benefit_follows_their_own_take_up_and_survives_saving(arms, tmp_path):
+    registry, trial = following_the_modifier(np.random.default_rng(5), 3000 * arms, arms)
+    fit = tf.fit(registry, trial, **ROLES, received="took", borrowing="pooled")
+    people = pd.DataFrame({"x": [-1.5, 0.0, 1.5, np.nan]})
+    found = fit.benefit(people, arm=arms - 1)
+    everyone = np.random.default_rng(0).normal(size=10**5)
+    true = [np.mean(expit(1.5 * x) * (1 + x)) for x in (*people["x"][:3], everyone)]
+    assert found["estimate"].tolist() == pytest.approx(true, abs=0.2)
+    loaded = tf.load(fit.save(tmp_path / "model.tfz", validate=False))
+    pd.testing.assert_frame_equal(loaded.benefit(people, arm=arms - 1), found)
+
+
+def test_a_benefits_limits_hold_the_error_of_take_up():
+    rng = np.random.default_rng(6)
+    took = (np.arange(200) % 4 == 1) * 1
+    trial = table(rng, 200, 10.0, t=np.arange(200) % 2, took=took)
+    found = benefit(table(rng, 8000, 10.0), trial, received="took", borrowing="pooled")
+    assert found["upper"] - found["lower"] > 0.9 * 10 * 2 * 1.96 * np.sqrt(0.25 / 100)
 
 
 def test_a_registrys_clusters_count_too():

@@ -130,16 +130,20 @@ class Draws:
         self, points: Floats, values: Floats, arms: Sequence[int]
     ) -> tuple[Floats, Floats]:
         """`predictors_at`, and their loadings (arms, codes, predictors, rows) on the model's own
-        errors. A model without any has no codes."""
-        matrix, noise = self._matrix(values, arms), np.ones(1)
+        errors, and on that of who takes the treatment. A model without any has no codes."""
+        basis, matrix, noise = self._narrowed[0], self._matrix(values, arms), np.ones(1)
         found = self._predictors(points, matrix, len(arms))
+        of_take_up = found[:, :0]
+        if basis.take_up:
+            keener = _by_arm(replace(basis, take_up=basis.take_up.keener()), values, arms)
+            of_take_up = self._predictors(self._mean, keener - matrix, len(arms))
         if self.misfit is None:
-            return found, found[:, :0]
+            return found, of_take_up
         eta, own = predictors(self.family, self._mean, matrix[self._narrowed[1]])
         if isinstance(self.family, BentLinear):
             noise = self.family.at(matrix).relative_deviations(own)
-        errors = self.misfit.deviations(self._narrowed[0], matrix, eta[0], noise)
-        return found, np.stack(np.split(errors, len(arms), axis=2))
+        errors = self.misfit.deviations(basis, matrix, eta[0], noise)
+        return found, np.hstack([np.stack(np.split(errors, len(arms), axis=2)), of_take_up])
 
     def _level_error(self, factor: int, levels: Ints) -> Floats:
         """(draws, predictors, rows): how far a wide factor's levels lie from their shrunken

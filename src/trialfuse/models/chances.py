@@ -36,6 +36,7 @@ class ChanceModel:
     straight: int
     bent: int
     mode: Floats
+    information: Floats
 
     @staticmethod
     def fit(classes: Ints, columns: Floats, weights: Floats) -> "ChanceModel":
@@ -45,14 +46,25 @@ class ChanceModel:
         bent = len(_bends(columns[:, :1])[: MOST_SLOPES // family.predictors])
         block = Block(_matrix(columns, bent), 1.0 * classes, weights)
         prior = np.zeros((1, family.predictors)), np.array([LEVEL_SCALE])
-        mode = fit_ridge(family, block, *prior, [(len(columns), 0.0), (bent, 0.0)]).mode
-        return ChanceModel(family, len(columns), bent, mode)
+        ridge = fit_ridge(family, block, *prior, [(len(columns), 0.0), (bent, 0.0)])
+        return ChanceModel(
+            family, len(columns), bent, ridge.mode, ridge.log_posterior.information[0]
+        )
+
+    def _at(self, points: Floats, columns: Floats) -> Floats:
+        """(points, classes, rows)."""
+        parts = np.split(columns[: self.straight], range(8192, columns.shape[1], 8192), axis=1)
+        linear = (predictors(self.family, points, _matrix(p, self.bent)[:-1]) for p in parts)
+        return np.concatenate([self.family.response(*each) for each in linear], axis=2)
 
     def __call__(self, columns: Floats) -> Floats:
         """(classes, rows)."""
-        parts = np.split(columns[: self.straight], range(8192, columns.shape[1], 8192), axis=1)
-        linear = (predictors(self.family, self.mode, _matrix(p, self.bent)[:-1]) for p in parts)
-        return np.hstack([self.family.response(*each)[0] for each in linear])
+        return self._at(self.mode, columns)[0]
+
+    def errors(self, columns: Floats) -> Floats:
+        """(classes, rows): the chances' posterior deviations, by the delta method."""
+        steps = np.linalg.inv(np.linalg.cholesky(self.information))
+        return np.linalg.norm(self._at(self.mode + steps, columns) - self(columns), axis=0)
 
 
 def fitted_chances(classes: Ints, columns: Floats, weights: Floats) -> Floats:

@@ -31,6 +31,7 @@ from trialfuse.models.search.centring import centred_screen
 from trialfuse.models.search.climb import climb
 from trialfuse.models.search.space import Space, search_space
 from trialfuse.models.streamed import StreamedRegression
+from trialfuse.models.take_up import fit_take_up
 from trialfuse.options import ModelOptions, SearchOptions
 from trialfuse.outcomes.family import Family
 from trialfuse.prior_choice import NormalPrior
@@ -103,13 +104,11 @@ class Problem:
 
     def as_assigned(self, basis: Basis) -> Basis:
         """The basis of the trial's arms. The observational table records the treatment taken, so
-        an arm's codes are the mean codes of what its people took."""
-        trial, arms = self.dataset.trial, basis.base_width
+        a person's codes are the mean codes of what such people take in their arm."""
+        trial = self.dataset.trial
         if trial is None or "received" not in trial.extras or self.dataset.alone:
             return basis
-        cells = trial.extras["received"].astype(np.intp) * arms + trial.arm
-        taken = np.bincount(cells, trial.weights, arms * arms).reshape(arms, arms)
-        return replace(basis, arm_codes=basis.arm_codes @ taken / taken.sum(axis=0))
+        return replace(basis, take_up=self.once("take-up", lambda: fit_take_up(basis, trial)))
 
     def regression_on(self, table: Table, purpose: Purpose) -> Regression:
         basis = self.as_assigned(self.basis) if purpose == "trial" else self.basis
