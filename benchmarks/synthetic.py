@@ -26,7 +26,8 @@ def make_table(
 ) -> pd.DataFrame:
     """Standard normal covariates with AR(0.5) correlation, and a randomized treatment.
 
-    For the family "table" the outcome is binary and each covariate is cut at zero.
+    For the family "table" the outcome is binary and each covariate is cut at zero. Times to an
+    event are log-normal, and about four in ten are censored.
     """
     values = rng.standard_normal((covariates, rows))
     for index in range(1, covariates):
@@ -37,12 +38,21 @@ def make_table(
     treated = rng.integers(2, size=rows)
     predictor = EFFECT * treated + np.asarray(slopes) @ values[causes(covariates, len(slopes))]
     columns = {f"z{index}": column for index, column in enumerate(values)}
-    return pd.DataFrame({"y": draw_outcome(predictor, family, rng), "x": treated, **columns})
+    frame = pd.DataFrame({"y": draw_outcome(predictor, family, rng), "x": treated, **columns})
+    if family != "survival":
+        return frame
+    times, left = np.exp(-frame["y"]), rng.uniform(0, 3, rows)
+    return frame.assign(y=np.minimum(times, left), event=1 * (times < left))
 
 
 def draw_outcome(predictor: np.ndarray, family: str, rng: np.random.Generator) -> np.ndarray:
-    if family == "continuous":
+    if family in ("continuous", "survival"):
         return predictor + rng.standard_normal(len(predictor))
+    if family == "count":
+        return rng.poisson(np.exp(predictor) * rng.gamma(2, 0.5, len(predictor)))
+    if family == "amount":
+        spent = np.exp(predictor + rng.standard_normal(len(predictor)))
+        return spent * (rng.random(len(predictor)) < 0.7)
     if family == "categorical":
         utilities = np.outer(predictor, [0, 1, -1]) + rng.gumbel(size=(len(predictor), 3))
         return np.array(["a", "b", "c"])[utilities.argmax(axis=1)]
@@ -53,4 +63,4 @@ def draw_outcome(predictor: np.ndarray, family: str, rng: np.random.Generator) -
 
 
 def covariate_names(frame: pd.DataFrame) -> list[str]:
-    return list(frame.columns[2:])
+    return [name for name in frame if name.startswith("z")]

@@ -86,9 +86,9 @@ def median_seconds(work: Callable[[], object]) -> float:
     return statistics.median(runs)
 
 
-def run(*command: object, folder: str | None = None) -> str:
+def run(*command: object) -> str:
     """The standard output of a program that has to succeed."""
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, cwd=folder)
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
     if done.returncode:
         raise Failed(f"{command[0]} exited with {done.returncode}:\n{done.stderr.strip()}")
     return done.stdout
