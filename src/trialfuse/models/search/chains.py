@@ -18,10 +18,12 @@ from trialfuse.models.search.moves import Guess, drawn_from, learned_jumps, swap
 from trialfuse.models.search.screen import Screen
 
 _CHAINS = 32
-_FEWEST_LOOKS, _MOST_LOOKS, _MOST_KEPT = 7, 600, 2**23  # the last counts chances, of all looks
+_FEWEST_LOOKS = 7
+_LONG_DRAWS, _MOST_DRAWS, _MOST_VALUES = 700, 20_000, 2**23  # that are kept; those times the terms
 _WARM_UP = 0.2  # the share of the looks that is thrown away
 _ACCEPTED = 0.25  # about the best rate for proposals that change many terms
 _TURNOVER, _MOST_STEPS = 2.0, 12  # between looks: accepted redraws of each term; steps
+_STEP_SECONDS = 0.001  # (see `cost`) below which the calls outweigh the arithmetic
 _DECIDED = 0.5  # the share of a term's variance that the other terms explain
 _NEIGHBOURS = 100
 _WORTH_SPARING, _MOST_LAYERED = 10, 1500  # columns; coordinates
@@ -97,7 +99,7 @@ class _Chains:
         numbers = self.numbered(states)
         by_scale = np.array([self.by_scale[number] for number in numbers])
         self.scales = drawn_from(by_scale, self.rng)
-        self.heights = by_scale[np.arange(_CHAINS), self.scales]
+        self.heights = by_scale[np.arange(len(states)), self.scales]
         keys = list(zip(numbers.tolist(), self.scales.tolist(), strict=True))
         if new := {key: chain for chain, key in enumerate(keys) if key not in self._odds}:
             these, size = list(new.values()), self._size
@@ -111,6 +113,15 @@ class _Chains:
         conditional *= space.allowed(states)
         return _Look(numbers, conditional, states.copy(), summed, softmax(by_scale), 1.0 * states)
 
+    def multiply(self, factor: float) -> None:
+        """Small subsets cost less than NumPy's calls do, so more chains come almost free. A copy
+        is counted with its original in `by_chain`."""
+        room = _STEP_SECONDS / (len(self.states) * factoring_seconds(self._size))
+        these = np.tile(np.arange(len(self.states)), max(int(min(factor, room)), 1))
+        self.states, self.scales, self.heights = (
+            values[these] for values in (self.states, self.scales, self.heights)
+        )
+
     def _step(self, proposed: Mask, scales: Ints, balance: Floats | float = 0.0) -> float:
         """Returns the share that is accepted."""
         log_prior, heights = self.space.log_prior(proposed), self.heights.copy()
@@ -119,7 +130,7 @@ class _Chains:
         if (scored := moved & np.isfinite(log_prior)).any():
             heights[scored] += self.screen.at_scales(proposed[scored], scales[scored])
         self.seconds += scored.sum() * factoring_seconds(self._size)
-        accepted = -self.rng.exponential(size=_CHAINS) < heights - self.heights + balance
+        accepted = -self.rng.exponential(size=len(moved)) < heights - self.heights + balance
         self.states[accepted], self.heights[accepted] = proposed[accepted], heights[accepted]
         self.scales = np.where(accepted, scales, self.scales)
         return float(accepted.mean())
@@ -132,7 +143,7 @@ class _Chains:
             if len(peak.groups) + len(peak.jumps) and (step % 4 == 0 or not len(learned)):
                 self._step(swapped(self.space, self.states, peak, rng), self.scales)
             if len(learned):
-                jumps = learned[rng.integers(len(learned), size=_CHAINS)]
+                jumps = learned[rng.integers(len(learned), size=len(self.states))]
                 self._step(self.states ^ jumps, self.scales)
             held.append(self.states.copy())
         self.rate = max(float(np.mean(rates)), 0.01)
@@ -165,29 +176,29 @@ def _neighbours(screen: Screen, state: Mask, conditional: Floats) -> Mask:
 def _until_they_agree(chains: _Chains, seen: _Look, tolerance: float) -> tuple[_Look, float]:
     """The looks that count, and the largest standard error of a mean of conditional chances."""
     most_seconds = max(_MOST_SECONDS * (_FULL_TOLERANCE / tolerance) ** 2, _LONG_SECONDS)
-    most_looks = np.clip(_MOST_KEPT // chains.states.size, _FEWEST_LOOKS, _MOST_LOOKS)
+    most_draws = min(_MOST_DRAWS, _MOST_VALUES // len(chains.space))
+    fewest = _FEWEST_LOOKS if tolerance <= _FULL_TOLERANCE else _FEWEST_LOOKS // 2 + 1
     looks: list[_Look] = []
     learned, batch = seen.states[:0], 1
     while True:
         guess = Guess.of(chains.space, seen.states, seen.summed, seen.scale_chances)
         for _ in range(batch):
-            tuning = _FEWEST_LOOKS / max(len(looks), _FEWEST_LOOKS)
-            looks.append(chains.advance(guess, learned, tuning))
+            looks.append(chains.advance(guess, learned, fewest / max(len(looks), fewest)))
         kept = looks[min(int(np.ceil(_WARM_UP * len(looks))), len(looks) - 1) :]
         seen = _Look(*map(np.concatenate, zip(*kept, strict=True)))
-        means = seen.by_chain()
-        errors = means.std(axis=0, ddof=1) / np.sqrt(_CHAINS)
+        errors = seen.by_chain().std(axis=0, ddof=1) / np.sqrt(_CHAINS)
         error = max(float(errors.max()), 1e-12)
         # A long run's error is itself well estimated, and needs less of a safety margin.
-        long = len(looks) >= 4 * _FEWEST_LOOKS or chains.seconds > _LONG_SECONDS
-        agreed = len(looks) >= _FEWEST_LOOKS and error <= tolerance * (1.3 if long else 1.0)
-        if agreed or chains.seconds > most_seconds or len(looks) >= most_looks:
+        long = len(seen.states) >= _LONG_DRAWS or chains.seconds > _LONG_SECONDS
+        agreed = len(looks) >= fewest and error <= tolerance * (1.3 if long else 1.0)
+        if agreed or chains.seconds > most_seconds or len(seen.states) >= most_draws:
             progress.advance("Searching subsets", 1, 1)
             return seen, error
-        batch = min(len(looks), 3) if len(looks) < _FEWEST_LOOKS else max(3, len(looks) // 8)
-        if len(looks) >= _FEWEST_LOOKS:
+        batch = min(len(looks), fewest - len(looks))
+        if len(looks) >= fewest:
             progress.advance("Searching subsets", (tolerance / error) ** 2, 1)
-            learned = learned_jumps(seen.states, errors, chains.rng)
+            learned, batch = learned_jumps(seen.states, errors, chains.rng), 2 + len(looks) // 10
+            chains.multiply((error / tolerance) ** 2)
 
 
 def _run(screen: Screen, peak: Peak, tolerance: float, rng: np.random.Generator) -> Sample:

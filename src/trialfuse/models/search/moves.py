@@ -96,20 +96,17 @@ def learned_jumps(seen: Mask, errors: Floats, rng: np.random.Generator) -> Mask:
     return np.vstack(jumps)
 
 
-def _exchange(families: Ints, state: Mask, group: Mask, rng: np.random.Generator) -> None:
-    inside, outside = (np.flatnonzero(group & side) for side in (state, ~state))
-    if len(inside) and len(outside):
-        one = families[inside[rng.integers(len(inside))]]
-        other = families[outside[rng.integers(len(outside))]]
-        both = (one >= 0) & (other >= 0)
-        state[one[both]], state[other[both]] = state[other[both]], state[one[both]]
-
-
 def swapped(space: Space, states: Mask, peak: Peak, rng: np.random.Generator) -> Mask:
     """A symmetric proposal: a jump, or an exchange within a group, refinements and all."""
-    proposed = states.copy()
+    proposed, mains = states.copy(), space.main_count
     moves = rng.integers(len(peak.groups) + len(peak.jumps), size=len(states)) - len(peak.groups)
     proposed[moves >= 0] ^= peak.jumps[moves[moves >= 0]]
-    for chain in np.flatnonzero(moves < 0):
-        _exchange(space.families, proposed[chain], peak.groups[moves[chain]], rng)
+    if not len(chains := np.flatnonzero(moves < 0)):
+        return proposed
+    groups, inside = peak.groups[moves[chains], :mains], states[chains, :mains]
+    lots = np.array([groups & inside, groups & ~inside]) * rng.random(groups.shape)
+    one, other = space.families[lots.argmax(axis=2)]
+    both = (one >= 0) & (other >= 0) & lots.any(axis=2).all(axis=0)[:, None]
+    chains, one, other = chains[np.nonzero(both)[0]], one[both], other[both]
+    proposed[chains, one], proposed[chains, other] = states[chains, other], states[chains, one]
     return proposed
