@@ -17,7 +17,17 @@ import numpy as np
 import pandas as pd
 import pyarrow.csv
 from synthetic import SLOPES, TRIAL_ROWS, covariate_names, make_table
-from timing import COMMAND, begin, cpu_seconds, figure, median_seconds, row, run, seeded_parser, table
+from timing import (
+    COMMAND,
+    begin,
+    cpu_seconds,
+    figure,
+    median_seconds,
+    row,
+    run,
+    seeded_parser,
+    table,
+)
 
 import trialfuse as tf
 from trialfuse.studies.designs import trials

@@ -23,9 +23,12 @@ def fitted(request):
     return tf.fit(registry, trial, treatment="treated", outcome="y", covariates="all"), rows
 
 
+@pytest.mark.parametrize("blank", [[], ["age"], ["score"]])
 @pytest.mark.parametrize("arms", [[1], [1, 0]])
-def test_the_limits_hold_the_draws(fitted, arms):
+def test_the_limits_hold_the_draws(fitted, arms, blank):
     fit, rows = fitted
+    rows = rows.copy()
+    rows.loc[1:, blank] = np.nan
     schema, predictor = fit.description.schema, fit.record.predictor
     people, weights = load_rows(rows, schema, [0, 1])[0], schema.outcome.scores
     assert predictor.by_moments

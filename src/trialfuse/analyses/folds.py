@@ -1,5 +1,6 @@
 """The trial in folds, and the analysis made again from some of them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -15,7 +16,7 @@ from trialfuse.fusion.predictive import Predictive
 from trialfuse.fusion.retrial import with_trial
 from trialfuse.inference.design import Design
 from trialfuse.inference.scores import Scores
-from trialfuse.missing.noise import row_keys
+from trialfuse.missing.noise import alike
 from trialfuse.models.search.posterior import UNREPORTED_TOLERANCE
 from trialfuse.tables.table import Schema, Table
 
@@ -73,14 +74,16 @@ def part_of(table: Table, weights: Floats) -> Table:
     return replace(table, weights=weights).take(weights > 0)
 
 
-def mean_predictions(posterior: Predictive, people: Table, arm: int, schema: Schema) -> Floats:
-    """(outputs, rows). People who are alike are predicted once."""
-    first, same = np.unique(row_keys(people.values), return_index=True, return_inverse=True)[1:]
-    alike = (people.values == people.values[:, first[same]]).all(axis=0)  # keys can collide
-    first, same = np.unique(np.where(alike, first[same], np.arange(len(same))), return_inverse=True)
+def mean_predictor(posterior: Predictive, schema: Schema) -> Callable[[Table, int], Floats]:
+    """From people and an arm to (outputs, rows). People who are alike are predicted once."""
     predictor = predictor_of(posterior.thinned(_DRAWS), schema.outcome.outputs, by_moments=True)
-    with progress.listening(None):
-        return predictor.means(people.take(first), arm).T[:, same]
+
+    def means(people: Table, arm: int) -> Floats:
+        firsts, same = alike(people.values)
+        with progress.listening(None):
+            return predictor.means(people.take(firsts), arm).T[:, same]
+
+    return means
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from trialfuse.arrays import Floats
+from trialfuse.arrays import Floats, Ints
 from trialfuse.fusion.prediction import Predictor
 from trialfuse.fusion.predictive import Predictive
 from trialfuse.tables.table import Table
@@ -19,6 +19,12 @@ class Blended:
     parts: tuple[Predictive, ...]
     views: tuple[View, ...]
     shares: tuple[float, ...]
+
+    @property
+    def covariates(self) -> Ints:
+        pairs = zip(self.parts, self.views, strict=True)
+        places = np.concatenate([view.places[part.covariates] for part, view in pairs])
+        return np.unique(places[places >= 0])
 
     def responses(self, table: Table, arms: Sequence[int]) -> Floats:
         found = [

@@ -27,6 +27,10 @@ _SHOCKS = 251  # streams of errors that a wide factor's levels share
 
 
 class Predictive(Protocol):
+    @property
+    def covariates(self) -> Ints:
+        """Those that a prediction depends on."""
+
     def responses(self, table: Table, arms: Sequence[int]) -> Floats:
         """(arms, draws, outputs, rows): each level's probability, or the mean as the only output.
         The table's own outcomes and arms are not read."""
@@ -92,7 +96,6 @@ class Draws:
 
     @cached_property
     def covariates(self) -> Ints:
-        """Those that a prediction depends on."""
         bending = [at for bend in bends_of(self.family) for at in bend.columns]
         return self.basis.read_by(np.append(self.columns, np.array(bending, dtype=np.intp)))
 

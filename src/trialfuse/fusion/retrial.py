@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from trialfuse.caching import knowing
+from trialfuse.caching import knowing, known
 from trialfuse.fusion.analysis import Analysis
 from trialfuse.fusion.backend import Backend
 from trialfuse.fusion.regressions import RegressionBackend
@@ -47,4 +47,5 @@ def with_borrowing(analysis: Analysis, borrowing: Borrowing) -> Analysis:
         return replace(analysis, options=options, backend=replace(analysis.backend, analyses=each))
     assert isinstance(old, TableBackend | RegressionBackend)
     backend = knowing(replace(old, options=options), observational=old.observational)
-    return replace(analysis, options=options, backend=backend)
+    new = replace(analysis, options=options, backend=backend)
+    return knowing(new, **known(analysis, "source"))

@@ -20,6 +20,15 @@ def row_keys(cells: Floats) -> Ints:
     return (keys >> np.uint64(33)).astype(np.intp)
 
 
+def alike(cells: Floats) -> tuple[Ints, Ints]:
+    """The first of each set of equal rows of `cells` (columns, rows), and each row's set."""
+    first, same = np.unique(row_keys(cells), return_index=True, return_inverse=True)[1:]
+    equal, first = np.ones(len(same), dtype=bool), first[same]
+    for column in cells:  # keys can collide
+        equal &= (column == (other := column[first])) | (np.isnan(column) & np.isnan(other))
+    return np.unique(np.where(equal, first, np.arange(len(same))), return_inverse=True)
+
+
 class Noise:
     """Random numbers that depend only on the seed and on each row's key."""
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from trialfuse.arrays import Floats
+from trialfuse.arrays import Floats, Ints
 from trialfuse.fusion.predictive import Predictive
 from trialfuse.tables.table import Table
 
@@ -14,6 +14,10 @@ class Recalibrated:
 
     posterior: Predictive
     factors: Floats  # (arms, draws, levels), in antithetic pairs
+
+    @property
+    def covariates(self) -> Ints:
+        return self.posterior.covariates
 
     def responses(self, table: Table, arms: Sequence[int]) -> Floats:
         chances = self.posterior.responses(table, arms)

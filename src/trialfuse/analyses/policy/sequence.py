@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from trialfuse import progress
-from trialfuse.analyses.folds import Folds, mean_predictions
+from trialfuse.analyses.folds import Folds, mean_predictor
 from trialfuse.arrays import Floats, Mask
 from trialfuse.errors import InputError
 from trialfuse.fusion.analysis import Analysis
@@ -57,7 +57,8 @@ class Step:
 def _by_arm(posterior: Predictive, schema: Schema, people: Table) -> Floats:
     weights, arms = schema.outcome.scores, range(schema.arm_count)
     assert weights is not None
-    return np.array([weights @ mean_predictions(posterior, people, arm, schema) for arm in arms])
+    means = mean_predictor(posterior, schema)
+    return np.array([weights @ means(people, arm) for arm in arms])
 
 
 def _before(folds: Folds, fold: int) -> Predictive | None:

@@ -10,7 +10,7 @@ from trialfuse.column import Label
 from trialfuse.disclosure import FEWEST_PEOPLE, shared_quantiles, tally
 from trialfuse.fusion.analysis import Analysis
 from trialfuse.fusion.averages import affordable, mean_responses
-from trialfuse.fusion.prediction import Predictor
+from trialfuse.fusion.prediction import spanned, summary_of
 from trialfuse.fusion.predictive import Predictive
 from trialfuse.results.fit import FitRecord
 from trialfuse.tables.table import Dataset, Schema, Table
@@ -93,19 +93,6 @@ def leading_modifiers(record: FitRecord, analysis: Analysis) -> list[str]:
     return plausible_modifiers(record, [*found, *chances.index])
 
 
-@dataclass(frozen=True)
-class _Tabulated:
-    """Responses that are already computed, so that a `Predictor` gives them its intervals."""
-
-    draws: Floats  # (arms, draws, 1, values)
-
-    def responses(self, table: Table, arms: Sequence[int]) -> Floats:
-        return self.draws[list(arms)]
-
-    def thinned(self, draws: int) -> "_Tabulated":
-        return _Tabulated(self.draws[:, :draws])
-
-
 def _grid(dataset: Dataset, index: int) -> tuple[Floats, bool, int]:
     """The values to try, whether they are a grid, and how many levels are left out."""
     assert dataset.trial is not None
@@ -129,19 +116,20 @@ def averaged_over(record: FitRecord, groups: Sequence[Table]) -> tuple[Floats, F
     schema, weights = record.description.schema, followed_weights(record)
     arms = range(schema.arm_count)
 
-    def tabulated(posterior: Predictive) -> _Tabulated:
+    def averages(posterior: Predictive) -> Floats:
+        """(arms, groups, draws)."""
         few = posterior.thinned(_DRAWS)
         found = [np.average(weights @ few.responses(g, arms), -1, g.weights) for g in groups]
-        return _Tabulated(np.stack(found, axis=-1)[:, :, None])
+        return np.stack(found, axis=1)
 
-    fused, guard = record.predictor.fused, record.predictor.guard
-    predictor = Predictor(tabulated(fused), None if guard is None else tabulated(guard), 1)
-    points = groups[0].take(np.zeros(len(groups), dtype=np.intp))
+    def limits(by_posterior: Floats) -> Floats:
+        flat = by_posterior.reshape(len(by_posterior), -1, by_posterior.shape[-1])
+        found = spanned([summary_of(draws, draws.mean(axis=1)) for draws in flat])
+        return found[:3].T.reshape(len(arms), len(groups), 3)
 
-    def limits(*base: int) -> Floats:
-        return np.stack([predictor.summaries(points, [a, *base], np.ones(1))[:, :3] for a in arms])
-
-    return limits(), limits(schema.control)
+    posteriors = record.predictor.fused, record.predictor.guard
+    draws = np.array([averages(each) for each in posteriors if each is not None])
+    return limits(draws), limits(draws - draws[:, [schema.control]])
 
 
 def _curve(record: FitRecord, dataset: Dataset, people: Table, index: int) -> Curve:

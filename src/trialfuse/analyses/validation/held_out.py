@@ -3,7 +3,7 @@
 import numpy as np
 
 from trialfuse import progress
-from trialfuse.analyses.folds import Folds, mean_predictions
+from trialfuse.analyses.folds import Folds, mean_predictor
 from trialfuse.arrays import Floats
 from trialfuse.fusion.analysis import Analysis
 from trialfuse.fusion.predictive import Predictive
@@ -35,8 +35,9 @@ def hold_out(folds: Folds) -> dict[str, Floats]:
             posteriors = _posteriors(folds.learned_from([at for at in every if at != fold]))
         for name, posterior in posteriors.items():
             predicted = found.setdefault(name, np.empty(folds.scores.observed.shape))
+            means = mean_predictor(posterior, schema)
             for arm in range(schema.arm_count):
                 rows = (folds.fold == fold) & (people.arm == arm)
-                predicted[:, rows] = mean_predictions(posterior, people.take(rows), arm, schema)
+                predicted[:, rows] = means(people.take(rows), arm)
         progress.advance("Cross-validating", fold + 1, len(folds))
     return found
