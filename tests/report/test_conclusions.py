@@ -14,6 +14,7 @@ from trialfuse.analyses.effects.conclusions import leader
 from trialfuse.disclosure import shared_counts
 from trialfuse.inference.design import Design
 from trialfuse.inference.scores import Scores
+from trialfuse.report.benefit_text import trial_check
 from trialfuse.report.finding_text import readable_findings
 from trialfuse.tables.findings import Findings
 
@@ -120,6 +121,12 @@ def test_of_several_sure_modifiers_the_largest_are_named_and_looked_up_first(tmp
 
 def test_without_a_modifier_no_one_is_singled_out(three_arms):
     assert "no one can be singled out" in said(three_arms)
+
+
+def test_subgroups_that_differ_are_told_even_without_a_modifier():
+    tests = pd.DataFrame({"test": "subgroups", "of": ["age", "sex"], "p_value": [0.4, 0.02]})
+    assert "differ by sex (p = 0.020), among 2 tested" in trial_check((), tests)
+    assert trial_check((), tests[:1]) == "" and "neither" in trial_check(["age"], tests)
 
 
 def test_the_design_reaches_the_flow_the_answer_and_the_methods(fit_of, report_of):

@@ -32,14 +32,26 @@ def _most_affected(record: FitRecord, curve: Curve, arm: int, sign: float) -> st
 
 
 def trial_check(names: Sequence[str], tests: pd.DataFrame) -> str:
-    """What randomization alone says of some modifiers."""
+    """What randomization alone says of some modifiers or, if there are none, of any covariate."""
     if not len(tests):
         return ""
-    own = tests[(tests["test"] == "subgroups") & tests["of"].isin(names)].dropna(subset="p_value")
+    own = tests[tests["test"] == "subgroups"].dropna(subset="p_value")
+    own = own[own["of"].isin(names)] if names else own
     shown = [f"{name} ({p_text(p)})" for name, p in own[["of", "p_value"]].to_numpy() if p < 0.05]
+    if not names:
+        return (
+            f"The trial's own subgroups do differ by {listing(shown)}, among {len(own)} tested; one"
+            " in twenty does so by chance."
+        ) * bool(shown)
     if shown:
         return f"The trial's own subgroups also differ by {listing(shown)}."
     return "The trial's own subgroups neither show this nor rule it out." * bool(len(own))
+
+
+def doubtful_modifiers(record: FitRecord) -> list[str]:
+    """Likelier than not to modify the effect, but by a size that could be nil."""
+    chances = record.boundary.terms["modifies_effect"]
+    return [name for name in chances.index[chances > 0.5] if name not in record.boundary.modifiers]
 
 
 def who_sentences(record: FitRecord, curves: Sequence[Curve]) -> str:
@@ -54,8 +66,7 @@ def who_sentences(record: FitRecord, curves: Sequence[Curve]) -> str:
     if record.boundary.modifiers and not named:
         return f"The effect appears to vary with {listing(record.boundary.modifiers)}."
     if not named:
-        chances = record.boundary.terms["modifies_effect"]
-        doubtful = listing(list(chances.index[chances > 0.5]))
+        doubtful = listing(doubtful_modifiers(record))
         return "People may respond differently, but no one can be singled out: " + (
             f"the effect may vary with {doubtful}, but the data do not settle how."
             if doubtful

@@ -75,7 +75,9 @@ def _forest(
         reach = limits[1] / limits[0]
         steps = (1.0,) if reach > 30 else (1.0, 2.0, 5.0)
         axes.xaxis.set_major_locator(
-            ticker.MaxNLocator(4) if reach < 5 else ticker.LogLocator(subs=steps, numticks=5)
+            ticker.MaxNLocator(4, steps=[1, 2, 5])
+            if reach < 5
+            else ticker.LogLocator(subs=steps, numticks=5)
         )
         axes.xaxis.set_major_formatter("{x:g}")
         axes.minorticks_off()

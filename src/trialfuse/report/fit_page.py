@@ -9,7 +9,7 @@ from trialfuse.analyses.summaries import Summaries, Unavailable
 from trialfuse.analyses.validation.record import ValidationRecord
 from trialfuse.disclosure import FEWEST_PEOPLE
 from trialfuse.report import agreement_plots, answer, effect_plots, page_tables, validation_plots
-from trialfuse.report.benefit_text import trial_check, who_sentences
+from trialfuse.report.benefit_text import doubtful_modifiers, trial_check, who_sentences
 from trialfuse.report.bias_text import bias_paragraphs, bound_paragraphs, dropout_paragraphs
 from trialfuse.report.covariate_plots import curve_panels, inclusion_panel
 from trialfuse.report.drawing import Panel
@@ -80,7 +80,8 @@ def _covariates(found: Summaries) -> list[Block]:
     if len(boundary.terms):
         roles = page_tables.terms_grid(boundary)
         chances = Beside([inclusion_panel(boundary, record.description), roles])
-        blocks.append(chances)
+        note = "The answer names a modifier only if its size is also clearly not zero."
+        blocks += [chances, Text(note * bool(doubtful_modifiers(record)), "note")]
     if found.curves:
         part = len(found.curves) < len(boundary.covariates)
         curves: list[Block] = [

@@ -112,9 +112,12 @@ def terms_sentences(record: FitRecord, terms: Terms, found: PolicyRecord | None)
             " while that is positive."
         )
     unit = record.description.schema.outcome.unit
-    pairs = zip(arms, terms.costs, strict=True)
-    if costs := [f"{number(cost * scale(record))}{unit} for {arm}" for arm, cost in pairs if cost]:
-        text += f" The cost is {listing(costs)}."
+    costs = [
+        f"{number(cost * scale(record))}{unit} for"
+        f" {listing([arm for arm, own in zip(arms, terms.costs, strict=True) if own == cost])}"
+        for cost in dict.fromkeys(filter(None, terms.costs))
+    ]
+    text += f" The cost is {'; '.join(costs)}." * bool(costs)
     if terms.budget is not None:
         text += f" The budget is {100 * terms.budget:.4g}% of people."
     if found:
@@ -159,6 +162,7 @@ def value_sentences(record: FitRecord, found: PolicyRecord) -> str:
             f"Under it, {followed(record)} is {value}{sign} (95% interval: {lower} to {upper}).",
             *(gain_sentence(record, rule_name(record, row), row) for row in rivals(found)),
             *["These gains are after costs."] * any(found.terms.costs),
+            *["Treating everyone is beyond the budget."] * ((found.terms.budget or 1) < 1),
         ]
     )
 

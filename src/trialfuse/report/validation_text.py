@@ -41,7 +41,7 @@ def borrowing_gain(found: ValidationRecord) -> str:
         "within noise of": "The trial cannot tell whether borrowing helped",
     }[_against(trial)]
     return (
-        f"{opening}: the error ({found.loss}) was {number(abs(excess), 2)}%"
+        f"{opening}: the {found.loss} was {number(abs(excess), 2)}%"
         f" {'lower' if excess > 0 else 'higher'} than from the trial alone (standard error"
         f" {number(error, 2)}%)."
     )
