@@ -56,6 +56,11 @@ def systematic_sample(weights: Floats, count: int, offset: float = 0.5) -> Ints:
     return np.searchsorted(cumulative, (np.arange(count) + offset) / count * cumulative[-1])
 
 
+def drawn_from(log_weights: Floats, rng: np.random.Generator) -> Ints:
+    """One column for each row."""
+    return (log_weights + rng.gumbel(size=log_weights.shape)).argmax(axis=1)
+
+
 def sums_by(codes: Ints, values: Floats, count: int) -> Floats:
     """(..., rows) to (..., count): the total at each code."""
     if values.ndim == 1:

@@ -1,5 +1,7 @@
 """Trees as plain arrays, against scikit-learn's own walk through them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn.ensemble import HistGradientBoostingRegressor
@@ -20,8 +22,26 @@ def grown():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(HistGradientBoostingRegressor, "fit", noted)
-        found = forests.grow_forests(features, target, np.ones(1500), np.arange(1500) % 3)
+        found = forests.grow_forests(
+            np.ones(1500), features, target, np.ones(1500), np.arange(1500) % 3
+        )
     return features, found, boosters
+
+
+def test_no_leaf_or_threshold_is_one_persons_however_many_rows_they_have():
+    random, who = np.random.default_rng(0), np.arange(40).repeat(45)
+    own, target = random.normal(size=(2, 40))
+    folds, ones = np.arange(len(who)) % 3, np.ones(len(who))
+    found = forests.grow_forests(ones / 45, own[None, who], target[who], ones, folds)
+    assert not np.isin(found.thresholds[0], own).any()
+    first = replace(
+        found,
+        splits=found.splits[found.splits[:, 0] == 0],
+        leaves=found.leaves[:1],
+        folds=found.folds[:1],
+    )
+    people = np.unique(first.predict(own[None]), return_counts=True)[1]
+    assert len(people) > 1 and people.min() >= 5
 
 
 def test_the_arrays_predict_what_scikit_learn_does(grown):

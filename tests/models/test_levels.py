@@ -75,6 +75,18 @@ def test_a_factor_that_acts_only_as_its_share_treated_does_is_kept():
     assert found.posterior(draws=200).summary().loc["t", "mean"] == pytest.approx(0, abs=0.09)
 
 
+def test_a_level_of_one_persons_many_rows_has_no_effect_of_its_own():
+    rng = np.random.default_rng(3)
+    table = people(rng, rng.normal(size=120), 2400).rename_axis("who").reset_index()
+    table.loc[0, ["site", "y"]] = "lone", 3.0
+    table = table.loc[table.index.repeat(6)].reset_index(drop=True)
+    table["y"] += 0.1 * rng.normal(size=len(table))
+    options = SearchOptions(**ROLES, id="who", cluster="who")
+    problem = build_problem(open_dataset(table[:-1200], table[-1200:], options), options)
+    codes = problem.basis.codes[1][0]
+    assert codes[problem.dataset.schema.covariates[1].levels.index("lone")] == codes[-1]
+
+
 def test_a_trial_alone_may_have_a_wide_factor():
     rng = np.random.default_rng(6)
     fit = tf.fit(None, people(rng, rng.normal(size=100), 2000), **ROLES)

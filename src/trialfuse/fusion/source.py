@@ -18,6 +18,7 @@ from trialfuse.fusion.fitted import Observed, PointModel, residual_parts, transf
 from trialfuse.inference.censoring import Censoring
 from trialfuse.inference.design import Design
 from trialfuse.inference.estimate import Estimate, Influence, Units
+from trialfuse.missing.model import COMPLETIONS_GIVEN_OUTCOME
 from trialfuse.models.basis import Basis
 from trialfuse.models.basis_fitting import build_basis
 from trialfuse.models.chances import ChanceModel
@@ -35,7 +36,7 @@ _FARTHEST = 5.0  # standard deviations, so that one wild value cannot take all t
 # times that of m.
 _FEWEST_FITTED_ROWS = 3000
 _ROWS_PER_PERSON = 5  # with more, the odds' error is nearly all due to the few people
-_MOST_CELLS, _COMPLETIONS = 2**24, 8  # that are held; and of a row with gaps
+_MOST_CELLS = 2**24  # that are held
 _NEGLIGIBLE = 100  # a sample so many times the people adds a hundredth to their variance
 
 
@@ -170,8 +171,8 @@ def _condensed(value: Floats, covariance: Floats, cubes: Floats, freedom: Floats
 def _held(dataset: Dataset, columns: int) -> Table:
     """The dataset's sample, or fewer if its completions would be too many."""
     table, gappy = dataset.sample, dataset.rows_with_gaps / dataset.counts["observational"].used
-    size = int(_MOST_CELLS / max(columns, 1) / (1 + (_COMPLETIONS - 1) * min(gappy, 1.0)))
-    return table.sampled(size)
+    copies = 1 + (COMPLETIONS_GIVEN_OUTCOME - 1) * min(gappy, 1.0)
+    return table.sampled(int(_MOST_CELLS / max(columns, 1) / copies))
 
 
 class Source:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from trialfuse.arrays import Floats, Ints, Mask, logsumexp
+from trialfuse.arrays import Floats, Ints, Mask, drawn_from, logsumexp
 from trialfuse.missing.coding import indicators
 from trialfuse.missing.joint import Joint
 from trialfuse.missing.levels import Particles, Pull, draw_levels
@@ -26,7 +26,7 @@ class Completions:
 
     def drawn(self, rng: np.random.Generator) -> Floats:
         """(covariates, incomplete): one completion of each row, picked by its weight."""
-        picks = (self.log_weights + rng.gumbel(size=self.log_weights.shape)).argmax(axis=1)
+        picks = drawn_from(self.log_weights, rng)
         return self.values[:, np.arange(len(picks)), picks]
 
 

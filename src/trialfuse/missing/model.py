@@ -14,7 +14,7 @@ from trialfuse.tables.table import Dataset, Table
 
 Purpose = Literal["observational", "trial", "prediction"]
 
-_COMPLETIONS_GIVEN_OUTCOME = 8
+COMPLETIONS_GIVEN_OUTCOME = 8
 _COMPLETIONS = 16  # blind to the outcome, they must span the covariates' whole range
 
 
@@ -43,7 +43,7 @@ class GapModel:
         counted = self.in_observational | (not guided)
         if needed is not None:
             counted &= np.isin(np.arange(len(counted)), list(needed))
-        count = _COMPLETIONS_GIVEN_OUTCOME if guided else _COMPLETIONS
+        count = COMPLETIONS_GIVEN_OUTCOME if guided else _COMPLETIONS
         if purpose == "trial" and self.joint.guide.is_sharp:
             count *= 2
         rows = np.flatnonzero(np.isnan(table.values)[counted].any(axis=0))

@@ -84,7 +84,11 @@ def learn_remainder(found: Residuals, learner: Any = None) -> Remainder | None:
         return None
     features = replace(basis, remainder=Remainder(read, ())).features(found.table.values)
     grids = list(_cells(features, len(read.arms)))
-    fit = grow_forests if learner is None else partial(fit_learners, learner)
+    fit = (
+        partial(grow_forests, found.table.person_shares)
+        if learner is None
+        else partial(fit_learners, learner)
+    )
     present = np.count_nonzero(basis.arm_shares)
     codes = range(basis.base_width if present > 1 else 1)
     tasks = [(code, at) for code in codes for at in range(len(found.scores))][:_MOST_SURFACES]

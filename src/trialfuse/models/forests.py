@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from trialfuse.arrays import Floats, Ints
-from trialfuse.disclosure import shared_quantiles
+from trialfuse.disclosure import FEWEST_PEOPLE, shared_quantiles
 
 FOLDS = 3
 _LEAVES = 8  # so that a set of leaves is one byte
@@ -91,14 +91,18 @@ def _flattened(nodes: Any) -> tuple[list[tuple[int, int, int]], Floats]:
     return splits, np.array(leaves + [0.0] * (_LEAVES - len(leaves)))
 
 
-def grow_forests(features: Floats, target: Floats, weights: Floats, folds: Ints) -> Forests:
+def grow_forests(
+    people: Floats, features: Floats, target: Floats, weights: Floats, folds: Ints
+) -> Forests:
     """Weighted least squares on `features` (features, rows). Each fold's own rows stop the trees
-    that the other folds grow."""
+    that the other folds grow. `people` is each row's share of a person."""
     from sklearn.ensemble import HistGradientBoostingRegressor
 
     count = min(_MOST_BINS, len(target) // FEWEST_ROWS)
     shares = np.arange(1, count) / count
-    thresholds = tuple(np.unique(shared_quantiles(values, shares)) for values in features)
+    thresholds = tuple(np.unique(shared_quantiles(values, shares, people)) for values in features)
+    # However many rows a person has, any so many rows are those of enough people.
+    enough = np.searchsorted(np.cumsum(np.sort(people)), FEWEST_PEOPLE - 1 + 1e-6) + 1
     bins = np.column_stack(list(map(np.searchsorted, thresholds, features))).astype(float)
     leaves: list[Floats] = []
     splits, owners = [], []
@@ -108,7 +112,7 @@ def grow_forests(features: Floats, target: Floats, weights: Floats, folds: Ints)
             learning_rate=_LEARNING_RATE,
             max_iter=_MOST_TREES,
             max_leaf_nodes=_LEAVES,
-            min_samples_leaf=FEWEST_ROWS,
+            min_samples_leaf=max(FEWEST_ROWS, int(enough)),
             l2_regularization=FEWEST_ROWS * float(weights.mean()),
             early_stopping=True,
             n_iter_no_change=_PATIENCE,

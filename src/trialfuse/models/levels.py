@@ -17,7 +17,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from trialfuse import progress
-from trialfuse.arrays import Floats, Ints, logsumexp, sums_by
+from trialfuse.arrays import Floats, Ints, logsumexp, ratio_or_zero, sums_by
 from trialfuse.disclosure import FEWEST_PEOPLE
 from trialfuse.engines.newton import Quadratic, maximize, plus_diagonal, whitened
 from trialfuse.models.basis import Basis
@@ -216,10 +216,19 @@ def _people(covariate: int, levels: int, arms: int, table: Table) -> Floats:
     return sums_by(cells, table.weights, (levels + 1) * arms).reshape(-1, arms)
 
 
-def _new_factor(covariate: int, people: Floats, width: int) -> _Factor:
+def _person_shares(covariate: int, levels: int, sample: Table) -> Floats:
+    """(levels + 1,): people for each row. Of a streamed table only the sample knows whose rows are
+    whose, so a level that it lacks gets its least share."""
+    codes = _codes(sample.values[covariate], levels)
+    heads, rows = (sums_by(codes, w, levels + 1) for w in (sample.headcounts, sample.weights))
+    return np.where(rows > 0, ratio_or_zero(heads, rows), sample.person_shares.min())
+
+
+def _new_factor(covariate: int, people: Floats, width: int, sample: Table) -> _Factor:
     sizes = people.sum(axis=1)
+    heads = (sizes * _person_shares(covariate, len(sizes) - 1, sample)).round(6)
     # A rare level counts as unknown: its effect would all but tell its people's outcomes.
-    counted = np.append(sizes[:-1] >= FEWEST_PEOPLE, 0.0)
+    counted = np.append(heads[:-1] >= FEWEST_PEOPLE, 0.0)
     departures = people / np.maximum(sizes, 1e-9)[:, None] - people.sum(axis=0) / sizes.sum()
     departures *= counted[:, None]
     axes = np.linalg.eigh((departures.T * sizes) @ departures)[1].T[:0:-1][:_MOST_DIRECTIONS]
@@ -266,7 +275,9 @@ def fit_level_effects(
         total(partial(_people, covariate, basis.codes[covariate].shape[1] - 1, basis.base_width))
         for covariate in covariates
     ]
-    factors = tuple(map(partial(_new_factor, width=family.predictors), covariates, people))
+    factors = tuple(
+        map(partial(_new_factor, width=family.predictors, sample=sample), covariates, people)
+    )
     columns = _leading_columns(family, basis, few, origin)
     pilot = _Pilot(family, basis, columns, factors, origin, np.empty((0, 0)))
     size = family.own_count + len(pilot.matrix(few.take(slice(1)))) * family.predictors

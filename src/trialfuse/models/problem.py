@@ -9,7 +9,7 @@ import numpy as np
 
 from trialfuse.arrays import Ints, systematic_sample
 from trialfuse.caching import knowing, known
-from trialfuse.missing.model import GapModel, fit_gap_model
+from trialfuse.missing.model import COMPLETIONS_GIVEN_OUTCOME, GapModel, fit_gap_model
 from trialfuse.models import splines
 from trialfuse.models.basis import Basis
 from trialfuse.models.basis_fitting import build_basis, with_expectations
@@ -121,12 +121,13 @@ class Problem:
     @cached_property
     def observational(self) -> Regression:
         dataset, gappy = self.dataset, self.dataset.rows_with_gaps
-        cells = (len(dataset.observational) + 7 * gappy) * self.basis.width  # eight completions
+        copies = COMPLETIONS_GIVEN_OUTCOME if gappy else 1
+        cells = (len(dataset.observational) + (copies - 1) * gappy) * self.basis.width
         if not dataset.stream and 8 * cells <= self.options.memory * GIGABYTE / 2:
             return self.regression_on(dataset.observational, "observational")
         parts = dataset.stream.parts if dataset.stream else SlicedTable(dataset.observational)
         people, sample = float(dataset.outcome_moments.totals[0]), dataset.sample
-        size = min(len(sample), _PILOT_CELLS // self.basis.width // (8 if gappy else 1) + 1)
+        size = min(len(sample), _PILOT_CELLS // self.basis.width // copies + 1)
         sample = sample.take(systematic_sample(sample.weights, size))
         sample = replace(sample, weights=np.full(size, people / size))
         pilot = self.regression_on(sample, "observational")

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from trialfuse.arrays import Floats, Ints, systematic_sample
+from trialfuse.missing.model import COMPLETIONS_GIVEN_OUTCOME
 from trialfuse.models.basis import Basis
 from trialfuse.models.likelihood import predictors
 from trialfuse.models.problem import Problem
@@ -89,7 +90,7 @@ class Residuals:
 
 def _sample(problem: Problem) -> Table:
     table = problem.dataset.sample
-    copies = 8 if problem.dataset.rows_with_gaps else 1
+    copies = COMPLETIONS_GIVEN_OUTCOME if problem.dataset.rows_with_gaps else 1
     size = min(_MOST_ROWS, _MOST_CELLS // max(problem.basis.width, copies * len(table.values)))
     if len(table) <= size:
         return table

@@ -159,6 +159,11 @@ class Outcome(ABC):
         """What follows "The outcome is"."""
         return self.kind
 
+    @property
+    def title(self) -> str:
+        """What a sentence calls it."""
+        return self.name
+
     def quantity(self, level: object = None) -> str:
         """One of the `quantities`, in words."""
         return f"the {self.average_name} of {self.name}"

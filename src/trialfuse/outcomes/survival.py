@@ -130,6 +130,11 @@ class Survival(Outcome):
         time, unit = f"{self.horizon:,.10g}", self.column.unit
         return f"up to {time} {unit}" if unit else f"up to {self.name} {time}"
 
+    @property
+    def title(self) -> str:
+        """A column of times is often called just "days", so their event names the outcome."""
+        return f"the time to {self.event}"
+
     def quantity(self, level: object = None) -> str:
         return f"the risk of {self.event} {self._until}"
 

@@ -39,7 +39,7 @@ from trialfuse.report.text import (
 )
 from trialfuse.report.validation_text import borrowing_gain, validation_paragraphs
 from trialfuse.report.verdict_text import limit_sentences, verdict_sentences
-from trialfuse.report.wording import ESTIMATOR_TITLES, model_name, outcome_name
+from trialfuse.report.wording import ESTIMATOR_TITLES, model_name
 from trialfuse.results.fit import FitRecord
 
 _MOST_ARMS = 6  # with plots of their own for people, subgroups and sensitivity
@@ -306,7 +306,7 @@ def fit_page(found: Summaries) -> Page:
         facts.append(("Agreement of the two", record.judged.label.capitalize()))
     return Page(
         title=record.options.title
-        or f"The effect of {schema.treatment.name} on {outcome_name(schema)}",
+        or f"The effect of {schema.treatment.name} on {schema.outcome.title}",
         subtitle="A randomized trial"
         + " and observational data, analysed together" * (not description.alone),
         facts=facts,

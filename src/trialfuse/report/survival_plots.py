@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from trialfuse.analyses.survival_curves import STEPS_PER_TICK
+from trialfuse.disclosure import FEWEST_PEOPLE
 from trialfuse.outcomes.survival import Survival
 from trialfuse.report.drawing import COLOURS, FAINT, GREY, SMALL, Panel, Series, shortened
 from trialfuse.report.html import Beside, Block, Grid, Text
@@ -24,7 +25,7 @@ Lines = list[tuple[Series, pd.DataFrame]]
 
 def _count(people: float) -> str:
     if np.isnan(people):
-        return "<5"
+        return f"<{FEWEST_PEOPLE}"
     return f"{people:,.0f}" if people < 1e5 else f"{people / 1e3:,.0f}k"
 
 

@@ -8,7 +8,6 @@ import pandas as pd
 from trialfuse.report.finding_text import readable_findings
 from trialfuse.report.labels import for_readers
 from trialfuse.report.layout import chance, listing, number, page, paragraph, table
-from trialfuse.report.wording import outcome_name
 from trialfuse.results.boundary import BoundaryRecord
 from trialfuse.results.description import Description
 from trialfuse.results.posterior import PosteriorRecord
@@ -94,7 +93,7 @@ def _spread_sentences(spread: pd.DataFrame, description: Description) -> str:
 
 
 def boundary_sentence(record: BoundaryRecord, description: Description) -> str:
-    outcome, inclusion = outcome_name(description.schema), record.terms["inclusion"]
+    outcome, inclusion = description.schema.outcome.title, record.terms["inclusion"]
     if record.covariates:
         ranked = inclusion[list(record.covariates)].sort_values(ascending=False, kind="stable")
         text = f"The covariates that matter for {outcome}: {listing(list(ranked.index))}."

@@ -7,7 +7,6 @@ from typing import Any
 from trialfuse.analyses.subgroups.curves import followed_level
 from trialfuse.arrays import Floats
 from trialfuse.fusion.verdict import Comparison
-from trialfuse.outcomes.survival import Survival
 from trialfuse.report.layout import number, rounded
 from trialfuse.results.fit import FitRecord
 from trialfuse.tables.table import Schema
@@ -87,12 +86,6 @@ def scale_of(schema: Schema) -> float:
 
 def scale(record: FitRecord) -> float:
     return scale_of(record.description.schema)
-
-
-def outcome_name(schema: Schema) -> str:
-    """A column of times is often called just "days", so their event names the outcome."""
-    outcome = schema.outcome
-    return f"the time to {outcome.event}" if isinstance(outcome, Survival) else outcome.name
 
 
 def _typical_error(record: FitRecord) -> float:

@@ -90,9 +90,14 @@ class Table:
         return np.vstack([self.outcome, *further]) if further else self.outcome
 
     @property
+    def person_shares(self) -> Floats:
+        """(rows,): less than one where a person has several rows."""
+        return self.extras.get("share", np.ones(len(self)))
+
+    @property
     def headcounts(self) -> Floats:
         """(rows,): the weights, but with all of one person's rows adding up to one."""
-        return self.weights * self.extras.get("share", 1.0)
+        return self.weights * self.person_shares
 
     @property
     def sampling_weights(self) -> Floats:

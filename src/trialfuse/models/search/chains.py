@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from trialfuse import progress
-from trialfuse.arrays import Floats, Ints, Mask, logsumexp, sigmoid, softmax, softplus
+from trialfuse.arrays import Floats, Ints, Mask, drawn_from, logsumexp, sigmoid, softmax, softplus
 from trialfuse.models.cost import factoring_seconds, product_seconds
 from trialfuse.models.search.climb import Peak
-from trialfuse.models.search.moves import Guess, drawn_from, learned_jumps, swapped
+from trialfuse.models.search.moves import Guess, learned_jumps, swapped
 from trialfuse.models.search.screen import Screen
 
 _CHAINS = 32

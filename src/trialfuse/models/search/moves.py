@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from trialfuse.arrays import Floats, Ints, Mask, logit, logsumexp
+from trialfuse.arrays import Floats, Ints, Mask, drawn_from, logit, logsumexp
 from trialfuse.models.search.climb import Peak
 from trialfuse.models.search.space import Space
 
@@ -69,11 +69,6 @@ class Guess:
         proposed &= (allowed := self.space.allowed(proposed))
         after = self._log_joint(proposed, allowed, scales)
         return proposed, scales, np.logaddexp.reduce(before, 1) - np.logaddexp.reduce(after, 1)
-
-
-def drawn_from(log_weights: Floats, rng: np.random.Generator) -> Ints:
-    """One column for each row."""
-    return (log_weights + rng.gumbel(size=log_weights.shape)).argmax(axis=1)
 
 
 def learned_jumps(seen: Mask, errors: Floats, rng: np.random.Generator) -> Mask:
