@@ -34,7 +34,8 @@ class _Regression:
     def __init__(self, coding: Coding, skewed: Mask, arms: int, outcome: Floats) -> None:
         self.coding, self.scored, self.arms = coding, skewed[coding.owners], arms
         self.centre, self.spread = outcome.mean(), outcome.std()
-        self.slopes, self.variance = np.zeros(0), np.inf
+        self.slopes: Floats = np.zeros(0)
+        self.variance = np.inf
 
     def _columns(self, table: Table) -> Floats:
         """The outcome is the last."""
@@ -67,7 +68,7 @@ def _filled(joint: Joint, table: Table, used: Mask, model: _Regression, done: in
     found = Completer(joint, used, True, COMPLETIONS, done).complete(table, np.flatnonzero(gappy))
     copies = table.take(found.rows.repeat(COMPLETIONS))
     copies = replace(copies, values=found.values.reshape(len(used), -1))
-    whole = replace(table, values=np.nan_to_num(table.values)).take(~gappy)
+    whole = replace(table, values=np.nan_to_num(table.values)).take(np.flatnonzero(~gappy))
     logs = model.posterior(whole, copies, found.log_weights, _LATER_STEPS if done else _FIRST_STEPS)
     values = np.nan_to_num(table.values)
     values[:, gappy] = replace(found, log_weights=logs).drawn(np.random.default_rng(done))

@@ -118,9 +118,8 @@ class _Chains:
         is counted with its original in `by_chain`."""
         room = _STEP_SECONDS / (len(self.states) * factoring_seconds(self._size))
         these = np.tile(np.arange(len(self.states)), max(int(min(factor, room)), 1))
-        self.states, self.scales, self.heights = (
-            values[these] for values in (self.states, self.scales, self.heights)
-        )
+        self.states, self.scales = self.states[these], self.scales[these]
+        self.heights = self.heights[these]
 
     def _step(self, proposed: Mask, scales: Ints, balance: Floats | float = 0.0) -> float:
         """Returns the share that is accepted."""

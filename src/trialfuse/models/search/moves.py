@@ -101,7 +101,7 @@ def swapped(space: Space, states: Mask, peak: Peak, rng: np.random.Generator) ->
     groups, inside = peak.groups[moves[chains], :mains], states[chains, :mains]
     lots = np.array([groups & inside, groups & ~inside]) * rng.random(groups.shape)
     one, other = space.families[lots.argmax(axis=2)]
-    both = (one >= 0) & (other >= 0) & lots.any(axis=2).all(axis=0)[:, None]
+    both = (one >= 0) & (other >= 0) & lots.any(axis=2, keepdims=True).all(axis=0)
     chains, one, other = chains[np.nonzero(both)[0]], one[both], other[both]
     proposed[chains, one], proposed[chains, other] = states[chains, other], states[chains, one]
     return proposed
