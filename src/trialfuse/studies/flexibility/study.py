@@ -63,8 +63,8 @@ def beside_rival(seed: int, design: str, family: FamilyName, confounded: bool) -
     return scores(tables, family, boosted_rival(tables.registry, tables.trial, tables.people))
 
 
-def by_size(seed: int, design: str, rows: int, confounded: bool) -> Measures:
-    return scores(draw_tables(seed, design, "continuous", confounded, rows), "continuous", None)
+def by_size(seed: int, design: str, family: FamilyName, rows: int, confounded: bool) -> Measures:
+    return scores(draw_tables(seed, design, family, confounded, rows), family, None)
 
 
 def by_bias(seed: int, confounding: float) -> Measures:
@@ -74,29 +74,25 @@ def by_bias(seed: int, confounding: float) -> Measures:
 
 
 def conclusions(runs: pd.DataFrame) -> pd.DataFrame:
-    """Over the designs of each half: geometric means of our error over the rival's, and the
-    worst design."""
-    keys = ["experiment", "family", "confounded"]
-    runs = runs[runs["experiment"].isin(["tuning", "held-out"])]
-    if runs.empty:
+    """For each set of designs and family: geometric means of our error over the rival's, the
+    worst design's, and the coverage of the worst design over all its sizes and registries."""
+    if "rival_prediction_squared_error" not in runs:
         return pd.DataFrame()
-    measures = runs.filter(regex="_error$|_covered$|^conflict$|^false_modifier$").astype(float)
-    cells = measures.groupby([runs[key] for key in [*keys, "design"]]).mean()
-    for name in ("prediction", "benefit"):
-        ratio = cells[f"{name}_squared_error"] / cells[f"rival_{name}_squared_error"]
-        cells[name] = np.log(ratio) / 2
-    halves = cells.groupby(keys)
-    return pd.DataFrame(
-        {
-            "prediction_ratio": np.exp(halves["prediction"].mean()),
-            "worst": np.exp(halves["prediction"].max()),
-            "benefit_ratio": np.exp(halves["benefit"].mean()),
-            "least_predictions_covered": halves["predictions_covered"].min(),
-            "least_benefits_covered": halves["benefits_covered"].min(),
-            "conflict": halves["conflict"].mean(),
-            "false_modifier": halves["false_modifier"].mean(),
-        }
-    )
+    runs = runs[runs["experiment"] != "bias"]
+    aside = runs["design"].isin([design.__name__ for design in SET_ASIDE])
+    runs = runs.assign(designs=np.where(aside, "set aside", "tuning"))
+    keys, measures = ["designs", "family"], list(runs.filter(regex="_error$|s_covered$"))
+    runs = runs.astype(dict.fromkeys(measures, float))
+    beside = runs[runs["experiment"] != "sizes"].groupby([*keys, "confounded", "design"])
+    errors, found = beside[measures].mean(), {}
+    for name in ("benefit", "prediction"):
+        ratio = np.sqrt(errors[f"{name}_squared_error"] / errors[f"rival_{name}_squared_error"])
+        logs = np.log(ratio).groupby([*keys, "confounded"]).mean().unstack()
+        found |= {f"{name}, sound": np.exp(logs[False]), f"{name}, confounded": np.exp(logs[True])}
+    found["prediction, worst"] = ratio.groupby(keys).max()
+    least = runs.groupby([*keys, "design"])[measures].mean().groupby(keys).min()
+    found |= {f"{name} covered": least[f"{name}_covered"] for name in ("predictions", "benefits")}
+    return pd.DataFrame(found).round(2)
 
 
 STUDY = Study(
@@ -116,15 +112,20 @@ STUDY = Study(
             )
             for name, designs, title in (
                 ("tuning", TUNING, "that the model was tuned on"),
-                ("held-out", SET_ASIDE, "that were set aside"),
+                ("set-aside", SET_ASIDE, "that were set aside"),
             )
         ),
         Experiment(
             "sizes",
             by_size,
-            grid(rows=[5_000, 50_000], confounded=[False, True], design=list(ALL_DESIGNS)),
+            grid(
+                family=_FAMILIES,
+                rows=[5_000, 50_000],
+                confounded=[False, True],
+                design=list(ALL_DESIGNS),
+            ),
             runs=20,
-            title="a continuous outcome, by the registry's size",
+            title="by the registry's size",
         ),
         Experiment(
             "bias",
