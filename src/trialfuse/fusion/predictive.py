@@ -134,7 +134,7 @@ class Draws:
     ) -> tuple[Floats, Floats]:
         """`predictors_at`, and their loadings (arms, codes, predictors, rows) on the model's own
         errors, and on that of who takes the treatment. A model without any has no codes."""
-        basis, matrix, noise = self._narrowed[0], self._matrix(values, arms), np.ones(1)
+        basis, matrix = self._narrowed[0], self._matrix(values, arms)
         found = self._predictors(points, matrix, len(arms))
         of_take_up = found[:, :0]
         if basis.take_up:
@@ -143,6 +143,7 @@ class Draws:
         if self.misfit is None:
             return found, of_take_up
         eta, own = predictors(self.family, self._mean, matrix[self._narrowed[1]])
+        noise: Floats = np.ones(1)
         if isinstance(self.family, BentLinear):
             noise = self.family.at(matrix).relative_deviations(own)
         errors = self.misfit.deviations(basis, matrix, eta[0], noise)

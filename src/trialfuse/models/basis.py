@@ -207,12 +207,13 @@ class Basis:
         if self.remainder is None:
             yield self, slice(None)
             return
-        folds = self.folds(values)
+        yield from self.by_fold(self.folds(values))
+
+    def by_fold(self, folds: Ints) -> Iterator[tuple["Basis", Ints]]:
+        assert self.remainder is not None
         for fold in np.unique(folds).tolist():
-            yield (
-                replace(self, remainder=self.remainder.without(fold)),
-                np.flatnonzero(folds == fold),
-            )
+            remainder = self.remainder.without(fold)
+            yield replace(self, remainder=remainder), np.flatnonzero(folds == fold)
 
     @cached_property
     def _fitted_terms(self) -> tuple["Basis", Ints]:

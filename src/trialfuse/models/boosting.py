@@ -74,15 +74,17 @@ def _something_left(grids: list[Ints], scores: Floats, variances: Floats, tests:
 
 
 def learn_remainder(found: Residuals, learner: Any = None) -> Remainder | None:
-    """A user's `learner` is given every covariate, and is tried whatever the quick test says."""
+    """The basis's remainder with new surfaces, or None if there are none. A user's `learner` is
+    given every covariate, and is tried whatever the quick test says."""
     basis, weights, folds = found.basis, found.table.weights, found.folds
     too_few = learner is None and weights.sum() < _FEWEST_PEOPLE
     if too_few or np.bincount(folds, minlength=FOLDS).min() < FEWEST_ROWS:
         return None
-    read = _features(found, everything=learner is not None)
+    known = basis.remainder or Remainder(_features(found, everything=learner is not None), ())
+    read = known.features
     if not len(read.covariates):
         return None
-    features = replace(basis, remainder=Remainder(read, ())).features(found.table.values)
+    features = replace(basis, remainder=known).features(found.table.values)
     grids = list(_cells(features, len(read.arms)))
     fit = (
         partial(grow_forests, found.table.person_shares)
@@ -113,4 +115,4 @@ def learn_remainder(found: Residuals, learner: Any = None) -> Remainder | None:
                 found.curvatures[predictor] * column * held_out * pull / information
             )
     progress.advance("Boosting the remainder", 1, 1)
-    return Remainder(read, tuple(surfaces)) if surfaces else None
+    return Remainder(read, (*known.surfaces, *surfaces)) if surfaces else None

@@ -7,7 +7,7 @@ from math import copysign
 import numpy as np
 
 from trialfuse.arrays import Floats, Mask
-from trialfuse.models.basis import INTERACTION, PRODUCT
+from trialfuse.models.basis import INTERACTION, PRODUCT, SPLINE
 from trialfuse.models.bending import further_bends, with_frailty
 from trialfuse.models.boosting import learn_remainder
 from trialfuse.models.likelihood import predictors
@@ -20,7 +20,7 @@ from trialfuse.models.search.climb import climb
 from trialfuse.models.search.screen import Screen
 from trialfuse.models.shortlist import shortlist
 from trialfuse.options import SearchOptions
-from trialfuse.outcomes.bent import bent
+from trialfuse.outcomes.bent import Bent, BentLinear, bent
 
 _ROUNDS = 4  # each sees what the noise of the one before hid
 _MOST_COEFFICIENTS, _ROWS_PER_COEFFICIENT = 200, 25  # of all products together
@@ -71,11 +71,13 @@ def _ordinary_range(found: Residuals) -> Floats | None:
 def _misfit(problem: Problem, start: Start, ordinary: Floats | None) -> Misfit | None:
     (screen, state), basis = start, problem.basis
     chosen = list(compress(screen.space.products, state[screen.space.kinds >= PRODUCT]))
-    if not (chosen or basis.remainder) and ordinary is None:
+    additive = not (chosen or basis.remainder)
+    if additive and ordinary is None:
         return None
+    curves = 0 if additive else int(state[screen.space.kinds == SPLINE].sum())
     places = problem.model.coefficients_of(np.arange(basis.base_width))
     information = np.diagonal(screen.whole.information[0])[places].reshape(basis.base_width, -1)
-    return Misfit(unseen_variances(chosen, information), ordinary)
+    return Misfit(unseen_variances(chosen, curves, information), ordinary)
 
 
 def _with_learned_terms(additive: Problem) -> tuple[Problem, Start]:
@@ -106,6 +108,28 @@ def _with_learned_terms(additive: Problem) -> tuple[Problem, Start]:
     return _informed(problem, start, shifts, _misfit(problem, start, ordinary))
 
 
+def _with_bends(
+    straight: Problem, family: Bent, own: Floats, options: SearchOptions
+) -> tuple[Problem, Start]:
+    """`own` are the `straight` problem's own parameters."""
+    problem = straight.with_family(family).informed({}, straight.misfit)
+    screen, state = start = _start(problem)
+    columns = screen.space.columns(state[None])
+    found = residuals_of(problem, columns[0], screen.fit(columns).means)
+    discounts = _discounts(found, start)
+    if options.interactions and isinstance(family, BentLinear):
+        # Weights draw a form that is not exact towards the quiet people, though the noisy ones'
+        # errors count as much. So what the weighted fit misses is learned without weights.
+        point = np.hstack([own, found.point[:, family.own_count :]])
+        found = replace(found, family=family.base, point=point)
+        if remainder := learn_remainder(found, options.learner):
+            del found
+            problem = problem.with_basis(replace(problem.basis, remainder=remainder))
+            start = _start(problem)
+    misfit = problem.misfit or _misfit(problem, start, None)
+    return _informed(problem, start, discounts | _settled(start), misfit)
+
+
 def flexible_problem(additive: Problem) -> tuple[Problem, Start]:
     """The problem with what its observational rows call for, and its `centred_screen`. Additive
     rows of equal noise pay only for a look at their residuals."""
@@ -122,10 +146,4 @@ def flexible_problem(additive: Problem) -> tuple[Problem, Start]:
     bends = further_bends(problem, problem.observational, columns[0], point, matter)
     if not (bends and (family := bent(problem.model.family, bends))):
         return problem, (screen, state)
-    # Products and trees stay as they were learned. Weighted, they would neglect the noisy people,
-    # whose errors count as much: on diamond prices, predictions were a third worse.
-    problem = problem.with_family(family).informed({}, problem.misfit)
-    screen, state = start = _start(problem)
-    columns = screen.space.columns(state[None])
-    discounts = _discounts(residuals_of(problem, columns[0], screen.fit(columns).means), start)
-    return _informed(problem, start, discounts | _settled(start), problem.misfit)
+    return _with_bends(problem, family, point[:, : family.base.own_count], options)

@@ -1,7 +1,7 @@
 """The model's own error: what its form may still miss of each person's linear predictors.
 
 The rows cannot measure it, since whatever they could show has become a term. So it is inferred from
-what they did show, by three rules whose constants were set on the flexibility study's tuning
+what they did show, by rules whose constants were set on the flexibility study's usual and rough
 designs. It widens a person's limits, and moves no estimate.
 """
 
@@ -15,8 +15,9 @@ from trialfuse.models.basis import REMAINDER, Basis
 from trialfuse.models.products import Product
 from trialfuse.outcomes.family import Family
 
-_UNSEEN_CHI_SQUARED = 20.0  # for each product found, that of the terms too faint to be found
-_LEFT_SHARE = 0.4  # of a learned surface's size, overall and at the person
+_UNSEEN_CHI_SQUARED = 30.0  # for each term found, that of those too faint to be found
+_IN_THE_EFFECT = 0.5  # of the size of what is unseen in the baseline
+_LEFT_SHARE = 0.6  # of a learned surface's size, overall and at the person
 # Of the distance past the ordinary range. Links that agree there, as the logit and the probit do,
 # part by about so much in the tails, where few events tell them apart.
 _TAIL_SHARE = 0.4
@@ -56,9 +57,11 @@ def ordinary_range(family: Family, eta: Floats, own: Floats, weights: Floats) ->
     return np.stack([centres - spreads, centres + spreads])
 
 
-def unseen_variances(products: Sequence[Product], information: Floats) -> Floats:
-    """A term of chi-squared c has a variance of c over its slope's `information` (codes,
-    predictors)."""
+def unseen_variances(products: Sequence[Product], curves: int, information: Floats) -> Floats:
+    """Of a form that is not additive. A term of chi-squared c has a variance of c over its slope's
+    `information` (codes, predictors)."""
     modifying = sum(each.by_arm for each in products)
-    counts = np.where(np.arange(len(information)), modifying, len(products) - modifying)
-    return _UNSEEN_CHI_SQUARED * counts[:, None] / np.maximum(information, 1.0)
+    counts = np.where(np.arange(len(information)), modifying, len(products) - modifying + curves)
+    variances = _UNSEEN_CHI_SQUARED * counts[:, None] / np.maximum(information, 1.0)
+    variances[1:] += _IN_THE_EFFECT**2 * variances[0]
+    return variances

@@ -119,5 +119,10 @@ def residuals_of(problem: Problem, columns: Ints, point: Floats) -> Residuals:
     if left_out := problem.left_out("observational"):
         basis, table = left_out(basis, table)
     table = _filled(problem, table, basis, columns, point)
-    matrix = basis.matrix(table.values, table.arm, observational=True)
+    if basis.remainder is None:
+        matrix = basis.matrix(table.values, table.arm, observational=True)
+    else:
+        matrix = np.empty((basis.width + 1, len(table)))
+        for held_out, rows in basis.by_fold(folds):
+            matrix[:, rows] = held_out.matrix(table.values[:, rows], table.arm[rows], True)
     return Residuals(problem.model.family, basis, table, folds, matrix, columns, point)

@@ -8,10 +8,8 @@ from trialfuse.arrays import Floats
 from trialfuse.inference.intervals import Student
 from trialfuse.studies.coverage import covered
 from trialfuse.studies.experiment import Experiment, Measures, Study, grid
-from trialfuse.studies.flexibility.designs import TUNING
 from trialfuse.studies.flexibility.rival import RivalFit, boosted_rival
-from trialfuse.studies.flexibility.set_aside import SET_ASIDE
-from trialfuse.studies.flexibility.tables import ALL_DESIGNS, HORIZON, Tables, draw_tables
+from trialfuse.studies.flexibility.tables import ALL_DESIGNS, HORIZON, SETS, Tables, draw_tables
 from trialfuse.tables.roles import FamilyName
 
 _FAMILIES = ["continuous", "binary", "ordinal", "survival"]
@@ -79,8 +77,8 @@ def conclusions(runs: pd.DataFrame) -> pd.DataFrame:
     if "rival_prediction_squared_error" not in runs:
         return pd.DataFrame()
     runs = runs[runs["experiment"] != "bias"]
-    aside = runs["design"].isin([design.__name__ for design in SET_ASIDE])
-    runs = runs.assign(designs=np.where(aside, "set aside", "tuning"))
+    sets = {design.__name__: name for name, designs in SETS.items() for design in designs}
+    runs = runs.assign(designs=runs["design"].map(sets))
     keys, measures = ["designs", "family"], list(runs.filter(regex="_error$|s_covered$"))
     runs = runs.astype(dict.fromkeys(measures, float))
     beside = runs[runs["experiment"] != "sizes"].groupby([*keys, "confounded", "design"])
@@ -108,12 +106,9 @@ STUDY = Study(
                     design=[design.__name__ for design in designs],
                 ),
                 runs=20,
-                title=f"a registry of 10,000 and a trial of 300, on the designs {title}",
+                title=f"a registry of 10,000 and a trial of 300, on the {name} designs",
             )
-            for name, designs, title in (
-                ("tuning", TUNING, "that the model was tuned on"),
-                ("set-aside", SET_ASIDE, "that were set aside"),
-            )
+            for name, designs in SETS.items()
         ),
         Experiment(
             "sizes",

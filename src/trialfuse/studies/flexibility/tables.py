@@ -7,10 +7,13 @@ import pandas as pd
 from scipy.special import ndtr
 
 from trialfuse.arrays import Floats
-from trialfuse.studies.flexibility.designs import TUNING
+from trialfuse.studies.flexibility.designs import USUAL
+from trialfuse.studies.flexibility.rough import ROUGH
 from trialfuse.studies.flexibility.set_aside import SET_ASIDE
 
-ALL_DESIGNS = {design.__name__: design for design in TUNING + SET_ASIDE}
+# The model's constants were chosen with the first two sets in view.
+SETS = {"usual": USUAL, "rough": ROUGH, "set-aside": SET_ASIDE}
+ALL_DESIGNS = {design.__name__: design for designs in SETS.values() for design in designs}
 _NEW_PEOPLE = 500
 _HIDDEN = 0.6  # the hidden variable's share of the noise's standard deviation
 HORIZON, LONGEST_FOLLOW_UP = 1.0, 4.0  # censoring is uniform up to the second
