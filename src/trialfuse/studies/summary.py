@@ -100,6 +100,6 @@ def shown(value: Any) -> str:
     if isinstance(value, list | tuple):
         return ", ".join(map(shown, value))
     if isinstance(value, float):
-        return "" if np.isnan(value) else f"{value:.10g}"
+        return "" if np.isnan(value) else f"{value + 0.0:.10g}"  # never -0
     text = "" if value is None else str(value)
     return text if text.isprintable() else repr(text)
