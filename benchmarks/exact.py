@@ -9,7 +9,7 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-from synthetic import covariate_names
+from synthetic import covariate_names, roles_of
 
 from trialfuse.arrays import softmax
 from trialfuse.loading.load import load_dataset
@@ -34,7 +34,7 @@ class Posterior:
 
     def __init__(self, frame: pd.DataFrame, family: str) -> None:
         self.names = covariate_names(frame)
-        options = ModelOptions(outcome="y", treatment="x", covariates=self.names, family=family)
+        options = ModelOptions(**roles_of(family))
         problem = build_problem(load_dataset(frame, None, options), options)
         self.regression, self.space = problem.observational, problem.space()
         self.known: dict[bytes, float] = {}

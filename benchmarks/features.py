@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow.csv
-from synthetic import SLOPES, TRIAL_ROWS, covariate_names, make_table
+from synthetic import SLOPES, TRIAL_ROWS, covariate_names, make_table, roles_of
 from timing import (
     COMMAND,
     begin,
@@ -85,8 +85,7 @@ class Inputs:
     def designed(self) -> tuple[pd.DataFrame, dict[str, object]]:
         """The trial, and the options that say how to read it."""
         if (layout := self.feature.layout) is None:
-            survival = {"event": "event", "horizon": 1} if self.feature.family == "survival" else {}
-            return self.table(TRIAL_ROWS), {"treatment": "x", **survival}
+            return self.table(TRIAL_ROWS), {}
         layout = replace(layout, people=self.rows, clusters=layout.clusters and self.rows // 25)
         trial, design = trials.trial(self.feature.family, layout, self.rng)
         return trial, {"treatment": "t", **design}
@@ -104,8 +103,8 @@ class Inputs:
         return tf.fit(self.table(MODEL_ROWS), self.designed[0], **self.keywords())
 
     def keywords(self, *, treatment: bool = True) -> dict[str, object]:
-        roles = {"outcome": "y", "covariates": "all", "family": self.feature.family}
-        return roles | (self.designed[1] if treatment else {}) | dict(self.feature.options)
+        roles = roles_of(self.feature.family) | self.designed[1] | dict(self.feature.options)
+        return {name: value for name, value in roles.items() if treatment or name != "treatment"}
 
     def flags(self, *, treatment: bool = True) -> list[str]:
         return flags(self.keywords(treatment=treatment))

@@ -1,22 +1,27 @@
 # Times one R peer. peers.py calls it as
-#   Rscript peers.R PEER FILE ROWS SUBSETS SEED PACKAGE
-# FILE holds doubles column by column: the outcome, the treatment, then the covariates.
-# SUBSETS is how many subsets an enumerating peer scores, or 0 for a stochastic search.
+#   Rscript peers.R PEER FILE ROWS SIZE SEED PACKAGE
+# FILE holds doubles column by column: the outcome, the treatment, the covariates and, for
+# times to an event, its flag. SIZE is how many trees a forest grows, or how many subsets an
+# enumerating peer scores, or 0 for a stochastic search.
 # The last line printed is the median CPU seconds, without loading packages or data.
 
 arguments <- commandArgs(trailingOnly = TRUE)
 rows <- as.integer(arguments[3])
-subsets <- as.integer(arguments[4])
+subsets <- trees <- as.integer(arguments[4])
 set.seed(as.integer(arguments[5]))
 
 values <- matrix(readBin(arguments[2], "double", file.size(arguments[2]) / 8), nrow = rows)
+if (arguments[1] %in% c("coxph", "causal_survival_forest")) {
+  event <- values[, ncol(values)]
+  values <- values[, -ncol(values)]
+}
 covariates <- ncol(values) - 2
 colnames(values) <- c("y", "x", paste0("z", seq_len(covariates)))
 y <- values[, 1]
 predictors <- values[, -1]
 design <- cbind(intercept = 1, predictors)
 frame <- as.data.frame(values)
-graded <- transform(frame, y = ordered(y))
+delayedAssign("graded", transform(frame, y = ordered(y)))
 
 bas <- function(...) {
   BAS::bas.glm(y ~ ., data = frame, family = binomial(), include.always = ~x,
@@ -53,7 +58,15 @@ peer <- switch(arguments[1],
   fbed = function() fbed(y, "testIndLogistic"),
   fbed_ordinal = function() fbed(graded$y, "testIndOrdinal"),
   clm = function() ordinal::clm(y ~ ., data = graded),
-  polr = function() MASS::polr(y ~ ., data = graded, Hess = TRUE)
+  polr = function() MASS::polr(y ~ ., data = graded, Hess = TRUE),
+  coxph = function() survival::coxph(survival::Surv(y, event) ~ ., data = frame),
+  causal_forest = function() {
+    grf::causal_forest(predictors[, -1], y, predictors[, 1], num.trees = trees, num.threads = 1)
+  },
+  causal_survival_forest = function() {
+    grf::causal_survival_forest(predictors[, -1], y, predictors[, 1], event, horizon = 1,
+                                target = "survival.probability", num.trees = trees, num.threads = 1)
+  }
 )
 
 suppressPackageStartupMessages(library(arguments[6], character.only = TRUE))

@@ -44,6 +44,7 @@ class RPeer:
     enumerates: bool = False
     may_sample: bool = False  # its time is in proportion to the subsets that it scores
     slow: bool = False
+    trees: int = 0
 
     def time(self, frame: pd.DataFrame, setup: Setup) -> Timing:
         homes = ((rscript, r_packages(rscript).get(self.package)) for rscript in setup.rscripts)
@@ -60,7 +61,7 @@ class RPeer:
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder) / "table"
             frame.to_numpy(float).T.tofile(file)
-            arguments = self.call, file, len(frame), subsets, setup.seed, self.package
+            arguments = self.call, file, len(frame), subsets or self.trees, setup.seed, self.package
             seconds = float(run(rscript, HERE / "peers.R", *arguments).split()[-1])
         if sampled:
             return Timing(seconds * every / subsets, f"{version}; {extrapolated(subsets, every)}")
@@ -127,7 +128,7 @@ def true_model_seconds(frame: pd.DataFrame) -> float:
 
 
 class StatsmodelsPerSubset:
-    label = "statsmodels, a fit per subset"
+    label = "statsmodels by subset"
 
     def time(self, frame: pd.DataFrame, setup: Setup) -> Timing:
         names = np.array(covariate_names(frame))
@@ -141,7 +142,7 @@ class StatsmodelsPerSubset:
 class StatsmodelsNeighbours:
     """Past enumeration a fit per subset would never end: this is the least that a search does."""
 
-    label = "statsmodels, a fit per neighbour of one subset"
+    label = "statsmodels by neighbour"
 
     def time(self, frame: pd.DataFrame, setup: Setup) -> Timing:
         neighbours = len(covariate_names(frame))

@@ -18,12 +18,11 @@ from peers import (
     StatsmodelsPerSubset,
     Timing,
 )
-from synthetic import TRIAL_ROWS, make_table
+from synthetic import TRIAL_ROWS, make_table, roles_of
 from timing import begin, figure, median_seconds, row, seeded_parser, table
 
 import trialfuse as tf
 
-ROLES = {"outcome": "y", "treatment": "x", "covariates": "all"}
 LINEAR = {"interactions": False, "splines": False}
 
 
@@ -46,22 +45,23 @@ class Case:
 
 
 ENUMERATING = [
-    RPeer("BAS bas.glm, Laplace", "BAS", "bas", enumerates=True, may_sample=True),
-    RPeer("mombf, Laplace", "mombf", "mombf_laplace", enumerates=True, may_sample=True),
-    RPeer("BMA bic.glm", "BMA", "bma"),
-    RPeer("mombf, ALA", "mombf", "mombf_ala", enumerates=True),
+    RPeer("BAS", "BAS", "bas", enumerates=True, may_sample=True),
+    RPeer("mombf Laplace", "mombf", "mombf_laplace", enumerates=True, may_sample=True),
+    RPeer("BMA", "BMA", "bma"),
+    RPeer("mombf ALA", "mombf", "mombf_ala", enumerates=True),
     StatsmodelsPerSubset(),
 ]
 SEARCHING = [
-    RPeer("BAS, MCMC", "BAS", "bas_mcmc", slow=True),
+    RPeer("BAS MCMC", "BAS", "bas_mcmc", slow=True),
     RPeer("BoomSpikeSlab", "BoomSpikeSlab", "spike_slab", slow=True),
     Millipede(),
-    RPeer("mombf, Laplace", "mombf", "mombf_laplace", slow=True),
-    RPeer("mombf, ALA", "mombf", "mombf_ala"),
+    RPeer("mombf Laplace", "mombf", "mombf_laplace", slow=True),
+    RPeer("mombf ALA", "mombf", "mombf_ala"),
     RPeer("MXM FBED", "MXM", "fbed"),
     StatsmodelsNeighbours(),
 ]
 ORDINAL_FBED = RPeer("MXM FBED", "MXM", "fbed_ordinal")
+ONE_COX_FIT = RPeer("one fit of coxph", "survival", "coxph")
 ONE_ORDINAL_FIT = [
     RPeer("ordinal::clm", "ordinal", "clm"),
     RPeer("MASS::polr", "MASS", "polr"),
@@ -76,6 +76,8 @@ CASES = [
     Case("binary", 10_000, 100, SEARCHING),
     Case("binary", 2_000, 1_000, SEARCHING),
     Case("ordinal", 10_000, 8, [ORDINAL_FBED, StatsmodelsPerSubset()]),
+    Case("survival", 10_000, 12, [ONE_COX_FIT]),
+    Case("survival", 100_000, 10, [ONE_COX_FIT]),
 ]
 COLUMNS = ["Rows × covariates", "Linear", "Default", "Whole fit", "Error", "Peers over linear"]
 
@@ -85,7 +87,7 @@ def time_case(case: Case, setup: Setup, skipped: Collection[str]) -> list[str]:
     rng = np.random.default_rng([setup.seed, case.rows, case.covariates])
     frame = make_table(case.rows, case.covariates, rng, case.family)
     trial = make_table(TRIAL_ROWS, case.covariates, rng, case.family)
-    roles, notes = ROLES | {"family": case.family}, []
+    roles, notes = roles_of(case.family), []
     title = f"{case.family.capitalize()}, {case.rows:,} × {case.covariates:,}"
 
     def against(peers: Sequence[Peer], ours: float) -> str:

@@ -62,5 +62,11 @@ def draw_outcome(predictor: np.ndarray, family: str, rng: np.random.Generator) -
     return (latent > 0).astype(int)
 
 
+def roles_of(family: str) -> dict[str, object]:
+    """The options that read these tables."""
+    times = {"event": "event", "horizon": 1} if family == "survival" else {}
+    return {"outcome": "y", "treatment": "x", "covariates": "all", "family": family, **times}
+
+
 def covariate_names(frame: pd.DataFrame) -> list[str]:
     return [name for name in frame if name.startswith("z")]

@@ -100,6 +100,8 @@ def _by_covariates(
 def with_bends(record: BoundaryRecord, bends: Sequence[Bend]) -> BoundaryRecord:
     """With those that it does not list yet. A covariate matters if it moves the outcome's centre
     or its spread, and the evidence for the two is about independent."""
+    if not bends:
+        return record
     rows, terms = list(record.spread.itertuples(index=False, name=None)), record.terms.copy()
     for bend in sorted(bends, key=lambda each: -each.probability):
         if any(bend.name == name for name, *_ in rows):

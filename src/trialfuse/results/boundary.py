@@ -14,8 +14,8 @@ def pairs_frame(rows: list[tuple[str, str, float, float]]) -> pd.DataFrame:
 
 
 def spread_frame(rows: list[tuple[str, float, bool]]) -> pd.DataFrame:
-    frame = pd.DataFrame(rows, columns=["covariate", "probability", "only"])
-    return frame.astype({"probability": float, "only": bool})
+    kinds = [("covariate", object), ("probability", float), ("only", bool)]
+    return pd.DataFrame(np.array(rows, dtype=kinds))
 
 
 @dataclass(frozen=True)
