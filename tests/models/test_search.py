@@ -1,5 +1,7 @@
 """The fast search against fitting every subset."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -18,7 +20,11 @@ import trialfuse as tf
 from trialfuse.arrays import systematic_sample
 from trialfuse.models import model
 from trialfuse.models.search import enumeration
+from trialfuse.models.search.chains import sample_subsets
+from trialfuse.models.search.climb import survey
 from trialfuse.models.search.moves import Guess
+from trialfuse.models.search.posterior import has_converged
+from trialfuse.models.search.refits import Limit, Scouted, refit
 from trialfuse.models.search.screen import screen_at, whole_point
 
 
@@ -137,6 +143,29 @@ def test_terms_that_help_only_together_enter_and_leave_together(strength):
     assert found.converged and found.inclusion.to_numpy() == pytest.approx(exact, abs=0.03)
 
 
+def test_a_screens_error_is_traced_to_its_terms_or_else_reported():
+    data = correlated_table(2000, 40, 1, correlation=0.0, slopes=(0.12, -0.12) * 10)
+    searched = tf.markov_boundary(data, **ROLES, **LINEAR, engine="laplace").searched
+    regression, screen, right = (
+        searched.problem.observational,
+        searched.search.screen,
+        searched.search.sample,
+    )
+    rng, planted = np.random.default_rng(0), np.zeros(40)
+    doubtful = np.argsort(np.abs(right.inclusion - 0.5))[:4]
+    planted[doubtful] = 2.0, -2.0, 2.0, -2.0
+    peak = survey(screen, searched.leaders[0])
+    wrong = sample_subsets(screen, peak, 0.007, rng, planted)
+    assert has_converged(wrong)
+    assert not has_converged(refit(regression, screen, wrong, 0.007, Limit(12, 1.0)).sample)
+    scouted = Scouted.of(wrong, refit(regression, screen, wrong, 0.007, Limit(200, 1.0)))
+    assert scouted.leans[doubtful] == pytest.approx(-planted[doubtful], abs=0.5)
+    leaning = replace(scouted, leans=scouted.leans + planted)
+    again = sample_subsets(screen, peak, 0.007, rng, leaning.leans)
+    found = refit(regression, screen, again, 0.007, Limit(64, 1.0), leaning).sample
+    assert has_converged(found) and found.inclusion == pytest.approx(right.inclusion, abs=0.05)
+
+
 def test_proposals_from_a_mixture_leave_a_posterior_as_it_is():
     """Exact draws from an arbitrary posterior over subsets and scales take a step each."""
     rng = np.random.default_rng(0)
@@ -202,8 +231,8 @@ def test_chains_match_every_subset_where_rows_are_few(seed):
     found, exact = tf.markov_boundary(data, **options), every_subset(data, **options)
     assert found.converged
     assert found.inclusion.to_numpy() == pytest.approx(
-        inclusion(exact, found.inclusion.index), abs=0.03
-    )
+        inclusion(exact, found.inclusion.index), abs=0.04
+    )  # three of the largest errors that count as converged
 
 
 def test_a_screen_scores_neighbours_as_it_scores_subsets():

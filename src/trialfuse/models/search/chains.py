@@ -69,7 +69,8 @@ class _Chains:
     """Each has a subset and a prior scale. They count their seconds (see `cost`), and remember
     the subsets that they have looked at, by number."""
 
-    def __init__(self, screen: Screen, peak: Peak, rng: np.random.Generator) -> None:
+    def __init__(self, screen: Screen, peak: Peak, leans: Floats, rng: np.random.Generator) -> None:
+        self.leans = leans
         self.screen, self.space, self.peak, self.rng = screen, screen.space, peak, rng
         self.states = np.tile(peak.state, (_CHAINS, 1))
         self.boldness, self.rate, self.seconds, self._size = 0.7, 1.0, 0.0, 0
@@ -77,13 +78,16 @@ class _Chains:
         self.by_scale: list[Floats] = []  # each subset's log posteriors
         self._odds: dict[tuple[int, int], Floats] = {}
 
+    def _log_prior(self, states: Mask) -> Floats:
+        return self.space.log_prior(states) + states @ self.leans
+
     def numbered(self, states: Mask) -> Ints:
         known = self._numbers
         keys = map(np.ndarray.tobytes, np.packbits(states, axis=1))
         numbers = np.array([known.setdefault(key, len(known)) for key in keys])
         distinct, firsts = np.unique(numbers, return_index=True)
         if len(new := states[firsts[distinct >= len(self.by_scale)]]):
-            found = self.screen.by_scale(new) + self.space.log_prior(new)[:, None]
+            found = self.screen.by_scale(new) + self._log_prior(new)[:, None]
             self.by_scale.extend(found)
             self.seconds += found.size * factoring_seconds(self._size)
         return numbers
@@ -103,7 +107,7 @@ class _Chains:
         keys = list(zip(numbers.tolist(), self.scales.tolist(), strict=True))
         if new := {key: chain for chain, key in enumerate(keys) if key not in self._odds}:
             these, size = list(new.values()), self._size
-            found = self.screen.log_odds(states[these], self.scales[these])
+            found = self.screen.log_odds(states[these], self.scales[these]) + self.leans
             self._odds.update(zip(new, found, strict=True))
             products = product_seconds((size / 2 + 40) * size * self.screen.model.size)
             self.seconds += len(new) * (2 * factoring_seconds(size) + products)
@@ -123,7 +127,7 @@ class _Chains:
 
     def _step(self, proposed: Mask, scales: Ints, balance: Floats | float = 0.0) -> float:
         """Returns the share that is accepted."""
-        log_prior, heights = self.space.log_prior(proposed), self.heights.copy()
+        log_prior, heights = self._log_prior(proposed), self.heights.copy()
         moved = (proposed != self.states).any(axis=1) | (scales != self.scales)
         heights[moved] = log_prior[moved]
         if (scored := moved & np.isfinite(log_prior)).any():
@@ -200,8 +204,8 @@ def _until_they_agree(chains: _Chains, seen: _Look, tolerance: float) -> tuple[_
             chains.multiply((error / tolerance) ** 2)
 
 
-def _run(screen: Screen, peak: Peak, tolerance: float, rng: np.random.Generator) -> Sample:
-    chains = _Chains(screen, peak, rng)
+def _run(chains: _Chains, tolerance: float) -> Sample:
+    screen, peak = chains.screen, chains.peak
     at_peak = chains.look()
     near = chains.numbered(_neighbours(screen, peak.state, at_peak.conditional[0]))
     seen, error = _until_they_agree(chains, at_peak, tolerance)
@@ -226,13 +230,16 @@ def _run(screen: Screen, peak: Peak, tolerance: float, rng: np.random.Generator)
 
 
 def sample_subsets(
-    screen: Screen, peak: Peak, tolerance: float, rng: np.random.Generator
+    screen: Screen, peak: Peak, tolerance: float, rng: np.random.Generator, leans: Floats | None
 ) -> Sample:
-    """Run until no inclusion probability has a standard error above `tolerance`, or time is up."""
+    """Run until no inclusion probability has a standard error above `tolerance`, or time is up.
+    `leans` (terms,) are added to the log evidences of the subsets that hold them."""
+    leans = np.zeros(len(screen.space)) if leans is None else leans
     spared = len(screen.space.columns_added_by(peak.certain))
     if spared < _WORTH_SPARING or screen.model.size > _MOST_LAYERED or peak.certain.all():
-        return _run(screen, peak, tolerance, rng)
-    found = _run(screen.given(peak.certain), peak.given_certain(), tolerance, rng)
+        return _run(_Chains(screen, peak, leans, rng), tolerance)
+    rest = screen.given(peak.certain), peak.given_certain(), leans[~peak.certain]
+    found = _run(_Chains(*rest, rng), tolerance)
 
     def widened(values: Any) -> Any:
         whole = np.ones((*values.shape[:-1], len(peak.state)), values.dtype)

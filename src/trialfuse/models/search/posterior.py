@@ -14,7 +14,7 @@ from trialfuse.models.search.centring import centred_screen
 from trialfuse.models.search.chains import Sample, sample_subsets
 from trialfuse.models.search.climb import survey
 from trialfuse.models.search.enumeration import enumerate_subsets
-from trialfuse.models.search.refits import corrected, refit
+from trialfuse.models.search.refits import Limit, Scouted, corrected, refit
 from trialfuse.models.search.screen import Screen, screen_at, screen_over, whole_point
 from trialfuse.models.search.space import Space
 from trialfuse.options import ModelOptions
@@ -25,6 +25,10 @@ UNREPORTED_TOLERANCE = 0.03  # of inclusion probabilities that are averaged over
 _ROUGH = 0.03  # the tolerance of a search that only shows where to look
 _SCOUTING_ROUNDS = 2  # the first finds the posterior's bulk, and the second its spread
 _TRUSTED_SHIFT = 0.15  # in total variation; after more, subsets off the list may hold real mass
+_TIGHTER = 0.7  # twice the draws, where reweighting them left too large an error
+_DIFFUSE = 4.0  # terms in doubt, from which the chains' run is long beside a scout's
+_ROUGH_REFITS, _SCOUTING_REFITS = Limit(48, 0.6), Limit(160, 5.0)
+_LISTED_REFITS, _SAMPLED_REFITS = Limit(4096, 3.0), Limit(768, 8.0)
 _MOST_INTEGRATED, _ROWS_PER_COLUMN = 64, 10
 _SAMPLING_SECONDS = 4.0
 
@@ -66,7 +70,12 @@ def _doubt(screen: Screen, state: Mask) -> float:
 
 
 def screen_subsets(
-    screen: Screen, state: Mask, seed: int, tolerance: float, window: float = _WINDOW
+    screen: Screen,
+    state: Mask,
+    seed: int,
+    tolerance: float,
+    window: float = _WINDOW,
+    leans: Floats | None = None,
 ) -> Sample:
     """The screen's own posterior: listed where that is feasible, and sampled otherwise. For a
     rough search, a subset that is hardly in doubt stands for all."""
@@ -75,7 +84,8 @@ def screen_subsets(
     if listed is None and tolerance >= _ROUGH and _doubt(screen, state) < _ROUGH:
         listed = state[None], logsumexp(screen.by_scale(state[None]))
     if listed is None:
-        return sample_subsets(screen, survey(screen, state), tolerance, np.random.default_rng(seed))
+        rng = np.random.default_rng(seed)
+        return sample_subsets(screen, survey(screen, state), tolerance, rng, leans)
     states, log_evidence = listed
     log_posterior = log_evidence + screen.space.log_prior(states)
     weights = softmax(log_posterior)
@@ -145,6 +155,18 @@ def _is_crowded(regression: Regression, screen: Screen, state: Mask) -> bool:
     return regression.rows.count < _ROWS_PER_COLUMN * min(regression.model.size, reach)
 
 
+def _scouted(regression: Regression, screen: Screen, state: Mask, seed: int) -> Scouted | None:
+    """The screen's error for each term, where the posterior is diffuse. No quadratic
+    serves the rows with extreme covariates, and so the screen can miss a term's evidence by more
+    than reweighting the chains' subsets would mend."""
+    if _doubt(screen, state) < _DIFFUSE:
+        return None
+    sample = screen_subsets(screen, state, seed, _ROUGH)
+    if sample.error == 0:
+        return None
+    return Scouted.of(sample, refit(regression, screen, sample, _ROUGH / 2, _SCOUTING_REFITS))
+
+
 def laplace_search(
     regression: Regression, start: tuple[Screen, Mask], seed: int, tolerance: float
 ) -> Search:
@@ -155,23 +177,28 @@ def laplace_search(
     """
     screen, state = start[0].near(start[1]), start[1]
     careful = tolerance < _ROUGH
-    for _ in range(_SCOUTING_ROUNDS if careful and _is_crowded(regression, screen, state) else 0):
+    crowded = careful and _is_crowded(regression, screen, state)
+    for _ in range(_SCOUTING_ROUNDS * crowded):
         sample = screen_subsets(screen, state, seed, 2 * _ROUGH)
         if sample.error == 0:  # listing is cheap, and needs no scouts
             break
         screen, state = _recentred(regression, screen, sample)
     for done in itertools.count(1):
-        sample = screen_subsets(screen, state, seed, tolerance, _WINDOW + 8.0 * (done - 1))
+        # A crowded screen errs by a subset's size, and not term by term.
+        scouted = _scouted(regression, screen, state, seed) if careful and not crowded else None
+        window, leans = _WINDOW + 8.0 * (done - 1), scouted.leans if scouted else None
+        aim = tolerance * (_TIGHTER if careful and done > 1 else 1.0)
+        sample = screen_subsets(screen, state, seed, aim, window, leans)
         listed = sample.error == 0
-        most = 48 if not careful else 4096 if listed else 768
-        found = refit(regression, screen, sample, tolerance, most)
+        limit = _ROUGH_REFITS if not careful else _LISTED_REFITS if listed else _SAMPLED_REFITS
+        found = refit(regression, screen, sample, tolerance, limit, scouted)
         trusted = found.shift < _TRUSTED_SHIFT + tolerance
         if careful and not listed:  # a better screen lessens only the correction's own error
             trusted = has_converged(found.sample, tolerance) or not has_converged(sample, tolerance)
         if trusted or done >= (3 if listed else 2):
             break
         screen, state = _recentred(regression, screen, found.sample)
-    return Search(screen, found.sample, found.count, found.mean_error)
+    return Search(screen, found.sample, len(found.fitted), found.mean_error)
 
 
 def search_subsets(

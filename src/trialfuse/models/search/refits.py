@@ -1,27 +1,32 @@
 """Checking a screen against the rows, and correcting its posterior."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from trialfuse import progress
-from trialfuse.arrays import Floats, Ints, logsumexp, softmax, systematic_sample
+from trialfuse.arrays import Floats, Ints, Mask, logsumexp, softmax, systematic_sample
 from trialfuse.models.cost import fit_seconds
 from trialfuse.models.regression import Regression
 from trialfuse.models.search.chains import Sample
 from trialfuse.models.search.screen import Screen
 
 _FIRST_REFITS, _ENOUGH_TO_REGRESS = 6, 40
-_SECONDS = 0.6  # (see `cost`); the regression needs no more than a few hundred subsets
 _MOST_SLOPES = 250
 _LEVEL = 100.0  # the prior variance of the mean change, beside a noise of one
-_TERM_VARIANCES = np.array([0.0, 0.01, 0.1, 1.0])
+_TERM_VARIANCES = np.array([0.0, 0.01, 0.1, 1.0, 10.0])
+
+
+class Limit(NamedTuple):
+    subsets: int
+    seconds: float  # see `cost`
 
 
 @dataclass(frozen=True)
 class Refits:
     sample: Sample  # corrected
-    count: int
+    fitted: Ints  # its subsets whose evidences are now exact
     mean_error: float  # of the screen's log evidence
     shift: float  # how far the corrections moved the posterior, in total variation
 
@@ -43,7 +48,7 @@ def _regressed(sample: Sample, features: Floats, known: Ints, changes: Floats) -
     smooth, terms = features - features[known].mean(axis=0), sample.states[:, varying] - 0.5
     kernel, term_kernel = smooth[known] @ smooth[known].T + _LEVEL, terms[known] @ terms[known].T
     excess = changes - np.median(changes)
-    excess = np.clip(excess, *np.array([-8.0, 8.0]) * np.median(np.abs(excess)))
+    excess = np.clip(excess, *np.array([-8.0, 8.0]) * np.abs(excess).mean())
     inverses = np.linalg.inv(
         kernel + term_kernel * _TERM_VARIANCES[:, None, None] + np.eye(len(known))
     )
@@ -119,38 +124,92 @@ def _order(screen: Screen, sample: Sample) -> Ints:
     return np.argsort(-keys, kind="stable")
 
 
+@dataclass(frozen=True)
+class Scouted:
+    """Subsets that were fitted after a short run, and what they show of the screen's error."""
+
+    states: Mask
+    log_evidence: Floats
+    leans: Floats  # (terms,): the evidence that the screen denies each term
+
+    @staticmethod
+    def of(sample: Sample, found: Refits) -> "Scouted":
+        terms = sample.states - sample.states.mean(axis=0)
+        change = found.sample.log_evidence - sample.log_evidence
+        leans = (
+            np.linalg.solve(terms @ terms.T + np.eye(len(terms)), change - change.mean()) @ terms
+        )
+        return Scouted(sample.states[found.fitted], found.sample.log_evidence[found.fitted], leans)
+
+    def after(self, sample: Sample, screen: Screen) -> Sample:
+        """A sample drawn with the `leans`, and then these subsets without any weight."""
+        screened = logsumexp(screen.by_scale(self.states)) + self.states @ self.leans
+        chances = sample.conditionals
+        return replace(
+            sample,
+            states=np.vstack([sample.states, self.states]),
+            log_evidence=np.append(sample.log_evidence, screened),
+            weights=np.append(sample.weights, np.zeros(len(screened))),
+            conditionals=None if chances is None else np.vstack([chances, self.states]),
+        )
+
+
+def _risk(rest: float, errors: Floats, surprises: Floats, listed: bool, regressed: int) -> float:
+    """What the screen's error may still do to the `rest` of the mass. The latest subsets, whose
+    `errors` and `surprises` these are, lie about as far from its centre as the others do."""
+    if listed:  # bounds the total variation
+        return float(3.0 * rest * np.expm1(min(max(np.abs(errors).mean(), errors.max()), 30.0)))
+    # An inclusion probability moves by a quarter of its own term's share of the error or, once
+    # that is regressed on so many subsets, by a quarter of its slope's standard error.
+    share = min(np.abs(surprises - np.median(surprises)).mean(), 4.0) / 2
+    if regressed:
+        share = min(share, 2 * surprises.std() / np.sqrt(regressed))
+    return float(rest * share / 4)
+
+
 def refit(
-    regression: Regression, screen: Screen, sample: Sample, tolerance: float, most: int
+    regression: Regression,
+    screen: Screen,
+    sample: Sample,
+    tolerance: float,
+    limit: Limit,
+    scouted: Scouted | None = None,
 ) -> Refits:
     """Fit subsets until the screen's error on the rest cannot matter, or the time is spent."""
-    listed, order = sample.error == 0, _order(screen, sample)
+    listed, order, count = sample.error == 0, _order(screen, sample), len(sample.states)
     each = fit_seconds(regression, screen.space.column_masks(sample.states[order[:1]]).sum())
-    order = order[: int(np.clip(_SECONDS * (5 if listed else 1) / each, _FIRST_REFITS, most))]
-    exact, done, better, risk = np.empty(0), 0, sample, np.inf
-    rows, features = regression.rows.count, None
+    order = order[: int(np.clip(limit.seconds / each, _FIRST_REFITS, limit.subsets))]
+    known, exact, features = order[:0], np.empty(0), None
+    if scouted:
+        sample, exact = scouted.after(sample, screen), scouted.log_evidence
+        known = np.arange(count, len(sample.states))
+    better, risk, rows = sample, np.inf, regression.rows.count
     first = _FIRST_REFITS if rows < 30_000 else 3  # its error falls with the rows
     first *= 4 if rows < 500 and not listed else 1
-    while risk > tolerance and done < len(order):
-        batch = order[done : done + min(max(first, done), 256)]
+    while risk > tolerance and len(order):
+        batch, order = np.split(order, [min(max(first, len(known)), 256 if listed else 64)])
         columns = screen.space.columns(sample.states[batch])
-        fits = regression.fit(columns, screen.fit(columns).means, 1e-3 if listed else 1e-2)
-        exact, done = np.append(exact, fits.log_evidence), done + len(batch)
-        known, surprises = order[:done], fits.log_evidence - better.log_evidence[batch]
-        if features is None and not listed and done >= _ENOUGH_TO_REGRESS:
+        fits = regression.fit(columns, screen.fit(columns).means, 1e-3 if listed else 0.05)
+        known, exact = np.append(known, batch), np.append(exact, fits.log_evidence)
+        surprises = fits.log_evidence - better.log_evidence[batch]
+        if features is None and not listed and len(known) >= _ENOUGH_TO_REGRESS:
             features = _features(screen, sample)
         better = corrected(sample, known, exact, features)
         changes = exact - sample.log_evidence[known]
         errors = changes - changes[better.weights[known].argmax()]
         rest = 1.0 - min(better.weights[known].sum(), sample.weights[known].sum())
-        # The latest subsets lie about as far from the screen's centre as the rest do.
-        latest = errors[-len(batch) :]
-        if listed:  # bounds the total variation
-            risk = 3.0 * rest * np.expm1(min(max(np.abs(latest).mean(), latest.max()), 30.0))
-        else:  # an inclusion probability moves by a quarter of its own term's share of the error
-            risk = rest * min(np.abs(surprises - np.median(surprises)).mean(), 4.0) / 8
+        regressed = 0 if features is None else len(known)
+        risk = _risk(rest, errors[-len(batch) :], surprises, listed, regressed)
         progress.advance("Fitting subsets", min(1.0, tolerance / max(risk, 1e-9)), 1)
     progress.advance("Fitting subsets", 1, 1)
 
-    moves = better.weights - sample.weights
     mean_error = float(np.average(np.abs(errors), weights=better.weights[known] + 1e-300))
-    return Refits(better, done, mean_error, float(np.abs(moves).sum() / 2))
+    shift = float(np.abs(better.weights - sample.weights).sum() / 2)
+    better = replace(
+        better,
+        states=better.states[:count],
+        log_evidence=better.log_evidence[:count],
+        weights=better.weights[:count],
+        error=0.0 if listed else float(np.hypot(better.error, risk)),
+    )
+    return Refits(better, known[known < count], mean_error, shift)
