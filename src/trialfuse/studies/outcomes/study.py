@@ -64,7 +64,8 @@ def conclusions(runs: pd.DataFrame) -> pd.DataFrame:
         return pd.DataFrame()
     measures = runs.loc[:, "failure":].drop(columns="failure").astype(float)
     cells = measures.groupby([runs[name] for name in part.cells[0]], sort=False).mean()
-    return tails.by_law(cells) if part is tails.EXPERIMENT else cells
+    cells = tails.by_law(cells) if part is tails.EXPERIMENT else cells
+    return cells.rename(columns=lambda name: name.replace("_", " "))
 
 
 STUDY = Study(

@@ -64,20 +64,21 @@ def miss(seed: int, law: str, arms: str, ratio: float) -> Measures:
 
 def by_law(cells: pd.DataFrame) -> pd.DataFrame:
     """From each cell's means."""
-    found = {}
-    for prefix in ("", "welch_"):
-        sides = cells[[f"{prefix}too_high", f"{prefix}too_low"]]
-        worse = sides.max(axis=1).groupby("law", sort=False)
-        found[f"{prefix}least_covered"] = 1 - sides.sum(axis=1).groupby("law", sort=False).max()
-        found[f"{prefix}worse_side"], found[f"{prefix}at_most"] = worse.mean(), worse.max()
-    width = cells["width_over_welch"].groupby("law", sort=False).mean()
-    return pd.DataFrame(found).assign(width_over_welch=width)
+
+    def least_covered(prefix: str) -> pd.Series:
+        missed = cells[f"{prefix}too_high"] + cells[f"{prefix}too_low"]
+        return 1 - missed.groupby("law", sort=False).max()
+
+    sides = cells[["too_high", "too_low"]].max(axis=1).groupby(["law", "ratio"]).max().unstack()
+    found = {"least covered": least_covered(""), "Welch's": least_covered("welch_")}
+    table = pd.DataFrame(found).join(sides.add_prefix("worst side at ratio "))
+    return table.assign(width=cells["width_over_welch"].groupby("law").mean())
 
 
 EXPERIMENT = Experiment(
     "tails",
     miss,
-    grid(law=list(_LAWS), arms=["30:90", "90:30", "60:60", "200:200"], ratio=[1.0, 2.0]),
+    grid(law=list(_LAWS), arms=["30:90", "90:30", "60:60", "200:200"], ratio=[1, 1.25, 2]),
     runs=20,
     title=f"a mean difference's 95% interval beside Welch's, {_TRIALS} trials a run",
 )
