@@ -179,6 +179,8 @@ FEATURES = [
     Feature("trial alone", FIT, layout=Layout(), sources=0),
     Feature("trial, plain", FIT, layout=Layout()),
     Feature("trial in strata", FIT, layout=Layout(strata=True)),
+    Feature("trial in pairs", FIT, layout=Layout(pairs=True)),
+    Feature("trial with weights", FIT, layout=Layout(probability=True, sampled=True)),
     Feature("trial in clusters", FIT, layout=Layout(clusters=1)),
     Feature("trial with drop-out", FIT, layout=Layout(dropout=True)),
     Feature("trial with take-up", FIT, layout=Layout(take_up=True)),

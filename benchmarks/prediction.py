@@ -15,7 +15,8 @@ from synthetic import TRIAL_ROWS, make_table
 import trialfuse as tf
 
 COVARIATES, REGISTRY_ROWS, MILLION = 10, 10_000, 1_000_000
-DRAWN_ROWS = 50_000  # the pass over the draws is timed on fewer, and scaled
+DRAWN_ROWS = 20_000  # the pass over the draws is timed on fewer, and scaled
+CASES = [("binary", 0.0), ("continuous", 0.0), ("ordinal", 0.0), ("binary", 0.1)]  # with gaps
 
 
 def fitted(family: str, rng: np.random.Generator) -> tf.Fit:
@@ -25,16 +26,17 @@ def fitted(family: str, rng: np.random.Generator) -> tf.Fit:
 
 def time_library(rng: np.random.Generator) -> None:
     timing.table("CPU seconds a million rows", ["Outcome", "predict", "benefit", "By draws"])
-    rows = make_table(MILLION, COVARIATES, rng)
-    for family in ("binary", "continuous", "ordinal"):
+    for family, gaps in CASES:
+        rows = make_table(MILLION // (10 if gaps else 1), COVARIATES, rng)
+        rows, scale = rows.mask(rng.random(rows.shape) < gaps), MILLION / len(rows)
         fit = fitted(family, rng)
         predictor = replace(fit.record.predictor, by_moments=False)
         drawn = replace(fit, record=replace(fit.record, predictor=predictor))
         by_draws = timing.cpu_seconds(partial(drawn.predict, rows[:DRAWN_ROWS], do=1))
         timing.row(
-            family,
-            timing.median_seconds(partial(fit.predict, rows, do=1)),
-            timing.median_seconds(partial(fit.benefit, rows)),
+            family + (f", with {gaps:.0%} of cells empty" if gaps else ""),
+            timing.median_seconds(partial(fit.predict, rows, do=1)) * scale,
+            timing.median_seconds(partial(fit.benefit, rows)) * scale,
             by_draws * MILLION / DRAWN_ROWS,
         )
 

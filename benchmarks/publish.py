@@ -14,15 +14,19 @@ TABLE = r"(?:^\|.*\n)"
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("page", type=Path)
-    parser.add_argument("name")
+    parser.add_argument("names", nargs="+", help="one for each table, in order")
     options = parser.parse_args()
-    marker, page = f"<!-- table: {options.name} -->\n", options.page.read_text("utf-8")
+    page = options.page.read_text("utf-8")
     print(output := sys.stdin.read(), end="")
-    old = re.search(f"{re.escape(marker)}{TABLE}*", page, re.MULTILINE)
-    new = re.search(f"{TABLE}+", output, re.MULTILINE)
-    if not (old and new):
-        sys.exit("The input holds no table." if old else f"{options.page} lacks {marker}")
-    options.page.write_text(page.replace(old[0], marker + new[0]), "utf-8")
+    tables = re.findall(f"{TABLE}+", output, re.MULTILINE)
+    if len(tables) < len(options.names):
+        sys.exit("The input holds too few tables.")
+    for name, table in zip(options.names, tables, strict=False):
+        marker = f"<!-- table: {name} -->\n"
+        if not (old := re.search(f"{re.escape(marker)}{TABLE}*", page, re.MULTILINE)):
+            sys.exit(f"{options.page} lacks {marker}")
+        page = page.replace(old[0], marker + table)
+    options.page.write_text(page, "utf-8")
 
 
 if __name__ == "__main__":
