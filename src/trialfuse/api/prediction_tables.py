@@ -10,6 +10,7 @@ import pandas as pd
 from trialfuse.api.extrapolation import far_rows, warn_of_extrapolation
 from trialfuse.api.fit import Fit
 from trialfuse.errors import InputError
+from trialfuse.fusion.prediction import Question
 from trialfuse.loading.new_rows import kept_ids, read_new_rows
 from trialfuse.reading.options import FileOptions
 from trialfuse.tables.table import Table
@@ -39,15 +40,19 @@ def _parts(fit: Fit, people: Table, request: Request) -> Iterator[pd.DataFrame]:
         for end, arm in arms.items()
         if request.probabilities
     ]
+    places = {end: fit._arm(arm, "do") for end, arm in arms.items()}
+    asked = [(end, [arm]) for end, arm in places.items()]
+    if request.do is None:
+        asked += [(e, [arm, schema.control]) for e, arm in places.items() if arm != schema.control]
+    suffixes, questions = [], []
     for middle, level in levels.items():
-        for end, arm in arms.items():
-            yield fit.predict(people, arm, level, request.time).add_suffix(middle + end)
-        for end, arm in arms.items():
-            if request.do is None and arm != every[schema.control]:
-                benefit = fit.benefit(people, arm, level, request.time).rename(
-                    columns=_BENEFIT_NAMES
-                )
-                yield benefit.add_suffix(middle + end)
+        predictor, weights = fit._asked(level, request.time)
+        suffixes += [middle + end for end, _ in asked]
+        questions += [Question(compared, weights) for _, compared in asked]
+    answers = predictor.answers(people, questions).swapaxes(0, 1)
+    for suffix, question, found in zip(suffixes, questions, answers, strict=True):
+        frame = fit._frame(found, question, pd.RangeIndex(len(people)))
+        yield frame.rename(columns=_BENEFIT_NAMES if question.arms[1:] else {}).add_suffix(suffix)
     yield from chances
 
 

@@ -10,7 +10,7 @@ from trialfuse.api.extrapolation import far_rows, warn_of_extrapolation
 from trialfuse.arrays import Floats
 from trialfuse.columns.factors import match_level
 from trialfuse.errors import InputError
-from trialfuse.fusion.prediction import Predictor
+from trialfuse.fusion.prediction import Predictor, Question
 from trialfuse.loading.new_rows import load_rows
 from trialfuse.reading.options import FileOptions
 from trialfuse.results.fit import FitRecord
@@ -80,8 +80,9 @@ class FitPredictions:
         """
         arms, (predictor, weights) = [self._arm(do, "do")], self._asked(level, time)
         table, index = self._people(rows, reading)
-        found = predictor.summaries(table, arms, weights)
-        return pd.DataFrame(found[:, :3], index, ["estimate", "lower", "upper"])
+        return self._frame(
+            predictor.summaries(table, arms, weights), Question(arms, weights), index
+        )
 
     def risk_curves(
         self,
@@ -124,18 +125,23 @@ class FitPredictions:
     ) -> pd.DataFrame:
         """Each row's effect of `arm` against the control, on what `predict` gives: estimate,
         lower, upper, probability_higher and, given `better`, probability_better."""
-        schema, better = self.record.description.schema, self.record.options.direction
+        schema = self.record.description.schema
         two_arms = arm is None and schema.arm_count == 2
         treated = 1 - schema.control if two_arms else self._arm(arm, "arm")
         if treated == schema.control:
             raise InputError(f"{arm!r} is the control; name the arm to compare with it.")
         predictor, weights = self._asked(level, time)
         table, index = self._people(rows, reading)
-        found = predictor.summaries(table, [treated, schema.control], weights)
+        question = Question([treated, schema.control], weights)
+        return self._frame(predictor.summaries(table, *question), question, index)
+
+    def _frame(self, found: Floats, question: Question, index: pd.Index) -> pd.DataFrame:
+        if len(question.arms) == 1:
+            return pd.DataFrame(found[:, :3], index, ["estimate", "lower", "upper"])
         frame = pd.DataFrame(found, index, ["estimate", "lower", "upper", "probability_higher"])
+        outcome, better = self.record.description.schema.outcome, self.record.options.direction
         # More of a middle or unordered level is neither better nor worse.
-        rising, falling = np.all(np.diff(weights) >= 0), np.all(np.diff(weights) <= 0)
-        if better and schema.outcome.is_ordered and (rising or falling):
-            good = bool(rising) == (better == "higher")
+        if better and outcome.is_ordered and question.is_monotone:
+            good = bool(np.all(np.diff(question.weights) >= 0)) == (better == "higher")
             frame["probability_better"] = found[:, 3] if good else 1 - found[:, 3]
         return frame

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from trialfuse.arrays import Floats, Ints
-from trialfuse.fusion.prediction import Predictor
+from trialfuse.fusion.prediction import Predictor, Question
 from trialfuse.fusion.predictive import Predictive
 from trialfuse.tables.table import Table
 from trialfuse.tables.view import View
@@ -67,10 +67,9 @@ class Blend(Predictor):
         found = [share * part.means(rows, arm) for part, rows, share in self._members(table)]
         return np.sum(found, axis=0)
 
-    def summaries(self, table: Table, arms: Sequence[int], weights: Floats) -> Floats:
+    def answers(self, table: Table, questions: Sequence[Question]) -> Floats:
         found = [
-            share * part.summaries(rows, arms, weights)
-            for part, rows, share in self._members(table)
+            share * part.answers(rows, questions) for part, rows, share in self._members(table)
         ]
         return np.sum(found, axis=0)
 

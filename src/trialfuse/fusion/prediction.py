@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,6 +37,39 @@ def spanned(summaries: list[Floats]) -> Floats:
     """The first's estimate, within the limits of all."""
     estimate, lower, upper, positive = np.stack(summaries, axis=1)
     return np.stack([estimate[0], lower.min(axis=0), upper.max(axis=0), positive.mean(axis=0)])
+
+
+def _responses(posterior: Predictive, table: Table, arms: Sequence[int]) -> Floats:
+    """(1 or 2, arms, draws, outputs, rows): the last hold the model's own error, if it has any."""
+    if isinstance(posterior, Draws) and (posterior.misfit or posterior.basis.take_up):
+        return posterior.responses_and_errors(table, arms)
+    return posterior.responses(table, arms)[None]
+
+
+class Question(NamedTuple):
+    """A weighted sum of the outputs under one arm, or its change from a second arm to the first."""
+
+    arms: Sequence[int]
+    weights: Floats
+
+    @property
+    def is_monotone(self) -> bool:
+        steps = np.diff(self.weights)
+        return bool((steps >= 0).all() or (steps <= 0).all())
+
+    def of(self, responses: Floats, arms: list[int]) -> Floats:
+        """Its summary, from the `_responses` under these `arms`."""
+        used = np.flatnonzero(self.weights)
+
+        def weighed(arm: int) -> Floats:
+            own = responses[:, arms.index(arm)]
+            if len(used) == 1 and self.weights[used[0]] == 1:
+                return own[:, :, used[0]]
+            return np.einsum("o,edor->edr", self.weights, own)
+
+        first, *others = map(weighed, self.arms)
+        draws = np.ascontiguousarray((first - others[0] if others else first).mT)
+        return summary_of(draws[-1], draws[0].mean(axis=1))
 
 
 @dataclass(frozen=True)
@@ -94,64 +128,63 @@ class Predictor:
                 values = filled.values[:, some].mT.reshape(len(table.values), -1)
                 yield rows[some], Completed(values, np.exp(filled.log_weights[some].T))
 
-    def _by_moments(self, table: Table, size: int, of: Callable[[Completed], Floats]) -> Floats:
-        found, done = np.empty((size, len(table))), 0
+    def _by_moments(
+        self, table: Table, shape: tuple[int, ...], of: Callable[[Completed], Floats]
+    ) -> Floats:
+        found, done = np.empty((*shape, len(table))), 0
         for rows, people in self._completed(table):
-            found[:, rows] = of(people)
+            found[..., rows] = of(people)
             progress.advance("Predicting", done := done + len(rows), len(table))
-        return found.T
+        return np.moveaxis(found, -1, 0)
 
-    def _by_draws(self, table: Table, size: int, of: Callable[[Table], Floats]) -> Floats:
+    def _by_draws(
+        self,
+        table: Table,
+        shape: tuple[int, ...],
+        of: Callable[[Table], Floats],
+        size: int = _BY_DRAWS,
+    ) -> Floats:
         """People who are alike are predicted once."""
         firsts, same = alike(table.values[self._read])
-        found = np.empty((size, len(firsts)))
-        for some in _batches(np.arange(len(firsts)), _BY_DRAWS):
-            found[:, some] = of(table.take(firsts[some]))
+        found = np.empty((*shape, len(firsts)))
+        for some in _batches(np.arange(len(firsts)), size):
+            found[..., some] = of(table.take(firsts[some]))
             progress.advance("Predicting", int(some[-1]) + 1, len(firsts))
-        return found.T[same]
+        return np.moveaxis(found, -1, 0)[same]
 
     def means(self, table: Table, arm: int) -> Floats:
         """(rows, outputs)."""
+        shape = (self.outputs,)
         if self._indices:
-            return self._by_moments(table, self.outputs, partial(self._indices[0].means, arm=arm))
+            return self._by_moments(table, shape, partial(self._indices[0].means, arm=arm))
         return self._by_draws(
-            table, self.outputs, lambda part: self._thinned[0].responses(part, [arm])[0].mean(0)
+            table, shape, lambda part: self._thinned[0].responses(part, [arm])[0].mean(0)
         )
 
     def summaries(self, table: Table, arms: Sequence[int], weights: Floats) -> Floats:
-        """(rows, 4): the estimate, 95% limits and the chance of being positive, of a weighted sum
-        of the outputs under one arm, or of its change from a second arm to the first."""
-        steps = np.diff(weights)
+        """(rows, 4): the estimate, 95% limits and the chance of being positive, of a `Question`."""
+        return self.answers(table, [Question(arms, weights)])[:, 0]
+
+    def answers(self, table: Table, questions: Sequence[Question]) -> Floats:
+        """(rows, questions, 4): several `summaries`, which share their completions or draws."""
+        arms, shape = sorted({arm for each in questions for arm in each.arms}), (len(questions), 4)
 
         def by_moments(people: Completed) -> Floats:
-            return spanned([index.summary(people, arms, weights) for index in self._indices])
+            found = [
+                [index.summary(people, *each) for index in self._indices] for each in questions
+            ]
+            return np.stack(list(map(spanned, found)))
 
         def by_draws(part: Table) -> Floats:
-            return spanned([self._summary(each, part, arms, weights) for each in self._thinned])
+            drawn = [_responses(each, part, arms) for each in self._thinned]
+            found = [[each.of(responses, arms) for responses in drawn] for each in questions]
+            return np.stack(list(map(spanned, found)))
 
-        if self._indices and ((steps >= 0).all() or (steps <= 0).all()):
-            return self._by_moments(table, 4, by_moments)
-        found = self._by_draws(table, 4, by_draws)
+        if self._indices and all(each.is_monotone for each in questions):
+            return self._by_moments(table, shape, by_moments)
+        found = self._by_draws(table, shape, by_draws, -(-2 * _BY_DRAWS // max(len(arms), 2)))
         if self._indices:  # a middle level, whose estimate must still be that of `means`
-            means = [self.means(table, arm) @ weights for arm in arms]
-            found[:, 0] = means[0] - sum(means[1:])
+            means = {arm: self.means(table, arm) for arm in arms}
+            for place, ((first, *others), weights) in enumerate(questions):
+                found[:, place, 0] = (means[first] - sum(means[arm] for arm in others)) @ weights
         return found
-
-    @staticmethod
-    def _summary(
-        posterior: Predictive, table: Table, arms: Sequence[int], weights: Floats
-    ) -> Floats:
-        used = np.flatnonzero(weights)
-
-        def weighed(responses: Floats) -> Floats:
-            if len(used) == 1 and weights[used[0]] == 1:
-                values = responses[:, :, used[0]]
-            else:
-                values = np.einsum("o,ador->adr", weights, responses)
-            return np.ascontiguousarray((values[0] - values[1] if len(arms) > 1 else values[0]).T)
-
-        if isinstance(posterior, Draws) and (posterior.misfit or posterior.basis.take_up):
-            plain, draws = map(weighed, posterior.responses_and_errors(table, arms))
-        else:
-            plain = draws = weighed(posterior.responses(table, arms))
-        return summary_of(draws, plain.mean(axis=1))
