@@ -6,7 +6,6 @@ import pytest
 
 import trialfuse as tf
 from trialfuse.missing.coding import KNOTS
-from trialfuse.missing.odds_ratio import OddsRatioModel
 
 QUICK = {"outcome": "y", "covariates": "all", "engine": "laplace", "trusted": ["x"]}
 
@@ -79,15 +78,3 @@ def test_any_column_and_family_whatever_the_order_of_the_rows(values, options):
     first, second = (tf.regress(t, **QUICK, **options).summary() for t in (table, table[::-1]))
     assert np.isfinite(first).all(axis=None)
     assert ((first["mean"] - second["mean"]).abs() < 0.1 * first["sd"]).all()
-
-
-def test_the_odds_ratio_model_draws_a_logistic_regressions_posterior():
-    """For two values it is one, and a two-by-two table's log odds ratio has a known error."""
-    counts = np.array([120, 60, 80, 140])
-    values, group = np.repeat([0.0, 1, 0, 1], counts), np.repeat([0.0, 0, 1, 1], counts)
-    model, rng, draws = OddsRatioModel(values), np.random.default_rng(0), []
-    for _ in range(600):
-        model.update(model.cells(values), (group - group.mean())[None], rng)
-        draws.append(np.diff(np.diff(model.logits(np.array([[0.0, 1.0]]))), axis=0).item())
-    assert np.mean(draws[50:]) == pytest.approx(np.log(120 * 140 / (60 * 80)), abs=0.06)
-    assert np.std(draws[50:]) == pytest.approx(np.sqrt(np.sum(1 / counts)), rel=0.15)

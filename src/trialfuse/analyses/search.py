@@ -14,6 +14,7 @@ from trialfuse.inference.design_effects import for_likelihood, registry_design_e
 from trialfuse.models.counts.cells import Subset, build_table_problem
 from trialfuse.models.counts.search import TableSearch, search_tables
 from trialfuse.models.flexible import flexible_problem
+from trialfuse.models.gap_error import tilted, tilted_again
 from trialfuse.models.problem import Problem, build_problem
 from trialfuse.models.search.posterior import (
     INCLUSION_TOLERANCE,
@@ -50,7 +51,7 @@ class Found:
 def _among_regressions(
     dataset: Dataset, options: SearchOptions, tolerance: float = INCLUSION_TOLERANCE
 ) -> tuple[BoundaryRecord, Searched]:
-    problem, start = flexible_problem(build_problem(dataset, options))
+    problem, start = tilted_again(*flexible_problem(tilted(build_problem(dataset, options))))
     search = search_subsets(
         problem.observational, start[0].space, problem.options, start, tolerance
     )

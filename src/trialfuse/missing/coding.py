@@ -58,6 +58,15 @@ class Coding:
                 features[start] = np.nan_to_num(cells - centres[column]) / scales[column]
         return features
 
+    def of(self, columns: Ints) -> "Coding":
+        parts = self.sizes, self.factor, self.whole, self.quantiles
+        return Coding(*(part[columns] for part in parts))
+
+    def heaps(self, column: int, share: float) -> Floats:
+        """The ends of a number's range that hold at least this share of the people."""
+        ends = self.quantiles[column, [0, -1]]
+        return ends[(self.quantiles[column] == ends[:, None]) @ _KNOT_SHARES >= share]
+
     def spreads(self) -> tuple[Floats, Floats]:
         """Each number's mean and standard deviation (1 for a constant)."""
         centres = self.quantiles @ _KNOT_SHARES

@@ -50,8 +50,7 @@ class Completer:
     def __init__(self, joint: Joint, counted: Mask, guided: bool, count: int, seed: int) -> None:
         self.joint, self.counted, self.guided, self.count = joint, counted, guided, count
         self.coding, self.noise = joint.coding, Noise(seed)
-        arms = len(joint.normal.mean) - len(self.coding.owners)
-        self.arm_count = arms + 1
+        self.arm_count, arms = joint.arm_count, joint.arm_count - 1
         self.used = np.flatnonzero(np.append(counted[self.coding.owners], np.full(arms, guided)))
         self.owners = np.append(self.coding.owners, np.full(arms, -1))[self.used]
         self.sizes = np.append(self.coding.sizes, self.arm_count)[self.owners]

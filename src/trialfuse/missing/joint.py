@@ -43,6 +43,10 @@ class Joint:
     guide: Guide
     raw_guide: Guide | None = None  # between the numbers themselves, not their scores
 
+    @property
+    def arm_count(self) -> int:
+        return len(self.normal.mean) - len(self.coding.owners) + 1
+
 
 class JointFitter:
     """Fits the `used` covariates of a table. The others' features stay constant."""

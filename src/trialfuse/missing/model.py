@@ -1,15 +1,16 @@
 """Rows whose covariates have gaps, as small weighted mixtures of complete rows."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from trialfuse.arrays import Mask
+from trialfuse.arrays import Mask, logsumexp
 from trialfuse.missing.completer import Completer, Completions
 from trialfuse.missing.joint import Joint
 from trialfuse.missing.learning import learn_joint
+from trialfuse.missing.tilt import Tilt
 from trialfuse.tables.table import Dataset, Table
 
 Purpose = Literal["observational", "trial", "prediction"]
@@ -25,6 +26,7 @@ class GapModel:
     joint: Joint
     in_observational: Mask  # (covariates,)
     seed: int
+    tilt: Tilt | None = None
 
     def complete(
         self, table: Table, purpose: Purpose, needed: Sequence[int] | None = None
@@ -41,15 +43,29 @@ class GapModel:
         """
         guided = purpose == "observational"
         counted = self.in_observational | (not guided)
+        tilt = self.tilt if guided else None
         if needed is not None:
-            counted &= np.isin(np.arange(len(counted)), list(needed))
+            counted &= np.isin(np.arange(len(counted)), [*needed, *(tilt.read if tilt else ())])
         count = COMPLETIONS_GIVEN_OUTCOME if guided else _COMPLETIONS
         if purpose == "trial" and self.joint.guide.is_sharp:
             count *= 2
         rows = np.flatnonzero(np.isnan(table.values)[counted].any(axis=0))
         if not len(rows):
             return Completions(rows, np.empty((len(counted), 0, count)), np.empty((0, count)))
-        return Completer(self.joint, counted, guided, count, self.seed).complete(table, rows)
+        found = Completer(self.joint, counted, guided, count, self.seed).complete(table, rows)
+        if tilt:
+            values, arm = found.values.reshape(len(counted), -1), table.arm[rows].repeat(count)
+            logs = (tilt.slopes @ tilt.features(self.joint, values, arm)).reshape(-1, count)
+            logs += found.log_weights
+            found.log_weights[:] = logs + (logsumexp(found.log_weights) - logsumexp(logs))[:, None]
+        return found
+
+    def given_arm(self, table: Table, count: int) -> Completions:
+        """Before the tilt, and wherever the outcome may be."""
+        guide = replace(self.joint.guide, variance=1e12)
+        blind = replace(self.joint, guide=guide, raw_guide=None)
+        rows = np.arange(len(table))
+        return Completer(blind, self.in_observational, True, count, self.seed).complete(table, rows)
 
 
 def fit_gap_model(dataset: Dataset, seed: int, wide: Collection[int] = ()) -> GapModel:

@@ -1,7 +1,7 @@
 """Weighted values for the missing numbers of one batch of rows, given choices of their levels.
 
 They lie on a quadrature rule along the direction that moves the outcome. In the other directions
-they match the mean and variance or, where the outcome has placed them, are antithetic draws.
+they match the mean and variance or, where the outcome has placed them, lie on a shifted lattice.
 """
 
 from collections.abc import Callable
@@ -15,6 +15,10 @@ from trialfuse.arrays import Floats, Ints, softmax
 from trialfuse.missing.noise import systematic_counts
 
 _LINEARIZATIONS = 4
+_STRIDES = (1 + np.sqrt([5, 8, 3, 13, 11, 6, 7])) / 2  # unrelated irrationals, the golden one first
+# A row's posterior has longer tails than the normal that places its nodes. Eight stretched nodes
+# reach five deviations, and not three. Fewer than six would lie too far apart.
+_STRETCH, _FEWEST_STRETCHED, _STRETCHED_REACH = 0.15, 6, 2.6
 
 
 @dataclass(frozen=True)
@@ -95,11 +99,9 @@ class Latent:
 
         `offsets` (rows, particles) is uniform, and `normals` has one number fewer than the values.
         """
-        nodes, weights = _trapezoid_rule(copies, offsets)
-        if np.isinf(self.variance).all():
-            free = _matched_shocks(copies, nodes, weights, normals)
-        else:
-            free = _antithetic_shocks(copies, normals)
+        guided = not np.isinf(self.variance).all()
+        nodes, weights = _trapezoid_rule(copies, offsets, _STRETCH * guided)
+        free = _lattice(normals) if guided else _matched_shocks(copies, nodes, weights, normals)
         strength = np.linalg.norm(self.direction, axis=2)
         axis = self.direction + 1e-12  # any axis serves if no number moves the outcome
         axis = copies.each(axis / np.linalg.norm(axis, axis=2, keepdims=True))
@@ -119,16 +121,20 @@ def _standardized(copies: Copies, values: Floats, weights: Floats) -> Floats:
     return values / np.sqrt(copies.total(weights * values**2) + 1e-300)
 
 
-def _trapezoid_rule(copies: Copies, offsets: Floats) -> tuple[Floats, Floats]:
+def _trapezoid_rule(copies: Copies, offsets: Floats, stretch: float) -> tuple[Floats, Floats]:
     """Nodes and weights that stand for a standard normal in each particle's copies.
 
     The rule is shifted by `offsets` (rows, particles): its error falls exponentially with the
-    number of nodes, and what is left averages out over rows.
+    number of nodes, and what is left averages out over rows. With a `stretch`, it is a rule in u
+    for the node u + stretch · u³.
     """
     counts = copies.each(copies.counts)
     shifts = np.where(counts > 2, copies.each(offsets), 0.5)
-    nodes: Floats = (2 * (copies.ranks + shifts) / counts - 1) * (1.3 + 0.75 * np.log(counts))
-    weights = np.exp(-0.5 * nodes**2)
+    reach = np.minimum(1.3 + 0.75 * np.log(counts), _STRETCHED_REACH if stretch else np.inf)
+    steps = (2 * (copies.ranks + shifts) / counts - 1) * reach
+    bends = stretch * (counts >= _FEWEST_STRETCHED) * steps**2
+    nodes = steps * (1 + bends)
+    weights = np.exp(-0.5 * nodes**2) * (1 + 3 * bends)
     weights /= copies.total(weights)
     return _standardized(copies, nodes, weights), weights
 
@@ -144,7 +150,12 @@ def _matched_shocks(copies: Copies, nodes: Floats, weights: Floats, normals: Flo
     return _standardized(copies, free, weights[:, :, None])
 
 
-def _antithetic_shocks(copies: Copies, normals: Floats) -> Floats:
-    """Exactly normal, so their errors cancel over rows. A few matched shocks have no tails, in
-    every row alike, and a large table's search would make up for that with curves and products."""
-    return np.where(copies.ranks[:, :, None] % 2, -np.roll(normals, 1, axis=1), normals)
+def _lattice(normals: Floats) -> Floats:
+    """Evenly spread, and each exactly normal, so their errors cancel over rows. A few matched
+    shocks have no tails, in every row alike, and a large table's search would make up for that
+    with curves and products."""
+    from scipy.special import ndtr, ndtri
+
+    strides = np.resize(_STRIDES, normals.shape[2])
+    places = ndtr(normals[:, :1]) + np.arange(normals.shape[1])[:, None] * strides
+    return ndtri(np.clip(places % 1, 1e-6, 1 - 1e-6))

@@ -1,31 +1,219 @@
-"""What a regression's posterior lacks for taking the model of gaps as known.
+"""The error of the model for gaps, found by fitting its tilt γ together with a regression θ.
 
-A Gibbs sampler draws in turn the coefficients, each gappy covariate's own model, and its missing
-values given the outcome (Bartlett, Seaman, White and Carpenter 2015). Its mean and covariance, less
-those under the fixed model of gaps on the same people, are that model's error.
+A row's likelihood is that of its outcome and of the tilted covariates that it shows:
+
+    Σ wₘ exp(γ @ T(xₘ)) f(y | xₘ, θ) / Σ vₖ exp(γ @ T(xₖ)),
+
+over its completions xₘ, and over completions xₖ of the same row with all tilted covariates blank.
+So the two models are compatible, in the sense of Bartlett and others (2015). A search keeps the
+tilt. One regression's posterior gets the shift, and the variance that γ adds.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from trialfuse import progress
-from trialfuse.arrays import Floats, Ints
+from trialfuse.arrays import Floats, Ints, Mask, logsumexp
+from trialfuse.caching import knowing
+from trialfuse.engines.newton import Quadratic, maximize, plus_diagonal, positive_definite
+from trialfuse.missing.completer import Completions
+from trialfuse.missing.model import COMPLETIONS_GIVEN_OUTCOME
 from trialfuse.missing.noise import row_keys
-from trialfuse.missing.odds_ratio import LEAST_LOGIT, OddsRatioModel, normal_scores
-from trialfuse.missing.tails import FEWEST_GAPS
+from trialfuse.missing.tails import FEWEST_GAPS, skewed_with_gaps
+from trialfuse.missing.tilt import Tilt
 from trialfuse.models.basis import MAIN
-from trialfuse.models.likelihood import predictors
-from trialfuse.models.model import Fits
+from trialfuse.models.likelihood import predictors, row_scores
 from trialfuse.models.problem import Problem
 from trialfuse.models.regression import Regression
 from trialfuse.models.rows import Block, MemoryRows
+from trialfuse.models.search.centring import centred_screen
+from trialfuse.models.search.screen import Screen
 from trialfuse.outcomes.bent import bends_of
 from trialfuse.tables.table import Table
 
-# These bound the cost to a few seconds. Fewer people make the error larger, never smaller.
-_MOST_PEOPLE, _MOST_COVARIATES, _MOST_TERMS = 5000, 4, 40
-_WARM_UP, _BATCHES, _BATCH_ROUNDS = 60, 5, 28  # a hidden tail takes some 40 rounds to fill
+# These bound the cost to a few seconds. A coefficient's variance needs its own covariate's link.
+_MOST_CELLS, _MOST_COVARIATES, _LINKS_IN_A_SEARCH, _LINKS = 2**26, 4, 6, 40
+_BLANK_COMPLETIONS, _BLOCK_ROWS = 32, 4096
+_PRIOR_PRECISION = 1.0  # of each slope: a density may be off by a factor of e per deviation
+_TOLERANCE, _MOST_STEPS = 0.5, 12  # the step that would gain less is still taken
+
+
+@dataclass(frozen=True)
+class _Part:
+    """Some rows, once for each completion."""
+
+    table: Table
+    log_shares: Floats  # (completions, rows)
+    features: Floats  # (features, completions * rows)
+
+    @property
+    def weights(self) -> Floats:
+        return self.table.weights[: self.log_shares.shape[1]]
+
+    def tilted(self, slopes: Floats) -> Floats:
+        moves = slopes.astype(self.features.dtype) @ self.features
+        return self.log_shares + moves.reshape(self.log_shares.shape)
+
+    def moments(self, logs: Floats) -> tuple[float, Floats, Floats, Floats]:
+        """Under these log weights of the completions: the sums of the rows' log totals and mean
+        features, and a root of the sum of their covariances, with the factor that it holds."""
+        totals = logsumexp(logs, axis=0)
+        shares = np.exp(np.maximum(logs - totals, -40.0), dtype=self.features.dtype)
+        features = self.features.reshape(-1, *logs.shape)
+        means = np.einsum("fcr,cr->fr", features, shares)
+        factors = np.sqrt(shares * self.weights, dtype=shares.dtype)
+        root = features - means[:, None]
+        root *= factors
+        return totals @ self.weights, means @ self.weights, root.reshape(len(root), -1), factors
+
+
+class _JointFit:
+    """Its points hold the regression's coordinates, then the tilt's slopes."""
+
+    def __init__(self, problem: Problem, columns: Ints, point: Floats, tilt: Tilt) -> None:
+        self.problem, self.columns, self.tilt, self.size = problem, columns[None], tilt, len(point)
+        table, gaps = _people(problem, tilt), replace(problem.gaps, tilt=None)
+        filled = gaps.complete(table, "observational")
+        whole = np.delete(np.arange(len(table)), filled.rows)
+        values = np.nan_to_num(table.values[:, whole, None])
+        known = Completions(whole, values, np.zeros((len(whole), 1)))
+        self.seen = [*self._parts(table, filled), *self._parts(table, known)]
+        blank = replace(table, values=table.values.copy())
+        blank.values[tilt.covariates] = np.nan
+        self.blank = list(self._parts(table, gaps.given_arm(blank, _BLANK_COMPLETIONS)))
+        self.blocks = [
+            Block(problem.basis.matrix(rows.values, rows.arm, True), rows.outcome_columns, weights)
+            for rows, weights in ((part.table, part.weights) for part in self.seen)
+        ]
+        self.fixed = self._regression(tilt.slopes).fit(self.columns, point[None])
+        prior = np.diag(self.fixed.precisions[0] - self.fixed.likelihood.information[0])
+        self.ridge = np.append(prior, np.full(len(tilt.slopes), _PRIOR_PRECISION))
+        self.start = np.append(self.fixed.means[0], tilt.slopes)
+
+    def _parts(self, table: Table, found: Completions) -> Iterator[_Part]:
+        count = found.values.shape[2]
+        for first in range(0, len(found.rows), step := _BLOCK_ROWS // count):
+            these = slice(first, first + step)
+            values = found.values[:, these].mT.reshape(len(table.values), -1)
+            copies = replace(table.take(np.tile(found.rows[these], count)), values=values)
+            features = self.tilt.features(self.problem.gaps.joint, values, copies.arm)
+            yield _Part(copies, found.log_weights[these].T.copy(), features)
+
+    def _regression(self, slopes: Floats) -> Regression:
+        pairs = zip(self.blocks, self.seen, strict=True)
+        blocks = tuple(replace(block, log_shares=part.tilted(slopes)) for block, part in pairs)
+        origin = self.problem.model.family.start(blocks[0].outcome, self.seen[0].table.weights)
+        return Regression(self.problem.model, MemoryRows(blocks), origin)
+
+    def expand(self, _: Ints, at: Floats) -> Quadratic:
+        """The information is that of complete rows, less the scores' covariance (Louis 1982)."""
+        size, (point, slopes) = self.size, np.split(at[0], [self.size])
+        own = self._regression(slopes).expand(self.columns, point[None])
+        value, gradient = own.value(point[None]), np.zeros_like(slopes)
+        information, cross = np.zeros((len(slopes),) * 2), np.zeros((len(slopes), size))
+        for block, part in zip(self.blocks, self.seen, strict=True):
+            family, matrix = self.problem.model.family.at(block.matrix), block.matrix[self.columns]
+            rows = family.derivatives(block.outcome, *predictors(family, point[None], matrix))
+            logs = part.tilted(slopes) + rows.value.reshape(part.log_shares.shape)
+            means, root, factors = part.moments(logs)[1:]
+            gradient += means
+            information -= root @ root.T
+            cross -= root @ (row_scores(matrix, rows)[0] * factors.ravel()).T.astype(root.dtype)
+        for part in self.blank:
+            total, means, root, _factors = part.moments(part.tilted(slopes))
+            value, gradient = value - total, gradient - means
+            information += root @ root.T
+        whole = np.nan_to_num(np.block([[own.information[0], cross.T], [cross, information]]))
+        gradient = np.append(own.linear[0] - own.information[0] @ point, gradient)
+        return Quadratic.around(at, value, gradient[None], positive_definite(whole)[None])
+
+    def mode(self) -> tuple[Floats, Floats]:
+        """With the posterior's covariance there."""
+        ridge = self.ridge[None]
+        at, found = maximize(
+            self.expand, self.start[None], lambda *_: ridge, _TOLERANCE, _MOST_STEPS
+        )
+        return at[0], np.linalg.inv(plus_diagonal(found.information, ridge)[0])
+
+    def is_worth_it(self) -> bool:
+        """Akaike's rule on the score: whether the tilt mends more error than it brings."""
+        found = self.expand(np.zeros(1, np.intp), self.start[None])
+        score = found.linear[0] - (found.information[0] + np.diag(self.ridge)) @ self.start
+        covariance = np.linalg.inv(plus_diagonal(found.information[0], self.ridge))
+        freedom = np.sum(1 - _PRIOR_PRECISION * np.diag(covariance)[self.size :])
+        return bool(score @ covariance @ score > 2 * freedom)
+
+
+def _people(problem: Problem, tilt: Tilt) -> Table:
+    """The dataset's sample or, if that costs too much, fewer, whatever the order of the rows."""
+    table = problem.dataset.sample
+    cells = (len(tilt.slopes) + len(table.values)) * _BLANK_COMPLETIONS
+    cells += (len(tilt.slopes) + problem.basis.width) * COMPLETIONS_GIVEN_OUTCOME
+    if len(table) <= (most := _MOST_CELLS // cells):
+        return table
+    order = np.argsort(row_keys(np.vstack([table.values, table.outcome, table.arm])))
+    return table.evenly(order, most).as_sample(float(table.weights.sum()))
+
+
+def _weightiest(problem: Problem, columns: Ints, point: Floats) -> Ints:
+    """The numbers and two-level factors whose gaps hide most of the linear predictor."""
+    basis, table = problem.basis, problem.dataset.sample
+    slopes = point[problem.model.family.own_count :].reshape(len(columns), -1)
+    hidden = np.zeros(len(table.values))
+    for covariate, values in enumerate(table.values):
+        main = (basis.owners[columns] == covariate) & (basis.kinds[columns] == MAIN)
+        share = np.average(gaps := np.isnan(values), weights=table.weights)
+        if main.sum() == 1 and covariate not in basis.level_errors and FEWEST_GAPS <= share < 1:
+            spread = values[~gaps].var() > 0 if basis.standardized else values[~gaps].var()
+            hidden[covariate] = share * spread * np.sum(slopes[main] ** 2)
+    return np.argsort(-hidden, kind="stable")[: min(np.count_nonzero(hidden), _MOST_COVARIATES)]
+
+
+def _skewed(problem: Problem) -> Ints:
+    if not problem.dataset.rows_with_gaps:
+        return np.zeros(0, np.intp)
+    gaps, table = problem.gaps, problem.dataset.sample
+    return np.flatnonzero(skewed_with_gaps(gaps.joint.coding, table, gaps.in_observational))
+
+
+def _fitted_tilt(problem: Problem, screen: Screen, state: Mask) -> Tilt | None:
+    columns = screen.space.columns(state[None])
+    point = screen.fit(columns).means[0]
+    covariates = _weightiest(problem, columns[0], point)
+    if not np.isin(covariates, _skewed(problem)).any():
+        return None
+    tilt = Tilt.unfitted(problem.gaps.joint, covariates, _LINKS_IN_A_SEARCH)
+    fit = _JointFit(problem, columns[0], point, tilt)
+    return replace(tilt, slopes=fit.mode()[0][fit.size :]) if fit.is_worth_it() else None
+
+
+def _with_tilt(problem: Problem, tilt: Tilt | None) -> Problem:
+    return knowing(replace(problem), gaps=replace(problem.gaps, tilt=tilt))
+
+
+def tilted(problem: Problem) -> Problem:
+    """With the tilt that suits the best straight terms. A curve or a modifier then has to earn
+    its place from what no distribution of the gaps explains."""
+    if not len(_skewed(problem)):
+        return problem
+    mains = np.flatnonzero(problem.basis.kinds <= MAIN)
+    straight = problem.with_basis(problem.basis.narrowed(mains)[0])
+    space = straight.space(unavailable=problem.basis.trial_only.tolist())
+    tilt = _fitted_tilt(straight, *centred_screen(straight.observational, space))
+    return _with_tilt(problem, tilt)
+
+
+def tilted_again(
+    problem: Problem, start: tuple[Screen, Mask]
+) -> tuple[Problem, tuple[Screen, Mask]]:
+    """If more than straight terms did earn a place, the tilt gives back what it took of them."""
+    screen, state = start
+    refined = (screen.space.kinds[state] > MAIN).any() or bends_of(problem.model.family)
+    if not (refined and problem.dataset.rows_with_gaps and problem.gaps.tilt):
+        return problem, start
+    problem = _with_tilt(problem, _fitted_tilt(problem, screen, state))
+    return problem, centred_screen(problem.observational, screen.space)
 
 
 @dataclass(frozen=True)
@@ -40,157 +228,21 @@ class GapError:
         return draws + self.shift + (noise - noise.mean(axis=(0, 1))) @ self.root.T
 
 
-def _people(table: Table) -> Table:
-    """One row for each person, or for a sample of them, whatever the order of the rows."""
-    order = np.argsort(row_keys(np.vstack([table.values, table.outcome, table.arm])))
-    count = int(np.clip(round(table.weights.sum()), 1, _MOST_PEOPLE))
-    return table.evenly(order, count)
-
-
-def _block(problem: Problem, table: Table) -> Block:
-    matrix = problem.basis.matrix(table.values, table.arm, observational=True)
-    return Block(matrix, table.outcome_columns, table.weights)
-
-
-def _fit(
-    problem: Problem, columns: Ints, blocks: list[Block], start: Floats, tolerance: float
-) -> Fits:
-    rows = MemoryRows(tuple(block for block in blocks if len(block.weights)))
-    regression = Regression(problem.model, rows, problem.observational.origin)
-    return regression.fit(columns[None], start[None], tolerance)
-
-
-def _under_fixed_model(
-    problem: Problem, columns: Ints, table: Table, start: Floats, rng: np.random.Generator
-) -> tuple[Fits, Floats]:
-    """The posterior, and the table's values with one draw in each gap."""
-    filled = problem.gaps.complete(table, "observational")
-    copies = table.take(np.tile(filled.rows, filled.values.shape[2]))
-    copies = replace(copies, values=filled.values.mT.reshape(len(table.values), -1))
-    log_shares, weights = filled.log_weights.T, np.ones(len(filled.rows))
-    mixed = replace(_block(problem, copies), weights=weights, log_shares=log_shares)
-    complete = table.take(np.delete(np.arange(len(table)), filled.rows))
-    fits = _fit(problem, columns, [mixed, _block(problem, complete)], start, 1e-4)
-    at = predictors(problem.model.family, fits.means, mixed.matrix[columns])
-    likelihoods = problem.model.family.log_likelihood(mixed.outcome, *at)
-    log_shares = log_shares + likelihoods.reshape(-1, len(weights))
-    values = table.values.copy()
-    values[:, filled.rows] = replace(filled, log_weights=log_shares.T).drawn(rng)
-    return fits, values
-
-
-def _weightiest(problem: Problem, columns: Ints, table: Table, point: Floats) -> Ints:
-    """The columns whose gaps hide most of the linear predictor. Each is all that the regression
-    reads of its covariate."""
-    basis, family = problem.basis, problem.model.family
-    slopes = point[family.own_count :].reshape(len(columns), -1)
-    passed = {*basis.read_by(columns[basis.kinds[columns] > MAIN]).tolist(), *basis.level_errors}
-    hidden = np.zeros(len(columns))
-    for covariate, values in enumerate(table.values):
-        places, gaps = np.flatnonzero(basis.owners[columns] == covariate), np.isnan(values)
-        seen = values[~gaps]
-        narrow = len(places) == 1 and covariate not in passed
-        if narrow and FEWEST_GAPS <= gaps.mean() < 1 and np.ptp(seen) > 0:
-            spread = 1.0 if basis.standardized else seen.var()
-            hidden[places] = gaps.mean() * spread * np.sum(slopes[places] ** 2)
-    count = min(np.count_nonzero(hidden), _MOST_COVARIATES)
-    return columns[np.argsort(-hidden, kind="stable")[:count]]
-
-
-class _Imputer:
-    """Draws one covariate's missing values into a block's matrix and into the terms' scores."""
-
-    def __init__(self, problem: Problem, table: Table, column: int, block: Block, scores: Floats):
-        self.family, self.column, self.block = problem.model.family, column, block
-        seen = table.values[problem.basis.owners[column]]
-        self.rows, self.scores = np.flatnonzero(np.isnan(seen)), scores
-        self.model = OddsRatioModel(seen)
-        # The column is a line in the covariate's values.
-        ends = [np.nanargmin(seen), np.nanargmax(seen)]
-        self.origin = seen[ends[0]], block.matrix[column, ends[0]]
-        self.step = np.diff(block.matrix[column, ends])[0] / np.diff(seen[ends])[0]
-        self.values = self.origin[0] + (block.matrix[column] - self.origin[1]) / self.step
-        self.cells = self.model.cells(np.where(np.isnan(seen), self.values.round(12), seen))
-        closeness = np.abs(scores @ scores[column])
-        closeness[[0, column]] = -1.0
-        self.others = np.argsort(-closeness)[: min(len(scores) - 2, _MOST_TERMS)]
-
-    def draw(self, columns: Ints, point: Floats, rng: np.random.Generator) -> None:
-        """Among a random value in each cell and the present one, which shares its cell's chance."""
-        model, rows, matrix = self.model, self.rows, self.block.matrix
-        others = self.scores[self.others]
-        others -= others.mean(axis=1, keepdims=True)
-        model.update(self.cells, others, rng)
-
-        now, each = self.cells[rows], np.arange(len(rows))
-        fresh = model.starts[:, None] + model.widths[:, None] * rng.random(len(rows))
-        candidates = np.vstack([fresh, self.values[rows]])
-        logits = model.logits(others[:, rows])
-        logits[now, each] -= np.log(2)
-        logits = np.vstack([logits, logits[now, each]])
-
-        eta, own = predictors(self.family, point[None], matrix[np.ix_(columns, rows)])
-        slopes = point[self.family.own_count :].reshape(len(columns), -1)[columns == self.column][0]
-        moves = self.step * (candidates - self.values[rows])
-        eta = eta + slopes[:, None] * moves[:, None]
-        outcome = self.block.outcome[..., rows]
-        logits += self.family.log_likelihood(outcome, eta, own.repeat(len(eta), axis=0))
-
-        reached = np.cumsum(np.exp(np.maximum(logits - logits.max(axis=0), LEAST_LOGIT)), axis=0)
-        picks = (reached < rng.random(len(rows)) * reached[-1]).sum(axis=0)
-        self.cells[rows] = np.where(picks < len(fresh), picks, now)
-        self.values[rows] = candidates[picks, each]
-        matrix[self.column, rows] += moves[picks, each]
-        self.scores[self.column] = model.features[0, self.cells]
-
-
-def _sampled(
-    problem: Problem,
-    columns: Ints,
-    block: Block,
-    imputers: list[_Imputer],
-    point: Floats,
-    rng: np.random.Generator,
-) -> tuple[Floats, Floats]:
-    """The posterior's mean and covariance by Rubin's rules, with that mean's Monte Carlo error."""
-    means, within = [], np.zeros((len(point), len(point)))
-    rounds = _WARM_UP + _BATCHES * _BATCH_ROUNDS
-    for done in range(rounds):
-        fits = _fit(problem, columns, [block], point, tolerance=1.0)
-        point, covariance = fits.means[0], np.linalg.inv(fits.precisions[0])
-        drawn = point + np.linalg.cholesky(covariance) @ rng.standard_normal(len(point))
-        for imputer in imputers:
-            imputer.draw(columns, drawn, rng)
-        if done >= _WARM_UP:
-            means.append(point)
-            within += covariance
-        progress.advance("Allowing for the gaps", done + 1, rounds)
-    batches = np.reshape(means, (_BATCHES, _BATCH_ROUNDS, -1)).mean(axis=1)
-    # The mean's error counts twice: the spread around that mean falls short by as much.
-    between = np.cov(means, rowvar=False) + 2 * np.cov(batches, rowvar=False) / _BATCHES
-    return batches.mean(axis=0), within / len(means) + between
-
-
 def gap_error(problem: Problem, columns: Ints, point: Floats) -> GapError | None:
     """For the regression on `columns`, whose posterior mean is `point`. None if no covariate of
-    one column has many gaps, or if the outcome's spread bends."""
-    if not problem.dataset.rows_with_gaps or bends_of(problem.model.family):
+    one column has many gaps."""
+    if not problem.dataset.rows_with_gaps:
         return None
-    table, rng = _people(problem.dataset.sample), np.random.default_rng(problem.options.seed)
-    if not len(gappy := _weightiest(problem, columns, table, point)):
+    if not len(covariates := _weightiest(problem, columns, point)):
         return None
-    # The other covariates' gaps keep one draw, under both models.
-    values = _under_fixed_model(problem, columns, table, point, rng)[1]
-    block, owners = _block(problem, replace(table, values=values)), problem.basis.owners[gappy]
-    values[owners] = table.values[owners]
-    fixed = _under_fixed_model(problem, columns, replace(table, values=values), point, rng)[0]
-
-    mains = block.matrix[:-1][problem.basis.kinds <= MAIN]  # gaps may follow one that is left out
-    scores = np.array([normal_scores(row, np.sort(row)) for row in mains])
-    imputers = [_Imputer(problem, table, column, block, scores) for column in gappy.tolist()]
-    mean, covariance = _sampled(problem, columns, block, imputers, fixed.means[0], rng)
+    tilt = Tilt.unfitted(problem.gaps.joint, covariates, _LINKS)
+    fit = _JointFit(problem, columns, point, tilt)
+    (mode, covariance), fixed, size = fit.mode(), fit.fixed, fit.size
+    if problem.gaps.tilt:  # the draws are under a search's tilt
+        rows = problem.regression_on(_people(problem, tilt), "observational")
+        fixed = rows.fit(columns[None], point[None])
     # The excess over the fixed model's covariance, in the directions in which there is one.
     root = np.linalg.cholesky(fixed.precisions[0])
-    ratios, axes = np.linalg.eigh(root.T @ covariance @ root)
+    ratios, axes = np.linalg.eigh(root.T @ covariance[:size, :size] @ root)
     excess = np.linalg.solve(root.T, axes * np.sqrt(np.maximum(ratios - 1, 0)))
-    return GapError(mean - fixed.means[0], excess)
+    return GapError(mode[:size] - fixed.means[0], excess)

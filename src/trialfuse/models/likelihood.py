@@ -94,12 +94,15 @@ def information_of(family: Family, matrix: Floats, rows: Derivatives, weights: F
     return information
 
 
+def row_scores(matrix: Floats, rows: Derivatives) -> Floats:
+    """(batch, coordinates, rows)."""
+    scores = (matrix[:, :, None] * rows.score[:, None]).reshape(len(matrix), -1, matrix.shape[2])
+    return scores if rows.own_score is None else np.concatenate([rows.own_score, scores], axis=1)
+
+
 def _lost_information(matrix: Floats, rows: Derivatives, weights: Floats, block: Block) -> Floats:
     """What the gaps cost: the variance of the score over completions (Louis 1982)."""
-    batch, length, people = len(matrix), matrix.shape[2], len(block.weights)
-    scores = (matrix[:, :, None] * rows.score[:, None]).reshape(batch, -1, length)
-    if rows.own_score is not None:
-        scores = np.concatenate([rows.own_score, scores], axis=1)
+    batch, people, scores = len(matrix), len(block.weights), row_scores(matrix, rows)
     by_completion = scores.reshape(*scores.shape[:2], -1, people)
     shares = weights.reshape(batch, -1, people) / block.weights
     by_completion -= np.einsum("bkcr,bcr->bkr", by_completion, shares)[:, :, None]
