@@ -17,10 +17,6 @@ from trialfuse.outcomes.family import Family
 
 _UNSEEN_CHI_SQUARED = 30.0  # for each term found, that of those too faint to be found
 _IN_THE_EFFECT = 0.5  # of the size of what is unseen in the baseline
-_LEFT_SHARE = 0.6  # of a learned surface's size, overall and at the person
-# Of the distance past the ordinary range. Links that agree there, as the logit and the probit do,
-# part by about so much in the tails, where few events tell them apart.
-_TAIL_SHARE = 0.4
 _STEP = 0.01
 
 
@@ -28,6 +24,11 @@ _STEP = 0.01
 class Misfit:
     variances: Floats  # (codes, predictors): in the slope of the intercept, and of each arm's code
     ordinary: Floats | None  # (2, predictors): the range in which a link to chances is trusted
+    # The shares are fields, so that a saved model keeps the limits that it was saved with.
+    left_share: float = 0.6  # of a learned surface's size, overall and at the person
+    # Of the distance past the ordinary range. Links that agree there, as the logit and the probit
+    # do, part by about so much in the tails, where few events tell them apart.
+    tail_share: float = 0.4
 
     def deviations(self, basis: Basis, matrix: Floats, eta: Floats, noise: Floats) -> Floats:
         """(codes, predictors, rows): the loadings of rows with the linear predictors `eta` on
@@ -36,11 +37,11 @@ class Misfit:
         variances = self.variances[..., None] * codes**2
         surfaces = basis.remainder.surfaces if basis.remainder else ()
         for surface, column in zip(surfaces, matrix[:-1][basis.kinds >= REMAINDER], strict=True):
-            size = _LEFT_SHARE * surface.spread
+            size = self.left_share * surface.spread
             variances[surface.code] += size**2 * (codes[surface.code] ** 2 + column**2)
         variances *= np.maximum(noise, 1.0) ** 2  # more stays unseen under more noise
         if self.ordinary is not None:
-            variances[0] += (_TAIL_SHARE * (eta - eta.clip(*self.ordinary[..., None]))) ** 2
+            variances[0] += (self.tail_share * (eta - eta.clip(*self.ordinary[..., None]))) ** 2
         return np.copysign(np.sqrt(variances), codes)
 
 

@@ -1,5 +1,7 @@
 """Errors, coverage and false alarms on other people's designs."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -82,12 +84,14 @@ def conclusions(runs: pd.DataFrame) -> pd.DataFrame:
     keys, measures = ["designs", "family"], list(runs.filter(regex="_error$|s_covered$"))
     runs = runs.astype(dict.fromkeys(measures, float))
     beside = runs[runs["experiment"] != "sizes"].groupby([*keys, "confounded", "design"])
-    errors, found = beside[measures].mean(), {}
-    for name in ("benefit", "prediction"):
-        ratio = np.sqrt(errors[f"{name}_squared_error"] / errors[f"rival_{name}_squared_error"])
-        logs = np.log(ratio).groupby([*keys, "confounded"]).mean().unstack()
+    errors = beside[measures].mean()
+    found: dict[str, Any] = {}
+    for name in ("prediction", "benefit"):
+        ratios = errors[f"{name}_squared_error"] / errors[f"rival_{name}_squared_error"]
+        logs = ratios.transform(np.log).groupby([*keys, "confounded"]).mean().unstack() / 2
         found |= {f"{name}, sound": np.exp(logs[False]), f"{name}, confounded": np.exp(logs[True])}
-    found["prediction, worst"] = ratio.groupby(keys).max()
+        if name == "prediction":
+            found["prediction, worst"] = ratios.groupby(keys).max() ** 0.5
     least = runs.groupby([*keys, "design"])[measures].mean().groupby(keys).min()
     found |= {f"{name} covered": least[f"{name}_covered"] for name in ("predictions", "benefits")}
     return pd.DataFrame(found).round(2)
