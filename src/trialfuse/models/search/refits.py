@@ -179,7 +179,8 @@ def refit(
     listed, order, count = sample.error == 0, _order(screen, sample), len(sample.states)
     each = fit_seconds(regression, screen.space.column_masks(sample.states[order[:1]]).sum())
     order = order[: int(np.clip(limit.seconds / each, _FIRST_REFITS, limit.subsets))]
-    known, exact, features = order[:0], np.empty(0), None
+    known, features = order[:0], None
+    exact: Floats = np.empty(0)
     if scouted:
         sample, exact = scouted.after(sample, screen), scouted.log_evidence
         known = np.arange(count, len(sample.states))
