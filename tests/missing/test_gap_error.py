@@ -78,3 +78,33 @@ def test_any_column_and_family_whatever_the_order_of_the_rows(values, options):
     first, second = (tf.regress(t, **QUICK, **options).summary() for t in (table, table[::-1]))
     assert np.isfinite(first).all(axis=None)
     assert ((first["mean"] - second["mean"]).abs() < 0.1 * first["sd"]).all()
+
+
+def _spiked(rng, rows, bend):
+    """A spike at zero with causes of its own, which no Gaussian copula has."""
+    z = rng.normal(size=rows)
+    x = (z > rng.logistic(size=rows)) * rng.gamma(2, 0.7, rows)
+    treated = 1 * (x - 0.7 > rng.logistic(size=rows))
+    odds = 1.5 * x - bend * np.maximum(x - 1, 0) - z + treated - 1
+    y = 1 * (odds > rng.logistic(size=rows))
+    hidden = rng.random(rows) < 0.15 + 0.6 * y
+    return pd.DataFrame({"x": np.where(hidden, np.nan, x), "z": z, "treated": treated, "y": y})
+
+
+@pytest.mark.parametrize("bend", [0.0, 1.5])
+def test_a_large_tables_search_tells_a_curve_from_the_copulas_misfit(bend):
+    table = _spiked(np.random.default_rng(0), 20_000, bend)
+    found = tf.markov_boundary(table, **QUICK, treatment="treated").record
+    assert found.curved == ("x",) * bool(bend)
+    assert not found.modifiers
+
+
+def test_the_tilt_is_saved(tmp_path):
+    rng = np.random.default_rng(0)
+    table, trial = _spiked(rng, 6000, 0.0), _spiked(rng, 200, 0.0)
+    fit = tf.fit(table, trial, **QUICK, treatment="treated")
+    fit.save(tmp_path / "model.tfz")
+    first, second = (
+        each.record.predictor.fused.gaps.tilt for each in (fit, tf.load(tmp_path / "model.tfz"))
+    )
+    assert first.slopes == pytest.approx(second.slopes)

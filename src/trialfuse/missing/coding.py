@@ -5,7 +5,7 @@ becomes its normal score (a Gaussian copula), so skew, bounds and heaps survive 
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
@@ -59,8 +59,7 @@ class Coding:
         return features
 
     def of(self, columns: Ints) -> "Coding":
-        parts = self.sizes, self.factor, self.whole, self.quantiles
-        return Coding(*(part[columns] for part in parts))
+        return Coding(**{part.name: getattr(self, part.name)[columns] for part in fields(self)})
 
     def heaps(self, column: int, share: float) -> Floats:
         """The ends of a number's range that hold at least this share of the people."""

@@ -39,7 +39,8 @@ class GapModel:
         purposes neither arm nor outcome is read, and they do.
 
         Covariates outside `needed`, and in the observational table those that only the trial has,
-        are ignored: their gaps do not count, and are filled with zeros.
+        are ignored: their gaps do not count, and are filled with zeros. Those that a tilt reads
+        are always needed.
         """
         guided = purpose == "observational"
         counted = self.in_observational | (not guided)
@@ -60,12 +61,13 @@ class GapModel:
             found.log_weights[:] = logs + (logsumexp(found.log_weights) - logsumexp(logs))[:, None]
         return found
 
-    def given_arm(self, table: Table, count: int) -> Completions:
-        """Before the tilt, and wherever the outcome may be."""
-        guide = replace(self.joint.guide, variance=1e12)
-        blind = replace(self.joint, guide=guide, raw_guide=None)
-        rows = np.arange(len(table))
-        return Completer(blind, self.in_observational, True, count, self.seed).complete(table, rows)
+    def untilted(self, table: Table, count: int, blind: bool) -> Completions:
+        """`count` observational completions. If `blind`, they do not gather near the outcome."""
+        joint = self.joint
+        if blind:  # with a finite variance, they still reach far into the tails
+            joint = replace(joint, guide=replace(joint.guide, variance=1e12), raw_guide=None)
+        rows = np.flatnonzero(np.isnan(table.values[self.in_observational]).any(axis=0))
+        return Completer(joint, self.in_observational, True, count, self.seed).complete(table, rows)
 
 
 def fit_gap_model(dataset: Dataset, seed: int, wide: Collection[int] = ()) -> GapModel:

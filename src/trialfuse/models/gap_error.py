@@ -11,6 +11,7 @@ tilt. One regression's posterior gets the shift, and the variance that γ adds.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from trialfuse.missing.tails import FEWEST_GAPS, skewed_with_gaps
 from trialfuse.missing.tilt import Tilt
 from trialfuse.models.basis import MAIN
 from trialfuse.models.likelihood import predictors, row_scores
+from trialfuse.models.model import Fits
 from trialfuse.models.problem import Problem
 from trialfuse.models.regression import Regression
 from trialfuse.models.rows import Block, MemoryRows
@@ -34,7 +36,9 @@ from trialfuse.tables.table import Table
 
 # These bound the cost to a few seconds. A coefficient's variance needs its own covariate's link.
 _MOST_CELLS, _MOST_COVARIATES, _LINKS_IN_A_SEARCH, _LINKS = 2**26, 4, 6, 40
+# Where nine values in ten are hidden, the denominator's error must be well under a tenth.
 _BLANK_COMPLETIONS, _BLOCK_ROWS = 32, 4096
+_FINEST = 4  # times the completions; with the usual ones, their noise adds a fifth to a variance
 _PRIOR_PRECISION = 1.0  # of each slope: a density may be off by a factor of e per deviation
 _TOLERANCE, _MOST_STEPS = 0.5, 12  # the step that would gain less is still taken
 
@@ -55,7 +59,7 @@ class _Part:
         moves = slopes.astype(self.features.dtype) @ self.features
         return self.log_shares + moves.reshape(self.log_shares.shape)
 
-    def moments(self, logs: Floats) -> tuple[float, Floats, Floats, Floats]:
+    def moments(self, logs: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """Under these log weights of the completions: the sums of the rows' log totals and mean
         features, and a root of the sum of their covariances, with the factor that it holds."""
         totals = logsumexp(logs, axis=0)
@@ -71,25 +75,27 @@ class _Part:
 class _JointFit:
     """Its points hold the regression's coordinates, then the tilt's slopes."""
 
-    def __init__(self, problem: Problem, columns: Ints, point: Floats, tilt: Tilt) -> None:
-        self.problem, self.columns, self.tilt, self.size = problem, columns[None], tilt, len(point)
-        table, gaps = _people(problem, tilt), replace(problem.gaps, tilt=None)
-        filled = gaps.complete(table, "observational")
+    def __init__(
+        self, problem: Problem, columns: Ints, fixed: Fits, tilt: Tilt, table: Table, fineness: int
+    ) -> None:
+        """`fixed` is the regression's fit under the model of gaps as it stands."""
+        self.problem, self.columns, self.tilt = problem, columns[None], tilt
+        self.size, self.start = fixed.means.shape[1], np.append(fixed.means, tilt.slopes)
+        prior = np.diag(fixed.precisions[0] - fixed.likelihood.information[0])
+        self.ridge = np.append(prior, np.full(len(tilt.slopes), _PRIOR_PRECISION))
+        filled = problem.gaps.untilted(table, fineness * COMPLETIONS_GIVEN_OUTCOME, blind=False)
         whole = np.delete(np.arange(len(table)), filled.rows)
         values = np.nan_to_num(table.values[:, whole, None])
         known = Completions(whole, values, np.zeros((len(whole), 1)))
         self.seen = [*self._parts(table, filled), *self._parts(table, known)]
         blank = replace(table, values=table.values.copy())
         blank.values[tilt.covariates] = np.nan
-        self.blank = list(self._parts(table, gaps.given_arm(blank, _BLANK_COMPLETIONS)))
+        filled = problem.gaps.untilted(blank, fineness * _BLANK_COMPLETIONS, blind=True)
+        self.blank = list(self._parts(table, filled))
         self.blocks = [
             Block(problem.basis.matrix(rows.values, rows.arm, True), rows.outcome_columns, weights)
             for rows, weights in ((part.table, part.weights) for part in self.seen)
         ]
-        self.fixed = self._regression(tilt.slopes).fit(self.columns, point[None])
-        prior = np.diag(self.fixed.precisions[0] - self.fixed.likelihood.information[0])
-        self.ridge = np.append(prior, np.full(len(tilt.slopes), _PRIOR_PRECISION))
-        self.start = np.append(self.fixed.means[0], tilt.slopes)
 
     def _parts(self, table: Table, found: Completions) -> Iterator[_Part]:
         count = found.values.shape[2]
@@ -103,10 +109,9 @@ class _JointFit:
     def _regression(self, slopes: Floats) -> Regression:
         pairs = zip(self.blocks, self.seen, strict=True)
         blocks = tuple(replace(block, log_shares=part.tilted(slopes)) for block, part in pairs)
-        origin = self.problem.model.family.start(blocks[0].outcome, self.seen[0].table.weights)
-        return Regression(self.problem.model, MemoryRows(blocks), origin)
+        return Regression(self.problem.model, MemoryRows(blocks), self.problem.observational.origin)
 
-    def expand(self, _: Ints, at: Floats) -> Quadratic:
+    def expand(self, at: Floats) -> Quadratic:
         """The information is that of complete rows, less the scores' covariance (Louis 1982)."""
         size, (point, slopes) = self.size, np.split(at[0], [self.size])
         own = self._regression(slopes).expand(self.columns, point[None])
@@ -128,32 +133,41 @@ class _JointFit:
         gradient = np.append(own.linear[0] - own.information[0] @ point, gradient)
         return Quadratic.around(at, value, gradient[None], positive_definite(whole)[None])
 
+    @cached_property
+    def _first(self) -> Quadratic:
+        return self.expand(self.start[None])
+
     def mode(self) -> tuple[Floats, Floats]:
         """With the posterior's covariance there."""
         ridge = self.ridge[None]
         at, found = maximize(
-            self.expand, self.start[None], lambda *_: ridge, _TOLERANCE, _MOST_STEPS
+            lambda _, at: self._first if (at == self.start).all() else self.expand(at),
+            self.start[None],
+            lambda *_: ridge,
+            _TOLERANCE,
+            _MOST_STEPS,
         )
         return at[0], np.linalg.inv(plus_diagonal(found.information, ridge)[0])
 
     def is_worth_it(self) -> bool:
         """Akaike's rule on the score: whether the tilt mends more error than it brings."""
-        found = self.expand(np.zeros(1, np.intp), self.start[None])
-        score = found.linear[0] - (found.information[0] + np.diag(self.ridge)) @ self.start
-        covariance = np.linalg.inv(plus_diagonal(found.information[0], self.ridge))
-        freedom = np.sum(1 - _PRIOR_PRECISION * np.diag(covariance)[self.size :])
-        return bool(score @ covariance @ score > 2 * freedom)
+        precision, size = plus_diagonal(self._first.information[0], self.ridge), self.size
+        score, covariance = self._first.linear[0] - precision @ self.start, np.linalg.inv(precision)
+        gain = score @ covariance @ score
+        gain -= score[:size] @ np.linalg.solve(precision[:size, :size], score[:size])
+        return bool(gain > 2 * np.sum(1 - _PRIOR_PRECISION * np.diag(covariance)[size:]))
 
 
-def _people(problem: Problem, tilt: Tilt) -> Table:
-    """The dataset's sample or, if that costs too much, fewer, whatever the order of the rows."""
+def _people(problem: Problem, tilt: Tilt) -> tuple[Table, int]:
+    """The dataset's sample or, if that costs too much, fewer, whatever the order of the rows. With
+    how many times the usual completions they can afford."""
     table = problem.dataset.sample
-    cells = (len(tilt.slopes) + len(table.values)) * _BLANK_COMPLETIONS
-    cells += (len(tilt.slopes) + problem.basis.width) * COMPLETIONS_GIVEN_OUTCOME
+    cells = (len(tilt.slopes) + 2 * len(table.values)) * _BLANK_COMPLETIONS
+    cells += (len(tilt.slopes) + 2 * problem.basis.width) * COMPLETIONS_GIVEN_OUTCOME
     if len(table) <= (most := _MOST_CELLS // cells):
-        return table
+        return table, min(most // len(table), _FINEST)
     order = np.argsort(row_keys(np.vstack([table.values, table.outcome, table.arm])))
-    return table.evenly(order, most).as_sample(float(table.weights.sum()))
+    return table.evenly(order, most).as_sample(float(table.weights.sum())), 1
 
 
 def _weightiest(problem: Problem, columns: Ints, point: Floats) -> Ints:
@@ -179,12 +193,12 @@ def _skewed(problem: Problem) -> Ints:
 
 def _fitted_tilt(problem: Problem, screen: Screen, state: Mask) -> Tilt | None:
     columns = screen.space.columns(state[None])
-    point = screen.fit(columns).means[0]
-    covariates = _weightiest(problem, columns[0], point)
+    fixed = screen.fit(columns)
+    covariates = _weightiest(problem, columns[0], fixed.means[0])
     if not np.isin(covariates, _skewed(problem)).any():
         return None
     tilt = Tilt.unfitted(problem.gaps.joint, covariates, _LINKS_IN_A_SEARCH)
-    fit = _JointFit(problem, columns[0], point, tilt)
+    fit = _JointFit(problem, columns[0], fixed, tilt, _people(problem, tilt)[0], fineness=1)
     return replace(tilt, slopes=fit.mode()[0][fit.size :]) if fit.is_worth_it() else None
 
 
@@ -236,13 +250,11 @@ def gap_error(problem: Problem, columns: Ints, point: Floats) -> GapError | None
     if not len(covariates := _weightiest(problem, columns, point)):
         return None
     tilt = Tilt.unfitted(problem.gaps.joint, covariates, _LINKS)
-    fit = _JointFit(problem, columns, point, tilt)
-    (mode, covariance), fixed, size = fit.mode(), fit.fixed, fit.size
-    if problem.gaps.tilt:  # the draws are under a search's tilt
-        rows = problem.regression_on(_people(problem, tilt), "observational")
-        fixed = rows.fit(columns[None], point[None])
+    table, fineness = _people(problem, tilt)
+    fixed = problem.regression_on(table, "observational").fit(columns[None], point[None])
+    mode, covariance = _JointFit(problem, columns, fixed, tilt, table, fineness).mode()
     # The excess over the fixed model's covariance, in the directions in which there is one.
     root = np.linalg.cholesky(fixed.precisions[0])
-    ratios, axes = np.linalg.eigh(root.T @ covariance[:size, :size] @ root)
+    ratios, axes = np.linalg.eigh(root.T @ covariance[: len(point), : len(point)] @ root)
     excess = np.linalg.solve(root.T, axes * np.sqrt(np.maximum(ratios - 1, 0)))
-    return GapError(mode[:size] - fixed.means[0], excess)
+    return GapError(mode[: len(point)] - fixed.means[0], excess)
