@@ -14,7 +14,7 @@ from trialfuse.missing.model import GapModel
 from trialfuse.missing.noise import row_keys
 from trialfuse.models.basis import Basis
 from trialfuse.models.likelihood import predictors
-from trialfuse.models.misfit import Misfit
+from trialfuse.models.misfit import Misfit, from_intercept
 from trialfuse.models.model import Fits
 from trialfuse.models.problem import Problem
 from trialfuse.outcomes.bent import BentLinear, bends_of
@@ -142,11 +142,13 @@ class Draws:
             of_take_up = self._predictors(self._mean, keener - matrix, len(arms))
         if self.misfit is None:
             return found, of_take_up
-        eta, own = predictors(self.family, self._mean, matrix[self._narrowed[1]])
+        eta = from_intercept(self.family, self._mean, matrix[self._narrowed[1]])
         noise: Floats = np.ones(1)
         if isinstance(self.family, BentLinear):
-            noise = self.family.at(matrix).relative_deviations(own)
-        errors = self.misfit.deviations(basis, matrix, eta[0], noise)
+            noise = self.family.at(matrix).relative_deviations(
+                self._mean[:, : self.family.own_count]
+            )
+        errors = self.misfit.deviations(basis, matrix, eta, noise)
         return found, np.hstack([np.stack(np.split(errors, len(arms), axis=2)), of_take_up])
 
     def _level_error(self, factor: int, levels: Ints) -> Floats:

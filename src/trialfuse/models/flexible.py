@@ -10,7 +10,6 @@ from trialfuse.arrays import Floats, Mask
 from trialfuse.models.basis import INTERACTION, PRODUCT, SPLINE
 from trialfuse.models.bending import further_bends, with_frailty
 from trialfuse.models.boosting import learn_remainder
-from trialfuse.models.likelihood import predictors
 from trialfuse.models.misfit import Misfit, ordinary_range, unseen_variances
 from trialfuse.models.problem import Problem
 from trialfuse.models.residuals import Residuals, residuals_of
@@ -64,8 +63,8 @@ def _informed(
 
 def _ordinary_range(found: Residuals) -> Floats | None:
     few = slice(None, None, 1 + len(found.table) // _ROWS_FOR_RANGE)
-    eta, own = predictors(found.family, found.point, found.matrix[:, few][found.columns])
-    return ordinary_range(found.family, eta, own, found.table.weights[few])
+    matrix = found.matrix[:, few][found.columns]
+    return ordinary_range(found.family, found.point, matrix, found.table.weights[few])
 
 
 def _misfit(problem: Problem, start: Start, ordinary: Floats | None) -> Misfit | None:

@@ -12,6 +12,7 @@ import numpy as np
 
 from trialfuse.arrays import Floats
 from trialfuse.models.basis import REMAINDER, Basis
+from trialfuse.models.likelihood import predictors
 from trialfuse.models.products import Product
 from trialfuse.outcomes.family import Family
 
@@ -23,7 +24,9 @@ _STEP = 0.01
 @dataclass(frozen=True)
 class Misfit:
     variances: Floats  # (codes, predictors): in the slope of the intercept, and of each arm's code
-    ordinary: Floats | None  # (2, predictors): the range in which a link to chances is trusted
+    # (2, predictors): the range in which a link to chances is trusted. It is measured from the
+    # intercept, so that the same people are ordinary when the trial's baseline is another.
+    ordinary: Floats | None
     # The shares are fields, so that a saved model keeps the limits that it was saved with.
     left_share: float = 0.6  # of a learned surface's size, overall and at the person
     # Of the distance past the ordinary range. Links that agree there, as the logit and the probit
@@ -31,8 +34,8 @@ class Misfit:
     tail_share: float = 0.4
 
     def deviations(self, basis: Basis, matrix: Floats, eta: Floats, noise: Floats) -> Floats:
-        """(codes, predictors, rows): the loadings of rows with the linear predictors `eta` on
-        independent standard normal errors. `noise` is each row's, over the typical."""
+        """(codes, predictors, rows): the rows' loadings on independent standard normal errors.
+        `eta` is as for `ordinary`, and `noise` is each row's, over the typical."""
         codes = matrix[: basis.base_width, None]
         variances = self.variances[..., None] * codes**2
         surfaces = basis.remainder.surfaces if basis.remainder else ()
@@ -45,24 +48,35 @@ class Misfit:
         return np.copysign(np.sqrt(variances), codes)
 
 
-def ordinary_range(family: Family, eta: Floats, own: Floats, weights: Floats) -> Floats | None:
-    """(2, predictors): one deviation about the mean of `eta` (1, predictors, rows), with each row
+def from_intercept(family: Family, point: Floats, matrix: Floats) -> Floats:
+    """(predictors, rows): the linear predictors at one `point`, without the first column's part."""
+    eta = predictors(family, point, matrix)[0][0]
+    return eta - point[0, family.own_count :][: family.predictors, None]
+
+
+def ordinary_range(family: Family, point: Floats, matrix: Floats, weights: Floats) -> Floats | None:
+    """(2, predictors): one deviation about the mean of the rows' linear predictors, with each row
     weighted by how fast its chances move there."""
     if not family.gives_chances:
         return None
+    eta, own = predictors(family, point, matrix)
     steps = _STEP * np.eye(family.predictors + 1, family.predictors, -1)[..., None]
     chances = family.response(eta + steps, own.repeat(len(steps), axis=0))
     sways = weights * np.abs(chances[1:] - chances[0]).sum(axis=1) + 1e-300
-    centres = np.average(eta[0], axis=1, weights=sways)
-    spreads = np.sqrt(np.average((eta[0] - centres[:, None]) ** 2, axis=1, weights=sways))
+    eta = from_intercept(family, point, matrix)
+    centres = np.average(eta, axis=1, weights=sways)
+    spreads = np.sqrt(np.average((eta - centres[:, None]) ** 2, axis=1, weights=sways))
     return np.stack([centres - spreads, centres + spreads])
 
 
 def unseen_variances(products: Sequence[Product], curves: int, information: Floats) -> Floats:
     """Of a form that is not additive. A term of chi-squared c has a variance of c over its slope's
-    `information` (codes, predictors)."""
+    `information` (codes, predictors). Unseen terms are as large as those seen, also for an arm or
+    a level that the table hardly has, so the arms' codes and the predictors share their mean."""
+    shared = np.full(information.shape, information[0].mean())
+    shared[1:] = information[1:].sum() / max(information[1:].size, 1)
     modifying = sum(each.by_arm for each in products)
     counts = np.where(np.arange(len(information)), modifying, len(products) - modifying + curves)
-    variances = _UNSEEN_CHI_SQUARED * counts[:, None] / np.maximum(information, 1.0)
+    variances = _UNSEEN_CHI_SQUARED * counts[:, None] / np.maximum(shared, 1.0)
     variances[1:] += _IN_THE_EFFECT**2 * variances[0]
     return variances
