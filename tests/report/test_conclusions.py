@@ -138,6 +138,18 @@ def test_the_design_reaches_the_flow_the_answer_and_the_methods(fit_of, report_o
     assert f" days by {-100 * effect:.1f} percentage points" in said(fit)
 
 
+def test_benefits_that_differ_by_take_up_alone_are_explained():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.integers(0, 2, (1200, 2)), columns=["arm", "near"])
+    took = rows.arm * (rng.random(1200) < 0.1 + 0.8 * rows.near)
+    registry = rows.assign(y=2 * rows.arm + rng.normal(size=1200))
+    trial = rows.assign(took=took, y=2 * took + rng.normal(size=1200))
+    fit, alone = (tf.fit(each, trial, **ROLES, received="took") for each in (registry, None))
+    far, near = fit.benefit(pd.DataFrame({"near": [0, 1]}))["estimate"]
+    assert near > 4 * far and not fit.modifiers
+    assert "less likely to take it" in said(fit) and "likely to take it" not in said(alone)
+
+
 def test_a_reader_gets_findings_without_options_or_quotes(fit_of):
     findings, description = Findings(), fit_of("designed").description
     findings.warn("no_counterparts", "arm", arm=1, share=0.3)

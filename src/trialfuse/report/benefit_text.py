@@ -54,8 +54,21 @@ def doubtful_modifiers(record: FitRecord) -> list[str]:
     return [name for name in chances.index[chances > 0.5] if name not in record.boundary.modifiers]
 
 
+def follows_take_up(record: FitRecord) -> bool:
+    """Whether a person's benefit is an effect of taking the treatment, times their chance of it."""
+    return bool(record.description.schema.roles.received) and not record.description.alone
+
+
 def who_sentences(record: FitRecord, curves: Sequence[Curve]) -> str:
     """`curves` are those of the likely modifiers."""
+    take_up = (
+        " Whatever taking the treatment does, being assigned it does less for people who are less"
+        " likely to take it, and each person's prediction allows for that."
+    )
+    return _of_modifiers(record, curves) + take_up * follows_take_up(record)
+
+
+def _of_modifiers(record: FitRecord, curves: Sequence[Curve]) -> str:
     schema, options = record.description.schema, record.options
     if options.tabulated:
         return "No one is singled out: tables of counts give every cell its own effect."

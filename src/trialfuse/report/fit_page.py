@@ -9,7 +9,12 @@ from trialfuse.analyses.summaries import Summaries, Unavailable
 from trialfuse.analyses.validation.record import ValidationRecord
 from trialfuse.disclosure import FEWEST_PEOPLE
 from trialfuse.report import agreement_plots, answer, effect_plots, page_tables, validation_plots
-from trialfuse.report.benefit_text import doubtful_modifiers, trial_check, who_sentences
+from trialfuse.report.benefit_text import (
+    doubtful_modifiers,
+    follows_take_up,
+    trial_check,
+    who_sentences,
+)
 from trialfuse.report.bias_text import bias_paragraphs, bound_paragraphs, dropout_paragraphs
 from trialfuse.report.covariate_plots import curve_panels, inclusion_panel
 from trialfuse.report.drawing import Panel
@@ -137,8 +142,9 @@ def _lookup(found: Summaries) -> list[Block]:
         f" {FEWEST_PEOPLE} such people."
     )
     if not (record.boundary.modifiers or record.options.tabulated):
+        effect = "one effect" + " of taking the treatment" * follows_take_up(record)
         note += (
-            " As no modifier was found, the model carries one effect over to every kind. That"
+            f" As no modifier was found, the model carries {effect} over to every kind. That"
             " sameness is the model's, so these intervals do not show that each kind is affected."
         )
     note += f" {link_note}." * bool(link_note)

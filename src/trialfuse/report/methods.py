@@ -59,7 +59,7 @@ def _model_sentence(record: FitRecord) -> str:
     flexible = options.interactions and not isinstance(options.prior, NormalPrior)
     extras = ["smooth terms"] * options.splines + ["treatment interactions"] * options.interactions
     if flexible:
-        extras += ["steps"] * options.splines + ["products of two covariates"]
+        extras += ["steps", "squares"] * options.splines + ["products of two covariates"]
     text += f" The candidates included {listing(extras)}." if extras else ""
     if flexible:
         learner = (
