@@ -6,6 +6,7 @@ import pytest
 
 import trialfuse as tf
 from trialfuse.missing.coding import KNOTS
+from trialfuse.models.gap_error import gap_error
 
 QUICK = {"outcome": "y", "covariates": "all", "engine": "laplace", "trusted": ["x"]}
 
@@ -108,3 +109,21 @@ def test_the_tilt_is_saved(tmp_path):
         each.record.predictor.fused.gaps.tilt for each in (fit, tf.load(tmp_path / "model.tfz"))
     )
     assert first.slopes == pytest.approx(second.slopes)
+
+
+def test_counted_rows_of_whole_numbers_give_the_slopes_without_gaps():
+    """Equal rows must not share their completions' error, which the joint fit would chase."""
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=20_000)
+    x, w = np.exp(0.4 * z + 0.7 * rng.normal(size=20_000)).round(), rng.normal(z / 2).round()
+    table = pd.DataFrame({"x": x, "w": w, "z": z.round()})
+    table["y"] = 1 * (x + w - table["z"] - 1 > rng.logistic(size=20_000))
+    for name in ("x", "w"):
+        table[name] = table[name].mask(rng.random(20_000) < 0.15 + 0.65 * table["y"])
+    counts = table.value_counts(dropna=False).rename("people").reset_index()
+    options = QUICK | {"trusted": ["x", "w", "people"], "weights": "people"}
+    problem = (found := tf.regress(counts, **options)).problem
+    assert found.summary().loc[["x", "w", "z"], "mean"].tolist() == pytest.approx(
+        [1, 1, -1], abs=0.15
+    )
+    assert gap_error(problem, found.columns, found.points.mean(axis=0))

@@ -73,7 +73,8 @@ class Completer:
         scaled = np.sqrt(ties)[:, None] * self.precision * np.sqrt(ties)
         return ties * 0.9 / max(np.linalg.eigvalsh(scaled)[-1], 0.9)
 
-    def complete(self, table: Table, incomplete: Ints) -> Completions:
+    def complete(self, table: Table, incomplete: Ints, apart: bool = False) -> Completions:
+        """If `apart`, equal rows get different completions, so that their errors cancel."""
         values = table.values[:, incomplete]
         values = np.repeat(np.where(np.isnan(values), 0.0, values)[:, :, None], self.count, axis=2)
         out = Completions(incomplete, values, np.empty((len(incomplete), self.count)))
@@ -82,6 +83,8 @@ class Completer:
             block = table.take(incomplete[start : start + step])
             missing = np.isnan(block.values)[self.owners] & (self.owners >= 0)[:, None]
             rows = self._rows(block, missing, start)
+            if apart:
+                rows = replace(rows, keys=row_keys(1.0 * rows.places[None]))
             for batch in batches(missing, self.sizes, 4 * self.count):
                 self._fill(batch, rows.take(batch.rows), out)
         if not self.guided:

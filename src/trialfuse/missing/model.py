@@ -67,7 +67,8 @@ class GapModel:
         if blind:  # with a finite variance, they still reach far into the tails
             joint = replace(joint, guide=replace(joint.guide, variance=1e12), raw_guide=None)
         rows = np.flatnonzero(np.isnan(table.values[self.in_observational]).any(axis=0))
-        return Completer(joint, self.in_observational, True, count, self.seed).complete(table, rows)
+        completer = Completer(joint, self.in_observational, True, count, self.seed + blind)
+        return completer.complete(table, rows, apart=True)
 
 
 def fit_gap_model(dataset: Dataset, seed: int, wide: Collection[int] = ()) -> GapModel:

@@ -20,7 +20,6 @@ from trialfuse.caching import knowing
 from trialfuse.engines.newton import Quadratic, maximize, plus_diagonal, positive_definite
 from trialfuse.missing.completer import Completions
 from trialfuse.missing.model import COMPLETIONS_GIVEN_OUTCOME
-from trialfuse.missing.noise import row_keys
 from trialfuse.missing.tails import FEWEST_GAPS, skewed_with_gaps
 from trialfuse.missing.tilt import Tilt
 from trialfuse.models.basis import MAIN
@@ -137,8 +136,9 @@ class _JointFit:
     def _first(self) -> Quadratic:
         return self.expand(self.start[None])
 
-    def mode(self) -> tuple[Floats, Floats]:
-        """With the posterior's covariance there."""
+    def mode(self) -> tuple[Floats, Floats] | None:
+        """With the posterior's covariance there. None if the climb does not end: a ratio of two
+        sums over a few completions can rise for ever."""
         ridge = self.ridge[None]
         at, found = maximize(
             lambda _, at: self._first if (at == self.start).all() else self.expand(at),
@@ -147,7 +147,9 @@ class _JointFit:
             _TOLERANCE,
             _MOST_STEPS,
         )
-        return at[0], np.linalg.inv(plus_diagonal(found.information, ridge)[0])
+        covariance = np.linalg.inv(plus_diagonal(found.information, ridge)[0])
+        ended = np.allclose(at[0], covariance @ found.linear[0], atol=0.01)
+        return (at[0], covariance) if ended else None
 
     def is_worth_it(self) -> bool:
         """Akaike's rule on the score: whether the tilt mends more error than it brings."""
@@ -159,15 +161,15 @@ class _JointFit:
 
 
 def _people(problem: Problem, tilt: Tilt) -> tuple[Table, int]:
-    """The dataset's sample or, if that costs too much, fewer, whatever the order of the rows. With
-    how many times the usual completions they can afford."""
+    """A row for each person or, if that costs too much, for fewer, whatever the order of the rows.
+    With how many times the usual completions they can afford."""
     table = problem.dataset.sample
     cells = (len(tilt.slopes) + 2 * len(table.values)) * _BLANK_COMPLETIONS
     cells += (len(tilt.slopes) + 2 * problem.basis.width) * COMPLETIONS_GIVEN_OUTCOME
-    if len(table) <= (most := _MOST_CELLS // cells):
-        return table, min(most // len(table), _FINEST)
-    order = np.argsort(row_keys(np.vstack([table.values, table.outcome, table.arm])))
-    return table.evenly(order, most).as_sample(float(table.weights.sum())), 1
+    most, people = _MOST_CELLS // cells + 1, float(table.weights.sum())
+    count = min(max(round(people), len(table)), most)
+    order = np.lexsort([*table.values, table.arm, table.outcome])
+    return table.evenly(order, count).as_sample(people), min(most // count, _FINEST)
 
 
 def _weightiest(problem: Problem, columns: Ints, point: Floats) -> Ints:
@@ -199,7 +201,8 @@ def _fitted_tilt(problem: Problem, screen: Screen, state: Mask) -> Tilt | None:
         return None
     tilt = Tilt.unfitted(problem.gaps.joint, covariates, _LINKS_IN_A_SEARCH)
     fit = _JointFit(problem, columns[0], fixed, tilt, _people(problem, tilt)[0], fineness=1)
-    return replace(tilt, slopes=fit.mode()[0][fit.size :]) if fit.is_worth_it() else None
+    found = fit.mode() if fit.is_worth_it() else None
+    return replace(tilt, slopes=found[0][fit.size :]) if found else None
 
 
 def _with_tilt(problem: Problem, tilt: Tilt | None) -> Problem:
@@ -252,7 +255,9 @@ def gap_error(problem: Problem, columns: Ints, point: Floats) -> GapError | None
     tilt = Tilt.unfitted(problem.gaps.joint, covariates, _LINKS)
     table, fineness = _people(problem, tilt)
     fixed = problem.regression_on(table, "observational").fit(columns[None], point[None])
-    mode, covariance = _JointFit(problem, columns, fixed, tilt, table, fineness).mode()
+    if not (found := _JointFit(problem, columns, fixed, tilt, table, fineness).mode()):
+        return None
+    mode, covariance = found
     # The excess over the fixed model's covariance, in the directions in which there is one.
     root = np.linalg.cholesky(fixed.precisions[0])
     ratios, axes = np.linalg.eigh(root.T @ covariance[: len(point), : len(point)] @ root)
