@@ -91,6 +91,14 @@ def test_a_policy_of_one_arm_gains_nothing_on_that_arm():
     )
 
 
+def test_a_policy_that_differs_from_a_rule_for_one_person_keeps_the_folds_limits(fit):
+    maker = fit.summaries.maker()
+    changes = np.zeros((2, 2, 2000))
+    changes[0], changes[1, :, 0] = [[-1.0], [1.0]], [-1.0, 1.0]
+    (gain, lower, upper), p_value = maker._gain(changes, np.zeros(2))
+    assert lower <= min(gain, 0) and max(gain, 0) <= upper < lower + 0.5 and p_value == 1
+
+
 def test_a_flag_reads_as_a_level_in_a_tree():
     rows = people(600, 0, lambda frame: 2.0 * np.sign(frame["x"])).eval("x = 1 * (x > 0)")
     policy = tf.fit(None, rows, **ROLES, labels={"x": {"x": "sex", 1: "male"}}).policy(depth=1)

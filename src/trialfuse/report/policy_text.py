@@ -137,7 +137,7 @@ def rule_name(record: FitRecord, row: dict[str, Any]) -> str:
 def gain_sentence(record: FitRecord, rival: str, row: dict[str, Any]) -> str:
     gain, *limits = (row[name] for name in GAINS)
     if not math.isfinite(limits[1] - limits[0]):
-        return f"The trial is too small to compare it with giving {rival}."
+        return f"It differs from giving {rival} for too few of the trial's people to compare them."
     lower, upper = (amount(record, limit, True, False) for limit in limits)
     return (
         f"Against giving {rival}, it {'gains' if gain >= 0 else 'loses'}"

@@ -162,6 +162,8 @@ class PolicyMaker:
             return np.zeros(3), np.nan
         pairs = zip(self._valuers, changes, strict=True)
         (first, p), (second, q) = (by.gain(each, _sign(self.record), costs) for by, each in pairs)
+        if not (chosen or np.isfinite(second).all()) and first[1] < first[2]:
+            second = np.zeros(3)  # it is that rule for all but a few, too few to have limits
         agree = first[0] * second[0] > 0
         return _spanning([first, second], chosen), max(p, q) if agree else 1.0
 
