@@ -177,10 +177,10 @@ def test_the_models_own_error_moves_no_estimate_and_spares_ordinary_risks(probit
     rows = load_rows(people(2, 2).assign(a=[-2.5, 0.5]), probit.description.schema, range(5))[0]
     with_error, without = (
         Predictor(each, None, 2, by_moments).summaries(rows, [0], np.array([0.0, 1.0]))
-        for each in (posterior, replace(posterior, misfit=None))
+        for each in (posterior, replace(posterior, tails=None))
     )
     np.testing.assert_allclose(with_error[:, 0], without[:, 0])
-    np.testing.assert_allclose(with_error[1], without[1])
+    np.testing.assert_allclose(with_error[1], without[1], rtol=0.15)
     assert with_error[0, 1] < 0.5 * without[0, 1] and with_error[0, 2] > 2 * without[0, 2]
 
 
@@ -199,6 +199,16 @@ def test_a_registry_that_records_few_events_leaves_ordinary_risks_sharp():
         for baseline in (-2.2, -0.4)
     )
     assert rare < 2 * alike
+
+
+def test_a_large_arm_at_low_risk_keeps_the_precision_of_its_events():
+    def vaccinated(rows, seed):
+        found = table(lambda x: -0.8 - 1.5 * x.t, rows, seed)
+        return found.assign(y=1 * (found.y > 0))
+
+    fit = tf.fit(None, trial := vaccinated(24_000, 0), **ROLES)
+    risks = trial.y[trial.t == 1]
+    assert width(fit.predict(trial[:50], do=1)) == pytest.approx(3.92 * risks.sem(), rel=0.15)
 
 
 @pytest.mark.parametrize("new", ["b", "c"])

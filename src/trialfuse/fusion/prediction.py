@@ -41,7 +41,7 @@ def spanned(summaries: list[Floats]) -> Floats:
 
 def _responses(posterior: Predictive, table: Table, arms: Sequence[int]) -> Floats:
     """(1 or 2, arms, draws, outputs, rows): the last hold the model's own error, if it has any."""
-    if isinstance(posterior, Draws) and (posterior.misfit or posterior.basis.take_up):
+    if isinstance(posterior, Draws) and posterior.has_errors:
         return posterior.responses_and_errors(table, arms)
     return posterior.responses(table, arms)[None]
 

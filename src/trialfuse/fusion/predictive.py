@@ -14,10 +14,11 @@ from trialfuse.missing.model import GapModel
 from trialfuse.missing.noise import row_keys
 from trialfuse.models.basis import Basis
 from trialfuse.models.likelihood import predictors
-from trialfuse.models.misfit import Misfit, from_intercept
+from trialfuse.models.misfit import Misfit
 from trialfuse.models.model import Fits
 from trialfuse.models.problem import Problem
-from trialfuse.outcomes.bent import BentLinear, bends_of
+from trialfuse.models.tails import Tails
+from trialfuse.outcomes.bent import Bent, BentLinear, bends_of
 from trialfuse.outcomes.family import Family
 from trialfuse.tables.table import Table
 
@@ -93,6 +94,7 @@ class Draws:
     columns: Ints
     points: Floats  # (draws, own parameters + coefficients), in antithetic pairs
     misfit: Misfit | None = None
+    tails: Tails | None = None
 
     @cached_property
     def covariates(self) -> Ints:
@@ -129,27 +131,38 @@ class Draws:
         """(arms, points, predictors, rows)."""
         return self._predictors(points, self._matrix(values, arms), len(arms))
 
+    def with_tails(self, typical: Floats) -> "Draws":
+        """With the error of its link, judged among people of these covariate values."""
+        eta = self.predictors_at(self._mean, typical, range(self.basis.base_width))[:, 0]
+        family = self.family.base if isinstance(self.family, Bent) else self.family
+        return replace(self, tails=Tails.of(family, eta, self._mean[:, : family.own_count]))
+
+    @property
+    def has_errors(self) -> bool:
+        return bool(self.misfit or self.tails or self.basis.take_up)
+
     def with_errors(
         self, points: Floats, values: Floats, arms: Sequence[int]
     ) -> tuple[Floats, Floats]:
-        """`predictors_at`, and their loadings (arms, codes, predictors, rows) on the model's own
-        errors, and on that of who takes the treatment. A model without any has no codes."""
+        """`predictors_at`, and their loadings (arms, errors, predictors, rows) on the errors of
+        the model's form, of its link, and of who takes the treatment."""
         basis, matrix = self._narrowed[0], self._matrix(values, arms)
         found = self._predictors(points, matrix, len(arms))
-        of_take_up = found[:, :0]
+        errors = [found[:, :0]]
+        if self.misfit:
+            noise: Floats = np.ones(1)
+            if isinstance(self.family, BentLinear):
+                own = self._mean[:, : self.family.own_count]
+                noise = self.family.at(matrix).relative_deviations(own)
+            by_row = self.misfit.deviations(basis, matrix, noise)
+            errors.append(np.stack(np.split(by_row, len(arms), axis=2)))
+        if self.tails:
+            eta = self._predictors(self._mean, matrix, len(arms))[:, 0]
+            errors.append(self.tails.deviations(eta, arms))
         if basis.take_up:
             keener = _by_arm(replace(basis, take_up=basis.take_up.keener()), values, arms)
-            of_take_up = self._predictors(self._mean, keener - matrix, len(arms))
-        if self.misfit is None:
-            return found, of_take_up
-        eta = from_intercept(self.family, self._mean, matrix[self._narrowed[1]])
-        noise: Floats = np.ones(1)
-        if isinstance(self.family, BentLinear):
-            noise = self.family.at(matrix).relative_deviations(
-                self._mean[:, : self.family.own_count]
-            )
-        errors = self.misfit.deviations(basis, matrix, eta, noise)
-        return found, np.hstack([np.stack(np.split(errors, len(arms), axis=2)), of_take_up])
+            errors.append(self._predictors(self._mean, keener - matrix, len(arms)))
+        return found, np.hstack(errors)
 
     def _level_error(self, factor: int, levels: Ints) -> Floats:
         """(draws, predictors, rows): how far a wide factor's levels lie from their shrunken
@@ -278,4 +291,6 @@ def draw(problem: Problem, parts: Sequence[Components], assigned: bool = True) -
     basis, columns = problem.basis, np.flatnonzero(used[:-1])
     kept = points.reshape(DRAWS, -1)[:, model.coordinates(columns)]
     basis = problem.as_assigned(basis) if assigned else basis
-    return Draws(basis, model.family, problem.gaps, columns, kept, problem.misfit)
+    found = Draws(basis, model.family, problem.gaps, columns, kept, problem.misfit)
+    doubted = problem.doubts_its_form and model.family.gives_chances
+    return found.with_tails(problem.typical_values) if doubted else found

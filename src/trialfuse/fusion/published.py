@@ -191,4 +191,4 @@ class Published:
             alone.columns, alone.means, alone.precisions, alone.weights * (1 - identifiable)
         )
         found = draw(problem, [Components.of(columns, pooled, identifiable), rest])
-        return replace(found, misfit=None)  # as published, it takes the form as right
+        return replace(found, misfit=None, tails=None)  # as published, it trusts its form

@@ -6,11 +6,11 @@ from math import copysign
 
 import numpy as np
 
-from trialfuse.arrays import Floats, Mask
+from trialfuse.arrays import Mask
 from trialfuse.models.basis import INTERACTION, PRODUCT, SPLINE
 from trialfuse.models.bending import further_bends, with_frailty
 from trialfuse.models.boosting import learn_remainder
-from trialfuse.models.misfit import Misfit, ordinary_range, unseen_variances
+from trialfuse.models.misfit import Misfit, unseen_variances
 from trialfuse.models.problem import Problem
 from trialfuse.models.residuals import Residuals, residuals_of
 from trialfuse.models.score_tests import overstatement
@@ -25,7 +25,6 @@ _ROUNDS = 4  # each sees what the noise of the one before hid
 _MOST_COEFFICIENTS, _ROWS_PER_COEFFICIENT = 200, 25  # of all products together
 _PLAIN, _CERTAIN = 3.5, 50.0  # log odds
 _MOST_DISCOUNTED = 20
-_ROWS_FOR_RANGE = 2000
 
 Start = tuple[Screen, Mask]
 
@@ -61,31 +60,22 @@ def _informed(
     return problem.informed(shifts, misfit), (screen, state)
 
 
-def _ordinary_range(found: Residuals) -> Floats | None:
-    few = slice(None, None, 1 + len(found.table) // _ROWS_FOR_RANGE)
-    matrix = found.matrix[:, few][found.columns]
-    return ordinary_range(found.family, found.point, matrix, found.table.weights[few])
-
-
-def _misfit(problem: Problem, start: Start, ordinary: Floats | None) -> Misfit | None:
+def _misfit(problem: Problem, start: Start) -> Misfit | None:
     (screen, state), basis = start, problem.basis
     chosen = list(compress(screen.space.products, state[screen.space.kinds >= PRODUCT]))
-    additive = not (chosen or basis.remainder)
-    if additive and ordinary is None:
+    if not (chosen or basis.remainder):
         return None
-    curves = 0 if additive else int(state[screen.space.kinds == SPLINE].sum())
+    curves = int(state[screen.space.kinds == SPLINE].sum())
     places = problem.model.coefficients_of(np.arange(basis.base_width))
     information = np.diagonal(screen.whole.information[0])[places].reshape(basis.base_width, -1)
-    return Misfit(unseen_variances(chosen, curves, information), ordinary)
+    return Misfit(unseen_variances(chosen, curves, information))
 
 
 def _with_learned_terms(additive: Problem) -> tuple[Problem, Start]:
     options, (screen, state) = additive.options, _start(additive)
-    # The textbook prior goes with the textbook model.
-    if not (
-        isinstance(options, SearchOptions) and options.interactions and additive.basis.standardized
-    ):
+    if not additive.doubts_its_form:
         return additive, (screen, state)
+    assert isinstance(options, SearchOptions)
     problem, columns = additive, screen.space.columns(state[None])
     found = residuals_of(additive, columns[0], screen.fit(columns).means)
     most = min(_MOST_COEFFICIENTS, int(found.table.weights.sum()) // _ROWS_PER_COEFFICIENT)
@@ -98,19 +88,29 @@ def _with_learned_terms(additive: Problem) -> tuple[Problem, Start]:
         found = found.with_products(problem)
     remainder = learn_remainder(found, options.learner)
     start = screen, state
-    shifts, ordinary = _discounts(found, start), _ordinary_range(found)
+    shifts = _discounts(found, start)
     if remainder or problem.basis.products:
         del found, vars(additive)["observational"]  # a large table has room for one matrix only
         problem = problem.with_basis(replace(problem.basis, remainder=remainder))
         start = _start(problem)
         shifts |= _settled(start)
-    return _informed(problem, start, shifts, _misfit(problem, start, ordinary))
+    return _informed(problem, start, shifts, _misfit(problem, start))
+
+
+def _without_weights(found: Residuals, family: Bent, unweighted: Screen) -> tuple[Residuals, bool]:
+    """A weighted fit's residuals with all rows alike, and whether the weights moved it farther
+    than chance does: by a chi-squared of under one for each column (Hausman 1978)."""
+    own, slopes = np.hsplit(unweighted.fit(found.columns[None]).means, [family.base.own_count])
+    weighted = found.point[:, family.own_count :]
+    found = replace(found, family=family.base, point=np.hstack([own, weighted]))
+    moves = (weighted - slopes)[0] @ found.matrix[found.columns] / found.unit
+    return found, bool(found.table.weights @ moves**2 > len(found.columns))
 
 
 def _with_bends(
-    straight: Problem, family: Bent, own: Floats, options: SearchOptions
+    straight: Problem, family: Bent, unweighted: Screen, options: SearchOptions
 ) -> tuple[Problem, Start]:
-    """`own` are the `straight` problem's own parameters."""
+    """`unweighted` is the `straight` problem's screen."""
     problem = straight.with_family(family).informed({}, straight.misfit)
     screen, state = start = _start(problem)
     columns = screen.space.columns(state[None])
@@ -119,13 +119,12 @@ def _with_bends(
     if options.interactions and isinstance(family, BentLinear):
         # Weights draw a form that is not exact towards the quiet people, though the noisy ones'
         # errors count as much. So what the weighted fit misses is learned without weights.
-        point = np.hstack([own, found.point[:, family.own_count :]])
-        found = replace(found, family=family.base, point=point)
-        if remainder := learn_remainder(found, options.learner):
+        found, drawn = _without_weights(found, family, unweighted)
+        if drawn and (remainder := learn_remainder(found, options.learner)):
             del found
             problem = problem.with_basis(replace(problem.basis, remainder=remainder))
             start = _start(problem)
-    misfit = problem.misfit or _misfit(problem, start, None)
+    misfit = problem.misfit or _misfit(problem, start)
     return _informed(problem, start, discounts | _settled(start), misfit)
 
 
@@ -145,4 +144,4 @@ def flexible_problem(additive: Problem) -> tuple[Problem, Start]:
     bends = further_bends(problem, problem.observational, columns[0], point, matter)
     if not (bends and (family := bent(problem.model.family, bends))):
         return problem, (screen, state)
-    return _with_bends(problem, family, point[:, : family.base.own_count], options)
+    return _with_bends(problem, family, screen, options)

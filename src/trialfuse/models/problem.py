@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from trialfuse.arrays import Ints, systematic_sample
+from trialfuse.arrays import Floats, Ints, systematic_sample
 from trialfuse.caching import knowing, known
 from trialfuse.missing.model import COMPLETIONS_GIVEN_OUTCOME, GapModel, fit_gap_model
 from trialfuse.models import splines
@@ -41,6 +41,7 @@ from trialfuse.tables.table import GIGABYTE, Dataset, Parts, Schema, Table
 # The screen is dense, so its cost grows with the square of the coefficients that are candidates.
 _MOST_REFINING_COEFFICIENTS = 800
 _PILOT_CELLS = 2**23
+_TYPICAL_PEOPLE = 400
 
 Found = TypeVar("Found")
 
@@ -66,6 +67,22 @@ class Problem:
     @cached_property
     def gaps(self) -> GapModel:
         return fit_gap_model(self.dataset, self.options.seed, list(self.basis.level_errors))
+
+    @property
+    def doubts_its_form(self) -> bool:
+        """The textbook prior goes with the textbook model."""
+        options = self.options
+        return (
+            isinstance(options, SearchOptions) and options.interactions and self.basis.standardized
+        )
+
+    @cached_property
+    def typical_values(self) -> Floats:
+        """(covariates, rows): of a few observational people, with a plain value in each gap."""
+        table, plain = self.dataset.sample, self.basis.centres.copy()
+        values = table.values[:, systematic_sample(table.weights, _TYPICAL_PEOPLE)]
+        plain[list(self.basis.codes)] = 0.0
+        return np.where(np.isnan(values), plain[:, None], values)
 
     def left_out(self, purpose: Purpose) -> LeftOut | None:
         return self.levels[purpose].left_out if purpose in self.levels else None
