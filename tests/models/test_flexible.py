@@ -201,6 +201,16 @@ def test_a_registry_that_records_few_events_leaves_ordinary_risks_sharp():
     assert rare < 2 * alike
 
 
+def test_the_limits_of_risks_do_not_depend_on_the_rows_order():
+    tables = (table(lambda x: x.a + x.b - 1, rows, rows) for rows in (1500, 200))
+    (data, trial), new = (each.assign(y=1 * (each.y > 0)) for each in tables), people(50, 1)
+    first, second = (
+        tf.fit(rows, trial, **ROLES).predict(new, do=1)
+        for rows in (data, data.sample(frac=1, random_state=0))
+    )
+    np.testing.assert_allclose(first, second, atol=1e-4)
+
+
 def test_a_large_arm_at_low_risk_keeps_the_precision_of_its_events():
     def vaccinated(rows, seed):
         found = table(lambda x: -0.8 - 1.5 * x.t, rows, seed)

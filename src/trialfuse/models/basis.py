@@ -195,12 +195,16 @@ class Basis:
         )
         return basis, places[columns]
 
+    def distances(self, values: Floats) -> Floats:
+        """(rows,): from the centre, in the main columns."""
+        main = self.main_with_gaps(values, 0.0)[0]
+        return np.sqrt(np.einsum("cr,cr->r", main, main))
+
     def folds(self, values: Floats) -> Ints:
         """(rows,): the remainder's folds, from far digits of each row's distance from the centre.
         So a row has one fold in any batch, order, units or spelling, and shares it with its
         repeats."""
-        main = self.main_with_gaps(values, 0.0)[0]
-        return (1e6 * np.sqrt(np.einsum("cr,cr->r", main, main)) % FOLDS).astype(np.intp)
+        return (1e6 * self.distances(values) % FOLDS).astype(np.intp)
 
     def held_out(self, values: Floats) -> Iterator[tuple["Basis", Ints | slice]]:
         """Observational rows by fold, each with the basis whose remainder never saw them."""

@@ -78,9 +78,11 @@ class Problem:
 
     @cached_property
     def typical_values(self) -> Floats:
-        """(covariates, rows): of a few observational people, with a plain value in each gap."""
-        table, plain = self.dataset.sample, self.basis.centres.copy()
-        values = table.values[:, systematic_sample(table.weights, _TYPICAL_PEOPLE)]
+        """(covariates, rows): of a few observational people, from the centre outwards so that the
+        rows' order is no matter. Each gap has a plain value."""
+        table = self.dataset.sample.sampled(_PILOT_CELLS // self.basis.width)
+        order = np.argsort(self.basis.distances(table.values), kind="stable")
+        values, plain = table.evenly(order, _TYPICAL_PEOPLE).values, self.basis.centres.copy()
         plain[list(self.basis.codes)] = 0.0
         return np.where(np.isnan(values), plain[:, None], values)
 
