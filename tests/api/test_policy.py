@@ -187,7 +187,9 @@ def test_a_single_arms_value_is_its_anchored_mean_under_the_design(layout):
     fit = tf.fit(registry("continuous", rng, 400), rows, **roles, **design, interactions=False)
     means, value = fit.arm_means.query("estimator == 'anchored'"), fit.policy(budget=0.5).value
     names = ["estimate", "lower", "upper"]
-    np.testing.assert_allclose(value[names][1:3], means[names], atol=0.03 * layout.strata + 1e-9)
+    np.testing.assert_allclose(value["estimate"][1:3], means["estimate"], atol=1e-9)
+    slack = 0.1 * (means["upper"] - means["lower"]).max() * layout.strata
+    np.testing.assert_allclose(value[names][1:3], means[names], atol=slack + 1e-9)
 
 
 @pytest.mark.parametrize(

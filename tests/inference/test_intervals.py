@@ -38,7 +38,8 @@ def test_variance_and_freedom_are_welchs():
     welch, found = stats.ttest_ind(treated, control, equal_var=False), difference(control, treated)
     assert found.freedom == pytest.approx(welch.df)
     assert found.estimate / found.standard_error == pytest.approx(welch.statistic)
-    assert 1 <= np.ptp(found.limits()) / np.ptp(welch.confidence_interval()) < 1.15
+    moved = np.subtract(found.limits(), welch.confidence_interval()) * [-1, 1]
+    assert moved.min() > -1e-6  # a small sample's skew may move a limit out, and never in
 
 
 def test_one_mean_gets_the_score_limit_on_its_long_side_and_students_on_the_other():

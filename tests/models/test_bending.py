@@ -230,7 +230,9 @@ def test_benefits_by_moments_agree_with_those_by_draws():
         replace(predictor, by_moments=flag).summaries(rows, [1, 0], scores)
         for flag in (True, False)
     )
-    assert np.abs(quick - slow).max(axis=0) == pytest.approx([0] * 4, abs=0.07)
+    gaps, widths = np.abs(quick - slow), quick[:, 2] - quick[:, 1]
+    # A 2.5% quantile of 500 draws errs by 0.03 of the interval's width.
+    assert np.all(np.outer([0.02, 0.15, 0.15], widths) > gaps[:, :3].T) and gaps[:, 3].mean() < 0.05
 
 
 @pytest.mark.parametrize("family", ["continuous", "ordinal"])

@@ -228,9 +228,10 @@ def test_every_estimator_and_the_predictions_find_the_truth(setting):
     fit, truth = fitted(setting), SETTINGS[setting].truth()
     rows = fit.effects().query("measure.str.endswith('difference')")
     assert (abs(rows["estimate"] - rows["measure"].map(truth)) < 4 * rows["standard_error"]).all()
+    error = rows.query("measure == 'risk_difference'")["standard_error"].max()
     people = SETTINGS[setting].table(2000, None, np.random.default_rng(2))
     assert fit.benefit(people)["estimate"].mean() == pytest.approx(
-        truth["risk_difference"], abs=0.07
+        truth["risk_difference"], abs=3 * error
     )
 
 
