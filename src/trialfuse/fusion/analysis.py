@@ -76,10 +76,8 @@ class Analysis:
 
     @cached_property
     def predictor(self) -> Predictor:
-        guard, outputs = (
-            None if self.rejected else self.fusion.guard,
-            self.dataset.schema.outcome.outputs,
-        )
+        guard = None if self.rejected else self.fusion.guard
+        outputs = self.dataset.schema.outcome.outputs
         return Predictor(self.fusion.fused, guard, outputs, by_moments=True)
 
     @cached_property

@@ -29,7 +29,8 @@ _MOST_DISCOUNTED = 20
 Start = tuple[Screen, Mask]
 
 
-def _start(problem: Problem) -> Start:
+def start_of(problem: Problem) -> Start:
+    """The observational table's `centred_screen`, over the covariates that it has."""
     space = problem.space(unavailable=problem.basis.trial_only.tolist())
     return centred_screen(problem.observational, space)
 
@@ -72,7 +73,7 @@ def _misfit(problem: Problem, start: Start) -> Misfit | None:
 
 
 def _with_learned_terms(additive: Problem) -> tuple[Problem, Start]:
-    options, (screen, state) = additive.options, _start(additive)
+    options, (screen, state) = additive.options, start_of(additive)
     if not additive.doubts_its_form:
         return additive, (screen, state)
     assert isinstance(options, SearchOptions)
@@ -92,7 +93,7 @@ def _with_learned_terms(additive: Problem) -> tuple[Problem, Start]:
     if remainder or problem.basis.products:
         del found, vars(additive)["observational"]  # a large table has room for one matrix only
         problem = problem.with_basis(replace(problem.basis, remainder=remainder))
-        start = _start(problem)
+        start = start_of(problem)
         shifts |= _settled(start)
     return _informed(problem, start, shifts, _misfit(problem, start))
 
@@ -112,7 +113,7 @@ def _with_bends(
 ) -> tuple[Problem, Start]:
     """`unweighted` is the `straight` problem's screen."""
     problem = straight.with_family(family).informed({}, straight.misfit)
-    screen, state = start = _start(problem)
+    screen, state = start = start_of(problem)
     columns = screen.space.columns(state[None])
     found = residuals_of(problem, columns[0], screen.fit(columns).means)
     discounts = _discounts(found, start)
@@ -123,7 +124,7 @@ def _with_bends(
         if drawn and (remainder := learn_remainder(found, options.learner)):
             del found
             problem = problem.with_basis(replace(problem.basis, remainder=remainder))
-            start = _start(problem)
+            start = start_of(problem)
     misfit = problem.misfit or _misfit(problem, start)
     return _informed(problem, start, discounts | _settled(start), misfit)
 

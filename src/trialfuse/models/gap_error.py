@@ -23,6 +23,7 @@ from trialfuse.missing.model import COMPLETIONS_GIVEN_OUTCOME
 from trialfuse.missing.tails import FEWEST_GAPS, skewed_with_gaps
 from trialfuse.missing.tilt import Tilt
 from trialfuse.models.basis import MAIN
+from trialfuse.models.flexible import Start, start_of
 from trialfuse.models.likelihood import predictors, row_scores
 from trialfuse.models.model import Fits
 from trialfuse.models.problem import Problem
@@ -216,14 +217,10 @@ def tilted(problem: Problem) -> Problem:
         return problem
     mains = np.flatnonzero(problem.basis.kinds <= MAIN)
     straight = problem.with_basis(problem.basis.narrowed(mains)[0])
-    space = straight.space(unavailable=problem.basis.trial_only.tolist())
-    tilt = _fitted_tilt(straight, *centred_screen(straight.observational, space))
-    return _with_tilt(problem, tilt)
+    return _with_tilt(problem, _fitted_tilt(straight, *start_of(straight)))
 
 
-def tilted_again(
-    problem: Problem, start: tuple[Screen, Mask]
-) -> tuple[Problem, tuple[Screen, Mask]]:
+def tilted_again(problem: Problem, start: Start) -> tuple[Problem, Start]:
     """If more than straight terms did earn a place, the tilt gives back what it took of them."""
     screen, state = start
     refined = (screen.space.kinds[state] > MAIN).any() or bends_of(problem.model.family)

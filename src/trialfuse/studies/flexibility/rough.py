@@ -66,12 +66,16 @@ def random_bumps(random: Random, rows: int, count: int) -> People:
     return People(x, untreated, 0.5 + 0.4 * surface(3, x[:4]), 0.5 * untreated)
 
 
+def circuit(x: Floats) -> tuple[Floats, Floats]:
+    """The reactance and resistance of Friedman 1991's circuit, from four uniform covariates."""
+    frequency = 2 * np.pi * (20 + 260 * x[1])
+    return frequency * x[2] - 1 / (frequency * (1 + 10 * x[3])), 100 * x[0]
+
+
 def phase_shift(random: Random, rows: int, count: int) -> People:
     """Friedman 1991's phase shift of a circuit, with noise of a third of its deviation."""
     x = random.random((count, rows))
-    frequency = 2 * np.pi * (20 + 260 * x[1])
-    reactance = frequency * x[2] - 1 / (frequency * (1 + 10 * x[3]))
-    shift = np.arctan2(reactance, 100 * x[0])
+    shift = np.arctan2(*circuit(x))
     return People(x, 3 * shift / shift.std(), 0.5 * x[1], 2 * (x[2] - x[0]))
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from trialfuse.arrays import Floats, sigmoid
 from trialfuse.studies.flexibility.designs import Draw, People, Random, about, resampled, smoothed
+from trialfuse.studies.flexibility.rough import circuit
 
 
 def athey_imbens(random: Random, rows: int, count: int) -> People:
@@ -30,8 +31,7 @@ def setoguchi(random: Random, rows: int, count: int) -> People:
 def impedance(random: Random, rows: int, count: int) -> People:
     """Friedman 1991's impedance of a circuit, with noise of a third of its deviation."""
     x = random.random((count, rows))
-    frequency = 2 * np.pi * (20 + 260 * x[1])
-    size = np.hypot(100 * x[0], frequency * x[2] - 1 / (frequency * (1 + 10 * x[3])))
+    size = np.hypot(*circuit(x))
     return People(x, 3 * size / size.std(), 1 - x[2], 2 * (x[1] - x[0]))
 
 
