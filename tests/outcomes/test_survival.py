@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import logsumexp
+from scipy.special import log_ndtr, logsumexp
 
 import trialfuse as tf
 from trialfuse.inference.censoring import Censoring
@@ -221,6 +221,27 @@ def test_the_headline_holds_where_kaplan_meier_fails():
         )
         misses[name] = ((values - pd.Series(setting.truth())) / found["standard_error"]).abs()
     assert misses["anchored"].max() < 3.5 < misses["trial"].min()
+
+
+def test_the_hazard_ratio_falls_back_on_the_model_of_hazards():
+    """Weights alone, which cannot follow so sudden a loss of the frailest, miss by 0.06."""
+    rng, rows = np.random.default_rng(0), 40_000
+    x, treated = rng.normal(size=rows), np.arange(rows) % 2
+    times = -log_ndtr(0.8 * x + 0.6 * rng.normal(size=rows)) / np.where(treated, 0.7, 1.0)
+    ends = np.minimum(rng.exponential(np.where(treated & (x > 0.5), 0.15, 2.0)), 2.0)
+    trial = pd.DataFrame({"x": x, "treated": treated, "time": np.minimum(times, ends)})
+    fit = tf.fit(None, trial.assign(event=times < ends), **ROLES, covariates=["x"], horizon=1)
+    found = by_measure(fit, "anchored").loc["hazard_ratio"]
+    assert abs(np.log(found["estimate"] / 0.7)) < 0.04
+
+
+def test_a_subgroup_without_events_by_the_horizon_has_a_hazard_ratio(recwarn):
+    registry, trial = (rows.assign(old=rows["x0"] > -1) for rows in tables())
+    registry = registry[registry["treated"] == 0]
+    trial = trial.assign(event=trial["event"] * trial.eval("old or time > 1 or treated == 0"))
+    fit = tf.fit(registry, trial, **ROLES, covariates=["old"], horizon=1)
+    assert np.isfinite(by_measure(fit, "fused", by="old").loc["hazard_ratio", "estimate"]).all()
+    assert not [each for each in recwarn if each.category is RuntimeWarning]
 
 
 @pytest.mark.parametrize("setting", ["crossing hazards", "competing causes", "delayed entry"])

@@ -64,7 +64,9 @@ class Analysis:
 
     @cached_property
     def anchoring(self) -> Anchoring:
-        return Anchoring(self.dataset, self.prognosis(), self.ranking)
+        prognosis = self.prognosis()
+        learned = self.dataset.alone or prognosis is not None
+        return Anchoring(self.dataset, prognosis, self.ranking, self.backend.frailties * learned)
 
     @cached_property
     def scores(self) -> Scores:

@@ -44,6 +44,10 @@ class Backend(Protocol):
     def prognosis(self, people: Table) -> Floats:
         """(arms, predictors, rows): that posterior's linear predictors."""
 
+    @property
+    def frailties(self) -> tuple[float, ...]:
+        """How its hazard ratios fade, if they do."""
+
     def fuse(self) -> Fusion:
         """The posterior that the options' `borrowing` asks for."""
 

@@ -17,6 +17,7 @@ from trialfuse.models.basis import MAIN, PRODUCT
 from trialfuse.models.problem import Problem
 from trialfuse.models.search.posterior import Search
 from trialfuse.options import Options
+from trialfuse.outcomes.frailty import frailties_of
 from trialfuse.tables.table import Table
 
 _NEGLIGIBLE = 7.0  # in log posterior weight
@@ -48,6 +49,10 @@ class RegressionBackend:
 
     def prognosis(self, people: Table) -> Floats:
         return self.observational.mean_predictors(people)
+
+    @property
+    def frailties(self) -> tuple[float, ...]:
+        return frailties_of(self.problem.model.family)
 
     @cached_property
     def published(self) -> Published:

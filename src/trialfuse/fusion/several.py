@@ -57,6 +57,11 @@ class Backends:
         parts = zip(self.analyses.values(), self.views, self.observational.shares, strict=True)
         return np.sum([share * a.backend.prognosis(view(people)) for a, view, share in parts], 0)
 
+    @property
+    def frailties(self) -> tuple[float, ...]:
+        largest = int(np.argmax(self.observational.shares))
+        return list(self.analyses.values())[largest].backend.frailties
+
     def fuse(self) -> NoReturn:
         raise InputError(NEEDS_ONE)
 

@@ -86,6 +86,10 @@ class TableBackend:
 
         return draw_tables(self.problem, self.search.sample.weights, table_of)
 
+    @property
+    def frailties(self) -> tuple[float, ...]:
+        return ()
+
     def prognosis(self, people: Table) -> Floats:
         dataset = self.problem.dataset
         present = np.array(dataset.counts["observational"].used_by_arm) > 0

@@ -21,6 +21,7 @@ from trialfuse.models.ridge import MOST_SLOPES
 from trialfuse.outcomes.binary import Binary
 from trialfuse.outcomes.categorical import Categorical
 from trialfuse.outcomes.family import Family
+from trialfuse.outcomes.frailty import FrailHazards
 from trialfuse.outcomes.hazards import Hazards
 from trialfuse.outcomes.outcome import Outcome
 from trialfuse.outcomes.product_limit import FollowUp
@@ -46,6 +47,7 @@ class Anchoring:
     dataset: Dataset
     prognosis: Floats | None  # (arms, predictors, rows) of all who were randomized
     ranking: Ints  # the covariates, the most promising first
+    frailties: tuple[float, ...] = ()  # by cause, if the search found hazard ratios to fade
 
     def _covariates(self, people: Table) -> Floats:
         """Main effects, standardized as in the trial. A gap takes the mean, which uses
@@ -129,13 +131,15 @@ class Anchoring:
         if not isinstance(family, Hazards):
             return Scores(outcome, self._design, family.observed(values) * seen, *rest), model
         rows, columns = replace(FollowUp.of(values), arms=trial.arm), self._predictive
-        follow_up = TrialFollowUp(family, rows, trial.weights * seen, columns)
         eta = np.take_along_axis(linear, trial.arm[None, None], 0)[0]
+        follow_up = TrialFollowUp(family, rows, trial.weights * seen, columns, eta, model.own)
         observed = follow_up.by_horizon.completed(family, rows, columns, eta, model.own) * seen
         return CensoredScores(outcome, self._design, observed, *rest, follow_up=follow_up), model
 
     def fitted_on(self, known: Regressors) -> tuple[Scores, WorkingModel]:
         values, family = self._dealt.design.table.outcome_columns, outcome_family(self.dataset)
+        if self.frailties:
+            family = FrailHazards.of(family, self.frailties)
         return self._scores(self.dataset.schema.outcome, family, values, known)
 
     @cached_property

@@ -8,7 +8,7 @@ from functools import cache, cached_property, partial
 
 import numpy as np
 
-from trialfuse.arrays import Floats, Mask
+from trialfuse.arrays import Floats, Ints, Mask, ratio_or_zero
 from trialfuse.inference.arm_means import ArmMeans
 from trialfuse.inference.censoring import Censoring
 from trialfuse.inference.estimate import Estimate
@@ -33,6 +33,8 @@ class TrialFollowUp:
     rows: FollowUp
     weights: Floats
     columns: Floats  # what censoring may depend on
+    eta: Floats  # (causes, rows): the working model's, under each row's own arm
+    own: Floats  # its baselines
 
     def censoring(self, start: float, end: float) -> Censoring:
         seen = self.weights > 0
@@ -44,18 +46,46 @@ class TrialFollowUp:
         return self.censoring(0.0, self.family.horizon)
 
     @cached_property
-    def stabilized(self) -> tuple[Floats, Floats]:
-        """Weights (cells, rows) that make censoring unrelated to the covariates over all follow-up,
-        and where the cells end. The close of a study censors other people than drop-out does, so
-        the time after the horizon has its own model."""
-        early, horizon = self.by_horizon, self.family.horizon
-        weights, edges = early.stabilized(self.columns, self.rows.arms), early.edges[1:]
-        if (last := self.rows.times[self.rows.endings == 1].max(initial=0.0)) <= horizon:
-            return weights, edges
-        late = self.censoring(horizon, last)
-        later = weights[-1] * late.stabilized(self.columns, self.rows.arms)
-        later = np.minimum(later, late.caps[self.rows.arms])
-        return np.vstack([weights, later]), np.append(edges, late.edges[1:])
+    def throughout(self) -> tuple[Floats, Floats, Floats]:
+        """Over all follow-up: the edges of cells of time, and (cells, rows) each: the weights that
+        make censoring unrelated to the covariates, and -log G of the row's arm. A study's close
+        censors other people than drop-out does, so the time after the horizon has its own model."""
+        early, horizon, arms = self.by_horizon, self.family.horizon, self.rows.arms
+        edges, weights, lost = early.edges, early.stabilized(self.columns, arms), early.marginal.T
+        if (last := self.rows.times[self.rows.endings == 1].max(initial=0.0)) > horizon:
+            late = self.censoring(horizon, last)
+            later = np.minimum(weights[-1] * late.stabilized(self.columns, arms), late.caps[arms])
+            edges, weights = np.append(edges, late.edges[1:]), np.vstack([weights, later])
+            lost = np.vstack([lost, lost[-1] + late.marginal.T])
+        finer = np.append(0.0, np.union1d(edges, [k for k in self.family.knots if k < edges[-1]]))
+        cells = np.searchsorted(edges[1:], finer[1:])
+        return finer, weights[cells], lost[cells][:, arms]
+
+    def augmentation(self, among: Ints, gains: Floats, costs: Floats) -> Floats:
+        """What makes some people's weighted parts of the log-rank score doubly robust (Luo and Xu
+        2022): Q(0) + ∫ dQ / G while they are observed, where Q(t) is what the model of hazards
+        expects of the rest of a part, without any censoring but its arm's. Q is kept over that
+        arm's G, like the weights."""
+        rows, (edges, weights, lost) = self.rows.take(among), self.throughout
+        hazards = self.family.between(edges, rows.arms, self.eta[:, among], self.own)
+        total, widths = np.maximum(hazards.sum(axis=0), 1e-300), np.diff(edges)[:, None]
+        horizon, kept = self.family.horizon, np.exp(-np.diff(lost[:, among], axis=0, prepend=0.0))
+        rates = gains * hazards[0] - ratio_or_zero(costs, widths / horizon)
+
+        def step(spans: Floats) -> tuple[Floats, Floats]:
+            """The chance of no event in each cell's last `spans`, and what they add to Q."""
+            change = np.expm1(total * spans / -horizon)
+            return 1 + change, rates * -change / total
+
+        (spared, added), path = step(widths), np.zeros((len(edges), len(among)))
+        for cell in reversed(range(len(widths))):
+            path[cell] = kept[cell] * (added[cell] + spared[cell] * path[cell + 1])
+        entering = added + spared * path[1:]
+        spared, added = step(np.clip(edges[1:, None] - rows.times, 0.0, widths))
+        spared_so_far = (rows.endings == 0) | (edges[1:, None] < rows.times)
+        leaving = (added + spared * path[1:]) * spared_so_far
+        observed = edges[:-1, None] < rows.times
+        return path[0] + (weights[:, among] * observed * (leaving - entering)).sum(axis=0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,6 +103,8 @@ class CensoredMeans(ArmMeans):
         if self.estimate is self.own or not np.isfinite(found.value):
             return found
         before = self.own[[against, arm]].through(measure.compute)
+        if not np.isfinite(before.value):  # no event by the horizon ties the two ratios together
+            return found
         return found + (super().effect(measure, arm, against) - before)
 
     def _with_error(self, interval: Interval, of: Callable[[Estimate], Estimate]) -> Interval:
@@ -147,8 +179,8 @@ class CensoredScores(Scores):
         rows, trial, shares = self.follow_up.rows, self.trial, self.shares(among)
         people = self._by_arm(1.0 * (shares > 0))[trial.arm]
         pair = np.flatnonzero(np.isin(trial.arm, (arm, against)) & (shares > 0))
-        unweighted = np.ones((1, len(trial))), np.array([np.inf])
-        weights, edges = unweighted if self.predicted is None else self.follow_up.stabilized
+        unweighted = np.array([0.0, np.inf]), np.ones((1, len(trial)))
+        edges, weights = unweighted if self.predicted is None else self.follow_up.throughout[:2]
         treated = trial.arm[pair] == arm
         copies = trial.weights[pair]
         test = LogRank(
@@ -157,11 +189,15 @@ class CensoredScores(Scores):
             treated,
             copies,
             weights[:, pair] * (shares * people)[pair],
-            edges,
+            edges[1:],
         )
         parts, plain = np.zeros(len(trial)), test.root()
         if np.isfinite(plain):
-            parts[pair] = np.where(treated, 1, -1) * test.residuals(plain) / shares[pair]
+            parts[pair] = test.residuals(plain) / shares[pair]
+            if self.predicted is not None:
+                stakes = test.stakes(plain, edges)
+                parts[pair] += people[pair] * self.follow_up.augmentation(pair, *stakes)
+            parts[pair] *= np.where(treated, 1, -1)
         predicted = self._expected_parts(parts, shares * trial.weights, [arm, against])
         outcome = Continuous(self.outcome.column)
         means = Scores(outcome, self.design, parts[None], self.seen, predicted).arm_means(among)

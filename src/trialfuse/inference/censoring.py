@@ -151,9 +151,7 @@ class Censoring:
     ) -> Floats:
         horizon, everyone = family.horizon, np.arange(len(rows.times))
         edges = np.append(0.0, np.union1d(self.edges, [k for k in family.knots if k < horizon]))
-        rates = family.baselines(own)[0][..., np.searchsorted(family.knots, edges[1:])]
-        hazards = rates.transpose(0, 2, 1)[..., rows.arms] * np.exp(np.minimum(eta, 50.0))[:, None]
-        hazards = family.among_survivors(hazards, np.diff(edges) / horizon)
+        hazards = family.between(edges, rows.arms, eta, own)
         path = np.zeros((family.outputs, len(edges), len(everyone)))
         for cell, width in reversed(list(enumerate(np.diff(edges) / horizon))):
             path[:, cell] = family.step_back(path[:, cell + 1], hazards[:, cell], width)

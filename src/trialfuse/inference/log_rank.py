@@ -7,7 +7,7 @@ Ties are Efron's (1977). A weight w may change from one cell of time to the next
 
 import numpy as np
 
-from trialfuse.arrays import Floats, Mask, from_here_on, sigmoid
+from trialfuse.arrays import Floats, Mask, from_here_on, sigmoid, sums_by
 from trialfuse.inference.intervals import Interval, Student
 
 _MOST_TIED = 64  # more ties are summed by the midpoint rule
@@ -25,7 +25,7 @@ class LogRank:
         edges: Floats,
     ) -> None:
         """Each row is `copies` people, with `weights` (cells, rows). The cells end at `edges`."""
-        grid = np.unique(times[struck])
+        self._grid = grid = np.unique(times[struck])
         size, self._weights, self._side = len(grid), weights, treated.astype(np.intp)
         self._passed = np.searchsorted(grid, times, side="right")  # events' times, by each row's
         self._bounds = np.append(0, np.searchsorted(grid, edges, side="right"))
@@ -67,11 +67,24 @@ class LogRank:
                 break
         return found
 
+    def _terms(self, log_ratio: float) -> tuple[Floats, Floats]:
+        """At each event: the treated's share, and (2, events) what it takes from the part of a
+        control and of a treated person who are at risk."""
+        shares = sigmoid(self._log_odds + log_ratio)
+        hazards = self._masses / (self._left[0] + np.exp(log_ratio) * self._left[1])
+        return shares, np.array([-shares * hazards, (1 - shares) * hazards * np.exp(log_ratio)])
+
+    def stakes(self, log_ratio: float, edges: Floats) -> Floats:
+        """(2, spans, rows): between these `edges`, what an event adds to each person's part, and
+        what being at risk throughout takes from it."""
+        (shares, terms), times = self._terms(log_ratio), self._grid[self._time]
+        gains = np.arange(2)[:, None] - np.interp((edges[:-1] + edges[1:]) / 2, times, shares)
+        costs = sums_by(np.searchsorted(edges[1:], times), terms, len(edges) - 1)
+        return np.array([gains.T, costs.T])[..., self._side]
+
     def residuals(self, log_ratio: float) -> Floats:
         """(rows,): each person's part of U, ∫ w (treated - their share) dM (Lin and Wei 1989)."""
-        shares, size = sigmoid(self._log_odds + log_ratio), len(self._steps)
-        hazards = self._masses / (self._left[0] + np.exp(log_ratio) * self._left[1])
-        terms = np.array([-shares * hazards, (1 - shares) * hazards * np.exp(log_ratio)])
+        (shares, terms), size = self._terms(log_ratio), len(self._steps)
         expected, spared = (
             np.array([np.bincount(self._time, each * factor, size) for each in terms])
             for factor in (1.0, self._gone)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from trialfuse.arrays import Floats
-from trialfuse.outcomes.family import Derivatives
+from trialfuse.outcomes.family import Derivatives, Family
 from trialfuse.outcomes.hazards import HIGHEST_PREDICTOR, Hazards, relative_hazards
 from trialfuse.outcomes.product_limit import FollowUp
 
@@ -42,7 +42,7 @@ class FrailHazards(Hazards):
     variances: tuple[float, ...] = (1.0,)  # θ, for each cause
 
     @staticmethod
-    def of(family: Hazards, variances: tuple[float, ...]) -> "FrailHazards":
+    def of(family: Family, variances: tuple[float, ...]) -> "FrailHazards":
         return FrailHazards(**_plain_fields(family), variances=variances)
 
     @property
@@ -121,5 +121,9 @@ class FrailHazards(Hazards):
         return cumulative * _log1p_ratio(self._theta * cumulative)
 
 
-def _plain_fields(family: Hazards) -> dict[str, Any]:
+def frailties_of(family: Family) -> tuple[float, ...]:
+    return family.variances if isinstance(family, FrailHazards) else ()
+
+
+def _plain_fields(family: Family) -> dict[str, Any]:
     return {field.name: getattr(family, field.name) for field in fields(Hazards)}

@@ -183,6 +183,13 @@ class Hazards(Family):
         of these `widths` that follow each other from time zero."""
         return hazards
 
+    def between(self, edges: Floats, arms: Ints, eta: Floats, own: Floats) -> Floats:
+        """(causes, spans, rows): those of rows in these `arms`, between `edges` that start at zero
+        and hold the knots."""
+        rates = self.baselines(own)[0][..., np.searchsorted(self.knots, edges[1:])]
+        hazards = rates.transpose(0, 2, 1)[..., arms] * np.exp(np.minimum(eta, 50.0))[:, None]
+        return self.among_survivors(hazards, np.diff(edges) / self.horizon)
+
     def _marginal(self, cumulative: Floats) -> Floats:
         """The same for cumulative hazards (batch, causes, rows)."""
         return cumulative

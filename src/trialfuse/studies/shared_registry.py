@@ -25,11 +25,11 @@ def searched(registry: pd.DataFrame, trial: pd.DataFrame, **roles: Any) -> Analy
 
 def anchorings(analysis: Analysis, trials: Iterable[Ints]) -> Iterator[Anchoring]:
     """Each of `trials` is some rows of the analysis's own, and shares its prognosis."""
-    dataset, prognosis = analysis.dataset, analysis.prognosis()
+    dataset, prognosis = analysis.dataset, analysis.anchoring.prognosis
     assert prognosis is not None
     for rows in trials:
         one = replace(dataset, trial=dataset.randomized.take(rows))
-        yield Anchoring(one, prognosis[..., rows], analysis.ranking)
+        yield replace(analysis.anchoring, dataset=one, prognosis=prognosis[..., rows])
 
 
 def analyses(
