@@ -27,9 +27,11 @@ CASES = {
     "continuous": ({"family": "continuous", "arms": 3, "missing": 0.1}, {"splines": False}),
     "table": ({"factors": 2}, {"family": "table"}),
 }
-# The copies that are kept: those, every other kind of outcome, and one with products and trees.
+# The copies that are kept: those, every other kind of outcome, one with products and trees, and one
+# of a trial in which some did not comply.
 KEPT = {kind: ({"family": kind}, {"family": kind}) for kind in OUTCOMES} | CASES
 KEPT["continuous-boosted"] = {"family": "continuous", "observational_rows": 2000}, {}
+KEPT["binary-received"] = {}, {"received": "took"}
 
 
 @cache
@@ -44,6 +46,9 @@ def fitted(family):
     tables = [sim.observational, sim.trial]
     if family.endswith("boosted"):
         tables = [_with_a_ridge(table, sim) for table in tables]
+    if family.endswith("received"):
+        refused = sim.trial[sim.covariates[0]] + np.sin(sim.trial.index) > 0.5
+        tables[1] = sim.trial.assign(took=sim.trial[sim.treatment].mask(refused, sim.arms[0]))
     return tf.fit(*tables, **sim.roles | KEPT[family][1])
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Protocol
 
 import numpy as np
@@ -18,6 +18,7 @@ from trialfuse.models.misfit import Misfit
 from trialfuse.models.model import Fits
 from trialfuse.models.problem import Problem
 from trialfuse.models.tails import Tails
+from trialfuse.models.take_up import Taken, TakeUp, by_arm, treatments_of
 from trialfuse.outcomes.bent import Bent, BentLinear, bends_of
 from trialfuse.outcomes.family import Family
 from trialfuse.tables.table import Table
@@ -80,13 +81,14 @@ def _error_shocks(draws: int, codes: int, predictors: int) -> Floats:
     return np.stack([half, -half], axis=2).reshape(predictors, draws, codes)
 
 
-def _by_arm(basis: Basis, values: Floats, arms: Sequence[int]) -> Floats:
+def _under_each(basis: Basis, values: Floats, arms: Sequence[int]) -> Floats:
     return basis.matrix(np.tile(values, len(arms)), np.repeat(arms, values.shape[1]))
 
 
 @dataclass(frozen=True)
 class Draws:
-    """A regression posterior, averaged over subsets: a column that a draw lacks has a zero."""
+    """A regression posterior, averaged over subsets: a column that a draw lacks has a zero.
+    Its linear predictors are of the treatments taken, and its responses of the arms assigned."""
 
     basis: Basis
     family: Family
@@ -95,11 +97,19 @@ class Draws:
     points: Floats  # (draws, own parameters + coefficients), in antithetic pairs
     misfit: Misfit | None = None
     tails: Tails | None = None
+    take_up: TakeUp | None = None  # None if everyone takes their arm's treatment
 
     @cached_property
     def covariates(self) -> Ints:
         bending = [at for bend in bends_of(self.family) for at in bend.columns]
-        return self.basis.read_by(np.append(self.columns, np.array(bending, dtype=np.intp)))
+        read = self.basis.read_by(np.append(self.columns, np.array(bending, dtype=np.intp)))
+        return np.union1d(read, self.take_up.covariates) if self.take_up else read
+
+    def taken(self, values: Floats, arms: Sequence[int]) -> list[Taken]:
+        """What complete rows take under each of the `arms`."""
+        if self.take_up is None:
+            return [Taken(arm, [arm]) for arm in arms]
+        return [self.take_up.under(arm, self.basis, values) for arm in arms]
 
     @cached_property
     def _straight(self) -> Basis:
@@ -109,7 +119,7 @@ class Draws:
         """For complete rows under each of the `arms` in turn."""
         if not bends_of(self.family):
             return self.family
-        return self.family.at(_by_arm(self._straight, values, arms))
+        return self.family.at(_under_each(self._straight, values, arms))
 
     @cached_property
     def _narrowed(self) -> tuple[Basis, Ints]:
@@ -120,11 +130,11 @@ class Draws:
         return self.points.mean(axis=0, keepdims=True)
 
     def _matrix(self, values: Floats, arms: Sequence[int]) -> Floats:
-        return _by_arm(self._narrowed[0], values, arms)
+        return _under_each(self._narrowed[0], values, arms)
 
     def _predictors(self, points: Floats, matrix: Floats, arms: int) -> Floats:
-        by_arm = np.split(matrix[self._narrowed[1]], arms, axis=1)
-        found = [predictors(self.family, points, part)[0] for part in by_arm]
+        parts = np.split(matrix[self._narrowed[1]], arms, axis=1)
+        found = [predictors(self.family, points, part)[0] for part in parts]
         return found[0][None] if len(found) == 1 else np.stack(found)
 
     def predictors_at(self, points: Floats, values: Floats, arms: Sequence[int]) -> Floats:
@@ -139,13 +149,14 @@ class Draws:
 
     @property
     def has_errors(self) -> bool:
-        return bool(self.misfit or self.tails or self.basis.take_up)
+        return bool(self.misfit or self.tails or self.take_up)
 
     def with_errors(
-        self, points: Floats, values: Floats, arms: Sequence[int]
+        self, points: Floats, values: Floats, taken: list[Taken]
     ) -> tuple[Floats, Floats]:
-        """`predictors_at`, and their loadings (arms, errors, predictors, rows) on the errors of
-        the model's form, of its link, and of who takes the treatment."""
+        """`predictors_at` the treatments `taken`, and their loadings (treatments, errors,
+        predictors, rows) on the errors of the model's form, of its link and of who complies."""
+        arms = treatments_of(taken)
         basis, matrix = self._narrowed[0], self._matrix(values, arms)
         found = self._predictors(points, matrix, len(arms))
         errors = [found[:, :0]]
@@ -159,9 +170,9 @@ class Draws:
         if self.tails:
             eta = self._predictors(self._mean, matrix, len(arms))[:, 0]
             errors.append(self.tails.deviations(eta, arms))
-        if basis.take_up:
-            keener = _by_arm(replace(basis, take_up=basis.take_up.keener()), values, arms)
-            errors.append(self._predictors(self._mean, keener - matrix, len(arms)))
+        if self.take_up and self.take_up.selection:
+            moves = [move for each in taken for move in each.offsets(0.5) - each.offsets(-0.5)]
+            errors.append(np.stack(np.broadcast_arrays(found[0, 0], *moves)[1:])[:, None])
         return found, np.hstack(errors)
 
     def _level_error(self, factor: int, levels: Ints) -> Floats:
@@ -197,24 +208,38 @@ class Draws:
         """(arms, draws, predictors, rows): the linear predictors of complete rows."""
         return self._with_levels(self.predictors_at(self.points, values, arms), values)
 
-    def responses(self, table: Table, arms: Sequence[int]) -> Floats:
-        own = self.points[:, : self.family.own_count]
+    def _assigned(
+        self, values: Floats, taken: list[Taken], eta: Floats, keenness: Floats | None = None
+    ) -> Floats:
+        """Each arm's responses, from the `eta` of its treatments."""
+        treatments, own = treatments_of(taken), self.points[:, : self.family.own_count]
+        family = self.family_at(values, treatments)
+        if self.take_up is None:
+            return family.responses(eta, own, treatments)
+        pairs = zip(taken, by_arm(taken, eta), strict=True)
+        eta = np.concatenate([part + each.offsets()[:, None] for each, part in pairs])
+        pairs = zip(taken, by_arm(taken, family.responses(eta, own, treatments)), strict=True)
+        return np.stack([each.mean(list(part), keenness) for each, part in pairs])
 
+    def responses(self, table: Table, arms: Sequence[int]) -> Floats:
         def complete(values: Floats) -> Floats:
-            return self.family_at(values, arms).responses(self.linear(values, arms), own, arms)
+            taken = self.taken(values, arms)
+            return self._assigned(values, taken, self.linear(values, treatments_of(taken)))
 
         return over_gaps(table, self.covariates, self.gaps, complete)
 
     def responses_and_errors(self, table: Table, arms: Sequence[int]) -> Floats:
-        """(2, ...): the `responses`, and those of draws that also hold the model's own error."""
-        own = self.points[:, : self.family.own_count]
+        """(2, ...): the `responses`, and those of draws that also hold the model's own error and
+        that of take-up."""
 
         def complete(values: Floats) -> Floats:
-            eta, errors = self.with_errors(self.points, values, arms)
-            family, eta = self.family_at(values, arms), self._with_levels(eta, values)
-            shocks = _error_shocks(len(own), *errors.shape[1:3])
-            blurred = eta + (shocks @ errors.swapaxes(1, 2)).swapaxes(1, 2)
-            return np.stack([family.responses(each, own, arms) for each in (eta, blurred)])
+            taken = self.taken(values, arms)
+            eta, errors = self.with_errors(self.points, values, taken)
+            eta, (count, width) = self._with_levels(eta, values), errors.shape[1:3]
+            shocks = _error_shocks(len(self.points), count + bool(self.take_up), width)
+            blurred = eta + (shocks[..., :count] @ errors.swapaxes(1, 2)).swapaxes(1, 2)
+            assigned = partial(self._assigned, values, taken)
+            return np.stack([assigned(eta), assigned(blurred, shocks[0, :, count:, None])])
 
         return over_gaps(table, self.covariates, self.gaps, complete)
 
@@ -288,9 +313,10 @@ def draw(problem: Problem, parts: Sequence[Components], assigned: bool = True) -
         for side, sign in enumerate((1.0, -1.0)):
             points[pairs[:, None], side, where] = part.means[owner] + sign * steps
         used[part.columns[members]] = True
-    basis, columns = problem.basis, np.flatnonzero(used[:-1])
+    columns, take_up = np.flatnonzero(used[:-1]), problem.take_up if assigned else None
     kept = points.reshape(DRAWS, -1)[:, model.coordinates(columns)]
-    basis = problem.as_assigned(basis) if assigned else basis
-    found = Draws(basis, model.family, problem.gaps, columns, kept, problem.misfit)
+    found = Draws(
+        problem.basis, model.family, problem.gaps, columns, kept, problem.misfit, take_up=take_up
+    )
     doubted = problem.doubts_its_form and model.family.gives_chances
     return found.with_tails(problem.typical_values) if doubted else found

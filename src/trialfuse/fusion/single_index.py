@@ -5,13 +5,15 @@ index for each arm, u = x'b + s'(c - E c). Here c are the family's own parameter
 ordinal outcome's cuts, and s = (dg/dc) / (dg/du) turns them into the shift of the predictor that
 moves the response g as much. The indices are taken as normal.
 
-A person with gaps is a mixture of completions. To first order their indices move together, by the
-mean of their shifts, each weighted by how much it sways the mixture's response.
+A person with gaps is a mixture of completions, and one who may not comply a mixture of treatments.
+To first order their indices move together, by the mean of their shifts, each weighted by how much
+it sways the mixture's response.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain, islice
 
 import numpy as np
 from scipy.special import ndtr
@@ -19,6 +21,7 @@ from scipy.special import ndtr
 from trialfuse.arrays import Floats
 from trialfuse.fusion.predictive import Draws
 from trialfuse.inference.intervals import NORMAL_95
+from trialfuse.models.take_up import Taken, treatments_of
 from trialfuse.outcomes.bent import BentOdds
 from trialfuse.outcomes.family import Family
 
@@ -36,17 +39,87 @@ class Completed:
     values: Floats  # (covariates, completions * people)
     shares: Floats | None = None  # (completions, people); None where no one has a gap
 
-    def mean(self, values: Floats, shares: Floats | None = None) -> Floats:
+    def mean(self, values: Floats) -> Floats:
         """(..., completions * people) to (..., people)."""
-        if (shares := self.shares if shares is None else shares) is None:
+        if self.shares is None:
             return values
-        return np.einsum(
-            "...cp,cp->...p", values.reshape(*values.shape[:-1], *shares.shape), shares
-        )
+        by_completion = values.reshape(*values.shape[:-1], *self.shares.shape)
+        return np.einsum("...cp,cp->...p", by_completion, self.shares)
 
     def each(self, values: Floats) -> Floats:
         """(..., people) to (..., completions * people)."""
         return values if self.shares is None else np.tile(values, len(self.shares))
+
+
+@dataclass(frozen=True)
+class _Index:
+    """That of complete rows under one treatment."""
+
+    centre: Floats  # (rows,)
+    loadings: Floats  # (shocks, rows)
+    response: Callable[[Floats], Floats]  # g, of indices (points, rows)
+    mean: Floats  # (rows,): of g
+
+    @cached_property
+    def nearby(self) -> Floats:
+        """(2, rows): g at the centre, and a step on."""
+        return self.response(self.centre + np.array([[0.0], [_STEP]]))
+
+    @cached_property
+    def sway(self) -> Floats:
+        return np.abs(self.nearby[1] - self.nearby[0]) / _STEP + 1e-100
+
+
+@dataclass(frozen=True)
+class _Arm:
+    """People who are assigned one arm, as mixtures of indices."""
+
+    people: Completed
+    taken: Taken
+    indices: list[_Index]  # for each of its treatments
+
+    @property
+    def is_mixed(self) -> bool:
+        return self.people.shares is not None or self.taken.treatments != [self.taken.arm]
+
+    def mean(self, of: Callable[[_Index], Floats], keenness: Floats | None = None) -> Floats:
+        return self.people.mean(self.taken.mean(list(map(of, self.indices)), keenness))
+
+    @cached_property
+    def swayed(self) -> Floats:
+        """(shocks, people): the response's loadings."""
+        return self.mean(lambda index: index.sway * index.loadings)
+
+    @cached_property
+    def loadings(self) -> Floats:
+        """(shocks, people): of the shift that a person's indices share."""
+        if not self.is_mixed:
+            return self.indices[0].loadings
+        return self.swayed / self.mean(lambda index: index.sway)
+
+    @property
+    def if_keener(self) -> Floats:
+        """(people,): what a standard error more of take-up adds to the response."""
+        more, less = (self.mean(lambda i: i.nearby[0], np.array(by)) for by in (0.5, -0.5))
+        return more - less
+
+    def shifted(self, shifts: Floats, keenness: Floats | None = None) -> Floats:
+        """(..., points, people): the response."""
+        each = self.people.each
+        keenness = None if keenness is None else each(keenness)
+        return self.mean(lambda index: index.response(index.centre + each(shifts)), keenness)
+
+
+def _radii(arms: Sequence[_Arm]) -> tuple[Floats | float, Floats | None]:
+    """How far the indices go at the limits, and take-up (2, 1, people) either way. The two share
+    1.96 deviations in proportion to what each does to the answer, which takes it farthest."""
+    if not any(arm.taken.model for arm in arms):
+        return NORMAL_95, None
+    signed = list(zip((1.0, -1.0), arms, strict=False))
+    of_indices = _length(np.sum([sign * arm.swayed for sign, arm in signed], axis=0))
+    angle = np.arctan2(sum(sign * arm.if_keener for sign, arm in signed), of_indices)
+    either = np.array([1.0, -1.0])[:, None, None]
+    return NORMAL_95 * np.cos(angle), NORMAL_95 * np.sin(angle) * either
 
 
 @dataclass(frozen=True)
@@ -60,10 +133,12 @@ class SingleIndex:
         mean = points.mean(axis=0)
         return np.vstack([mean, np.linalg.qr((points - mean) / np.sqrt(len(points)), mode="r")])
 
-    def _normal(self, found: Floats, values: Floats) -> tuple[Floats, Floats]:
-        """From the linear predictors at the `_moments`: their means (arms, rows), and their
-        loadings (arms, shocks, rows) on independent standard normal shocks."""
+    def _normal(self, found: Floats, values: Floats, taken: list[Taken]) -> tuple[Floats, Floats]:
+        """From the linear predictors at the `_moments`: their means (treatments, rows), and their
+        loadings (treatments, shocks, rows) on independent standard normal shocks."""
         centres, loadings = found[:, 0, 0], found[:, 1:, 0]
+        for centre, offset in zip(centres, chain(*(each.offsets() for each in taken)), strict=True):
+            centre += offset[0]
         if len(shared := self.posterior.level_deviations(values)):
             shared = np.broadcast_to(shared, (len(found), *shared.shape))
             loadings = np.concatenate([loadings, shared], axis=1)
@@ -90,9 +165,11 @@ class SingleIndex:
     def means(self, people: Completed, arm: int) -> Floats:
         """(outputs, people)."""
         values = people.values
-        found = self.posterior.predictors_at(self._moments, values, [arm])
-        centres, loadings = self._normal(found, values)
-        return people.mean(self._mean(self._family(values, arm), centres[0], loadings[0]))
+        (taken,) = self.posterior.taken(values, [arm])
+        found = self.posterior.predictors_at(self._moments, values, taken.treatments)
+        families = [self._family(values, treatment) for treatment in taken.treatments]
+        means = map(self._mean, families, *self._normal(found, values, [taken]))
+        return people.mean(taken.mean(list(means)))
 
     def _own_loadings(self, family: Family, centre: Floats, weights: Floats) -> Floats:
         """(shocks, rows): those of s'(c - E c)."""
@@ -104,15 +181,22 @@ class SingleIndex:
         steep = np.abs(slopes[0]) > 1e-10 * np.abs(moved[0])
         return self._moments[1:, :count] @ (slopes[1:] / np.where(steep, slopes[0], np.inf))
 
-    def _pooled(
-        self, people: Completed, family: Family, centre: Floats, loadings: Floats, weights: Floats
-    ) -> Floats:
-        """(shocks, people): the loadings of the shift that a person's completions share."""
-        if people.shares is None:
-            return loadings
-        low, high = self._weighed(family, centre + np.array([[0.0], [_STEP]]), weights)
-        sways = people.shares * (np.abs(high - low).reshape(people.shares.shape) + 1e-100)
-        return people.mean(loadings, sways / sways.sum(axis=0))
+    def _index(
+        self, weights: Floats, family: Family, centre: Floats, loadings: Floats, errors: Floats
+    ) -> _Index:
+        mean = weights @ self._mean(family, centre, loadings)
+        if family.own_count:
+            loadings[: len(self._moments) - 1] += self._own_loadings(family, centre, weights)
+        loadings = np.concatenate([loadings, errors[:, 0]]) if len(errors) else loadings
+        return _Index(centre, loadings, partial(self._weighed, family, weights=weights), mean)
+
+    def _arms(self, people: Completed, arms: Sequence[int], weights: Floats) -> list[_Arm]:
+        values, taken = people.values, self.posterior.taken(people.values, arms)
+        found, errors = self.posterior.with_errors(self._moments, values, taken)
+        families = [self._family(values, treatment) for treatment in treatments_of(taken)]
+        normals = self._normal(found, values, taken)
+        indices = map(partial(self._index, weights), families, *normals, errors)
+        return [_Arm(people, each, list(islice(indices, len(each.treatments)))) for each in taken]
 
     def summary(self, people: Completed, arms: Sequence[int], weights: Floats) -> Floats:
         """(4, people), as `Predictor.summaries`. The weighted outputs must be monotone in u.
@@ -121,44 +205,38 @@ class SingleIndex:
         deviations of their mean. They are exact quantiles for one arm and for a linear g, and they
         exclude zero just when the interval of u1 - u0 does.
         """
-        found, errors = self.posterior.with_errors(self._moments, people.values, arms)
-        centres, by_row = self._normal(found, people.values)
-        families, means, loadings = [self._family(people.values, arm) for arm in arms], [], []
-        for family, centre, own, error in zip(families, centres, by_row, errors, strict=True):
-            means.append(people.mean(weights @ self._mean(family, centre, own)))
-            if family.own_count:
-                own[: len(self._moments) - 1] += self._own_loadings(family, centre, weights)
-            own = np.concatenate([own, error[:, 0]]) if len(error) else own
-            loadings.append(self._pooled(people, family, centre, own, weights))
-
-        def shifted(place: int, shifts: Floats) -> Floats:
-            indices = centres[place] + people.each(shifts)
-            return people.mean(self._weighed(families[place], indices, weights))
-
-        if len(arms) == 1:
-            reach = NORMAL_95 * _length(loadings[0]) * np.array([[1.0], [-1.0]])
-            estimate, ends = means[0], shifted(0, reach)
+        first, *others = found = self._arms(people, arms, weights)
+        estimate, (radius, keenness) = first.mean(lambda index: index.mean), _radii(found)
+        if not others:
+            reach = radius * _length(first.loadings) * np.array([[1.0], [-1.0]])
+            ends = first.shifted(reach, keenness)
         else:
-            estimate, change = means[0] - means[1], loadings[0] - loadings[1]
+            (second,) = others
+            estimate = estimate - second.mean(lambda index: index.mean)
+            change = first.loadings - second.loadings
             deviation = np.maximum(_length(change), np.finfo(float).tiny)
-            along = np.einsum("sr,sr->r", change, loadings[1]) / deviation
-            across = np.sqrt(np.maximum(_length(loadings[1]) ** 2 - along**2, 0.0))
-            first, second = NORMAL_95 * np.cos(_ANGLES), NORMAL_95 * np.sin(_ANGLES)
-            shift = first * along + second * across
-            ends = shifted(0, shift + first * deviation) - shifted(1, shift)
+            along = np.einsum("sr,sr->r", change, second.loadings) / deviation
+            across = np.sqrt(np.maximum(_length(second.loadings) ** 2 - along**2, 0.0))
+            apart, together = radius * np.cos(_ANGLES), radius * np.sin(_ANGLES)
+            shift = apart * along + together * across
+            ends = first.shifted(shift + apart * deviation, keenness)
+            ends = ends - second.shifted(shift, keenness)
+        ends = ends.reshape(-1, len(estimate))
         lower, upper = ends.min(axis=0), ends.max(axis=0)
-        if len(arms) == 1:  # exact for a linear g, the only one that can cross zero
+        if not others:  # exact for a linear g, the only one that can cross zero
             positive = ndtr(NORMAL_95 * (upper + lower) / np.maximum(upper - lower, 1e-100))
-        elif people.shares is not None or isinstance(self.posterior.family, BentOdds):
+        elif first.is_mixed or second.is_mixed or isinstance(self.posterior.family, BentOdds):
             # The arms have different g, so equal indices are no tie: the limits give the scale.
-            still = np.zeros((1, len(estimate)))
-            middle = (shifted(0, still) - shifted(1, still))[0]
+            middle = np.subtract(*(arm.mean(lambda index: index.nearby[0]) for arm in found))
             towards_zero = np.where(middle > 0, middle - lower, upper - middle)
             positive = ndtr(NORMAL_95 * middle / np.maximum(towards_zero, 1e-100))
         else:
-            low, high = self._weighed(families[0], np.array([[-1.0], [1.0]]), weights)[:, 0]
-            offset = self.posterior.family.offset(self._moments[:1], *arms)
-            positive = ndtr(np.sign(high - low) * (centres[0] - centres[1] + offset) / deviation)
+            ours, theirs = first.indices[0], second.indices[0]
+            low, high = ours.response(np.array([[-1.0], [1.0]]))[:, 0]
+            ahead = (
+                ours.centre - theirs.centre + self.posterior.family.offset(self._moments[:1], *arms)
+            )
+            positive = ndtr(np.sign(high - low) * ahead / deviation)
         limits = np.minimum(lower, estimate), np.maximum(upper, estimate)
         return np.stack([estimate, *limits, positive])
 

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 from math import prod
-from typing import Protocol
 
 import numpy as np
 
@@ -32,18 +31,6 @@ KINDS = (
 MAIN, SPLINE, INTERACTION, PRODUCT, MODIFYING_PRODUCT, REMAINDER, MODIFYING_REMAINDER = range(7)
 
 
-class Compliance(Protocol):
-    @property
-    def covariates(self) -> Ints:
-        """Those that it reads."""
-
-    def keener(self) -> "Compliance":
-        """With each person's chance of complying one standard error higher."""
-
-    def chances(self, main: Floats, arm: Ints) -> Floats:
-        """(treatments, rows): of taking each, from the main columns and the assigned arm."""
-
-
 @dataclass(frozen=True)
 class Basis:
     centres: Floats  # (covariates,), of the numeric ones
@@ -61,7 +48,6 @@ class Basis:
     level_errors: dict[int, Floats] = field(default_factory=dict)
     products: tuple[Product, ...] = ()
     remainder: Remainder | None = None
-    take_up: Compliance | None = None  # if its arms are those assigned, and not those taken
 
     @cached_property
     def _main_owners(self) -> Ints:
@@ -162,8 +148,6 @@ class Basis:
         if self.remainder and (self.kinds[columns] >= REMAINDER).any():
             read |= self.covariates_in(self.remainder.features.columns[None])[0]
             read[self.remainder.features.covariates] = True
-        if self.take_up:
-            read[self.take_up.covariates] = True
         return np.flatnonzero(read | read[self.trial_only].any())
 
     def narrowed(self, columns: Ints) -> tuple["Basis", Ints]:
@@ -222,8 +206,7 @@ class Basis:
     @cached_property
     def _fitted_terms(self) -> tuple["Basis", Ints]:
         assert self.remainder is not None
-        terms = replace(self, remainder=None, take_up=None)
-        return terms.narrowed(self.remainder.features.columns)
+        return replace(self, remainder=None).narrowed(self.remainder.features.columns)
 
     def features(self, values: Floats) -> Floats:
         """(features, rows): what the remainder reads."""
@@ -273,8 +256,6 @@ class Basis:
         base, main, curved, modified = (matrix[a:b] for a, b in pairwise(edges))
         base[0], base[1:], matrix[-1] = 1.0, self.arm_codes.take(arm, axis=1), 0.0
         self.main_columns(values, out=main)
-        if self.take_up:
-            base[1:] = self.arm_codes @ self.take_up.chances(main, arm)
         if len(self.trial_only):
             lone = np.isin(self._main_owners, self.trial_only)
             guess = self.expected[:, 1:] @ main + self.expected[:, :1]

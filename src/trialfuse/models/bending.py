@@ -10,7 +10,7 @@ import numpy as np
 from trialfuse.arrays import Floats, Ints, logsumexp, sigmoid
 from trialfuse.engines.newton import plus_diagonal
 from trialfuse.models.basis import MAIN, Basis
-from trialfuse.models.likelihood import information_of, mixed, predictors
+from trialfuse.models.likelihood import in_block, information_of, mixed
 from trialfuse.models.model import Fits
 from trialfuse.models.problem import Problem
 from trialfuse.models.products import Part
@@ -89,7 +89,8 @@ class _Scored:
             np.hstack([b.matrix[at] for b in blocks]) for at in (slice(plain), columns)
         )
         outcome = np.hstack([block.outcome for block in blocks])
-        rows = family.at(matrix).by_row(outcome, *predictors(family, point, fitted))
+        eta = np.dstack([in_block(family, point, b.matrix[columns], b)[0] for b in blocks])
+        rows = family.at(matrix).by_row(outcome, eta, point[:, : family.own_count])
         ends = np.cumsum([len(block.outcome) for block in blocks])
         values = np.split(rows.value, ends[:-1], axis=1)
         weights = np.hstack([mixed(*pair)[1].ravel() for pair in zip(blocks, values, strict=True)])

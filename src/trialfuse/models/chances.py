@@ -61,10 +61,14 @@ class ChanceModel:
         """(classes, rows)."""
         return self._at(self.mode, columns)[0]
 
-    def errors(self, columns: Floats) -> Floats:
-        """(classes, rows): the chances' posterior deviations, by the delta method."""
+    def log_odds_errors(self, columns: Floats) -> Floats:
+        """(classes, rows): the posterior deviation of each one's log odds, by the delta method."""
         steps = np.linalg.inv(np.linalg.cholesky(self.information))
-        return np.linalg.norm(self._at(self.mode + steps, columns) - self(columns), axis=0)
+        chances = self._at(np.vstack([self.mode, self.mode + steps]), columns).clip(
+            1e-12, 1 - 1e-12
+        )
+        logs = np.log(chances / (1 - chances))
+        return np.linalg.norm(logs[1:] - logs[0], axis=0)
 
 
 def fitted_chances(classes: Ints, columns: Floats, weights: Floats) -> Floats:

@@ -24,6 +24,34 @@ def predictors(family: Family, points: Floats, matrix: Floats) -> tuple[Floats, 
     return eta.reshape(len(points), width, -1), own
 
 
+def in_block(
+    family: Family, points: Floats, matrix: Floats, block: Block
+) -> tuple[Floats, Floats, Floats | None]:
+    """`predictors` from some of a block's columns. Then, if it has `log_chances`, their slopes
+    (batch, treatments, rows) in each treatment's predictor."""
+    eta, own = predictors(family, points, matrix)
+    if block.offset is not None:
+        eta += block.offset
+    if block.log_chances is None:
+        return eta, own, None
+    parts = eta.reshape(len(eta), *block.log_chances.shape) + block.log_chances
+    eta = logsumexp(parts, axis=1)[:, None]
+    return eta, own, np.exp(parts - eta)
+
+
+def _derivatives(
+    family: Family, points: Floats, matrix: Floats, block: Block
+) -> tuple[Derivatives, Floats]:
+    """With the predictors' slopes in the coefficients, which are `matrix` (batch, columns, rows)
+    unless rates are pooled. Their own curvature then multiplies a score, and is left out."""
+    eta, own, slopes = in_block(family, points, matrix, block)
+    if slopes is not None:
+        matrix = (matrix.reshape(*matrix.shape[:2], *slopes.shape[1:]) * slopes[:, None]).sum(
+            axis=2
+        )
+    return family.derivatives(block.outcome, eta, own), matrix
+
+
 def mixed(block: Block, values: Floats) -> tuple[Floats, Floats]:
     """The summed log likelihood, and the weight that each completion has in its derivatives."""
     if block.log_shares is None:
@@ -40,7 +68,7 @@ def log_likelihoods(family: Family, columns: Ints, points: Floats, block: Block)
     step = max(4, _CACHED_VALUES // (8 * family.predictors * matrix.shape[1]))
     parts = []
     for first in range(0, len(points), step):
-        eta, own = predictors(family, points[first : first + step], matrix)
+        eta, own, _ = in_block(family, points[first : first + step], matrix, block)
         parts.append(mixed(block, family.log_likelihood(block.outcome, eta, own))[0])
     return np.concatenate(parts)
 
@@ -55,7 +83,7 @@ def _gradient(matrix: Floats, rows: Derivatives, weights: Floats) -> Floats:
 def value_and_gradient(family: Family, columns: Ints, point: Floats, block: Block) -> Floats:
     """(1 + k,): the log likelihood of one subset at one point, then its gradient."""
     matrix, family = block.matrix[columns][None], family.at(block.matrix)
-    rows = family.derivatives(block.outcome, *predictors(family, point[None], matrix))
+    rows, matrix = _derivatives(family, point[None], matrix, block)
     value, weights = mixed(block, rows.value)
     return np.append(value, _gradient(matrix, rows, weights))
 
@@ -63,9 +91,13 @@ def value_and_gradient(family: Family, columns: Ints, point: Floats, block: Bloc
 def mean_gradient(family: Family, points: Floats, block: Block) -> Floats:
     """(all coordinates,): the log likelihood's gradient, averaged over points."""
     family = family.at(block.matrix)
-    rows = family.derivatives(block.outcome, *predictors(family, points, block.matrix))
+    eta, own, slopes = in_block(family, points, block.matrix, block)
+    rows = family.derivatives(block.outcome, eta, own)
     weights = np.broadcast_to(mixed(block, rows.value)[1], rows.value.shape)[:, None]
-    linear = (block.matrix @ (rows.score * weights).mean(axis=0).T).ravel()
+    scores = rows.score * weights
+    if slopes is not None:
+        scores = (scores * slopes).reshape(len(points), 1, -1)
+    linear = (block.matrix @ scores.mean(axis=0).T).ravel()
     if rows.own_score is None:
         return linear
     return np.append((rows.own_score * weights).sum(axis=2).mean(axis=0), linear)
@@ -124,10 +156,7 @@ def expansions(family: Family, columns: Ints, points: Floats, block: Block) -> Q
         whole = step == 1 and width == padding
         matrix = block.matrix[None, :padding] if whole else block.matrix[columns[part, :width]]
         at = points[part, :size]
-        eta, own_values = predictors(family, at, matrix)
-        if block.offset is not None:
-            eta += block.offset
-        rows = family.derivatives(block.outcome, eta, own_values)
+        rows, matrix = _derivatives(family, at, matrix, block)
         value, weights = mixed(block, rows.value)
         information = information_of(family, matrix, rows, weights)
         if block.log_shares is not None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -31,7 +31,7 @@ from trialfuse.models.search.centring import centred_screen
 from trialfuse.models.search.climb import climb
 from trialfuse.models.search.space import Space, search_space
 from trialfuse.models.streamed import StreamedRegression
-from trialfuse.models.take_up import fit_take_up
+from trialfuse.models.take_up import TakeUp, fit_take_up
 from trialfuse.options import ModelOptions, SearchOptions
 from trialfuse.outcomes.family import Family
 from trialfuse.prior_choice import NormalPrior
@@ -111,7 +111,7 @@ class Problem:
             return self
         model, regressions = self.model_of(family), known(self, "observational", "trial")
         kept = {name: regression.under(model) for name, regression in regressions.items()}
-        return knowing(replace(self, model=model), **known(self, "gaps"), **kept)
+        return knowing(replace(self, model=model), **known(self, "gaps", "take_up"), **kept)
 
     @property
     def straight(self) -> "Problem":
@@ -121,17 +121,20 @@ class Problem:
         kept = known(self, "gaps", "observational")
         return knowing(replace(self, shifts=shifts, misfit=misfit), **kept)
 
-    def as_assigned(self, basis: Basis) -> Basis:
-        """The basis of the trial's arms. The observational table records the treatment taken, so
-        a person's codes are the mean codes of what such people take in their arm."""
+    @cached_property
+    def take_up(self) -> TakeUp | None:
+        """None if the trial's arms are the treatments that the model is of."""
         trial = self.dataset.trial
         if trial is None or "received" not in trial.extras or self.dataset.alone:
-            return basis
-        return replace(basis, take_up=self.once("take-up", lambda: fit_take_up(basis, trial)))
+            return None
+        return fit_take_up(self.model.family, self.basis, trial)
 
     def regression_on(self, table: Table, purpose: Purpose) -> Regression:
-        basis = self.as_assigned(self.basis) if purpose == "trial" else self.basis
-        blocks = encode(table, basis, lambda: self.gaps, purpose, self.left_out(purpose))
+        take_up = self.take_up if purpose == "trial" else None
+        blocking = partial(take_up.blocks, self.model.family) if take_up else None
+        blocks = encode(
+            table, self.basis, lambda: self.gaps, purpose, self.left_out(purpose), blocking
+        )
         rows = MemoryRows(tuple(blocks))
         return Regression(
             self.model, rows, self.model.family.start(table.outcome_columns, table.weights)

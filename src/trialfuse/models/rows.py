@@ -24,14 +24,30 @@ _BLOCK_ROWS = 8192
 
 @dataclass(frozen=True)
 class Block:
-    """Complete rows, or rows with gaps. Each of those stands once per completion, and its
-    likelihood is the weighted sum over them."""
+    """Complete rows, or mixtures: over the completions of gaps, or over the treatments that may
+    have been taken. Such a row stands once for each, and its likelihood is their weighted sum."""
 
     matrix: Floats  # (columns + 1, completions * rows)
     outcome: Floats  # (..., completions * rows): see `Table.outcome_columns`
     weights: Floats  # (rows,)
     log_shares: Floats | None = None  # (completions, rows); None for complete rows
-    offset: Floats | None = None  # (predictors, completions * rows), added in `expansions`
+    offset: Floats | None = None  # (predictors, completions * rows)
+    # (treatments, completions * rows). The matrix and offset then stand once for each treatment,
+    # and a row's predictor is the log of its mean rate: log Σ chance · exp(predictor).
+    log_chances: Floats | None = None
+
+
+# Makes blocks of completed rows. They stand once for each of their log shares, if they have any.
+Blocking = Callable[[Basis, Table, Floats | None], Iterator[Block]]
+
+
+def blocks_of(
+    basis: Basis, rows: Table, log_shares: Floats | None, observational: bool = False
+) -> Iterator[Block]:
+    """The `Blocking` of people who took their arm's treatment."""
+    weights = rows.weights if log_shares is None else rows.weights[: log_shares.shape[1]].copy()
+    matrix = basis.matrix(rows.values, rows.arm, observational)
+    yield Block(matrix, rows.outcome_columns, weights, log_shares)
 
 
 class Rows(Protocol):
@@ -115,40 +131,35 @@ def encode(
     gaps: Callable[[], GapModel],
     purpose: Purpose,
     left_out: LeftOut | None = None,
+    blocking: Blocking | None = None,
 ) -> Iterator[Block]:
     """The blocks of a table. `gaps` is only called if there are any."""
-    table = _collapsed(table)
-    folds = basis.held_out(table.values) if purpose == "observational" else [(basis, slice(None))]
-    for held_out, rows in folds:
-        pair = held_out, table.take(rows)
-        yield from _blocks(*(left_out(*pair) if left_out else pair), gaps, purpose)
+    table, observational = _collapsed(table), purpose == "observational"
+    blocking = blocking or functools.partial(blocks_of, observational=observational)
+    for own, rows in basis.held_out(table.values) if observational else [(basis, slice(None))]:
+        own, fold = left_out(own, table.take(rows)) if left_out else (own, table.take(rows))
+        for part, log_shares in _completed(own, fold, gaps, purpose):
+            yield from blocking(own, part, log_shares)
 
 
-def _blocks(
+def _completed(
     basis: Basis, table: Table, gaps: Callable[[], GapModel], purpose: Purpose
-) -> Iterator[Block]:
-    observational = purpose == "observational"
+) -> Iterator[tuple[Table, Floats | None]]:
     lacking = np.isnan(table.values.sum(axis=1))
-    lacking[basis.trial_only] &= not observational
+    lacking[basis.trial_only] &= purpose == "trial"
     if lacking.any():
         filled = gaps().complete(table, purpose)
-        incomplete, copies = table.take(filled.rows), filled.values.shape[2]
-        for part in _even_slices(len(incomplete), max(1, _BLOCK_ROWS // copies)):
-            values = filled.values[:, part].transpose(0, 2, 1).reshape(len(table.values), -1)
-            yield Block(
-                basis.matrix(values, np.tile(incomplete.arm[part], copies), observational),
-                np.tile(incomplete.outcome_columns[..., part], copies),
-                incomplete.weights[part],
-                np.ascontiguousarray(filled.log_weights[part].T),
-            )
+        blank = replace(table, values=table.values[:0])
+        for part in _even_slices(len(filled.rows), max(1, _BLOCK_ROWS // filled.values.shape[2])):
+            copies = blank.take(np.tile(filled.rows[part], filled.values.shape[2]))
+            values = filled.values[:, part].mT.reshape(len(table.values), -1)
+            yield replace(copies, values=values), np.ascontiguousarray(filled.log_weights[part].T)
         table = table.take(np.delete(np.arange(len(table)), filled.rows))
     if len(basis.trial_only):
         table = replace(table, values=np.nan_to_num(table.values))
     # A baseline hazard doubles the arrays of a pass, which would then outgrow the cache.
     for rows in in_slices(table, _BLOCK_ROWS // (1 + ("event" in table.extras))):
-        yield Block(
-            basis.matrix(rows.values, rows.arm, observational), rows.outcome_columns, rows.weights
-        )
+        yield rows, None
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,8 @@ _ROUNDING = 1e-9
 
 
 class Linear(Family):
+    mean_link = "identity"
+
     @property
     def own_count(self) -> int:
         return 1

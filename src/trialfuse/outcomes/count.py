@@ -53,6 +53,8 @@ def _log_coefficient(counts: Floats, sizes: Floats) -> Floats:
 
 
 class NegativeBinomial(LogLinked):
+    mean_link = "log"
+
     @classmethod
     def fitting(cls, centres: Floats, spreads: Floats, **fields: Any) -> Self:
         """Its centre is the table's rate."""

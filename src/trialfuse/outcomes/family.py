@@ -9,7 +9,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -80,6 +80,8 @@ class Family(ABC):
     # Whether the own parameters leave the slopes alone, so that however little the rows say of
     # them, Laplace's error in them is common to all subsets.
     own_are_nuisance: ClassVar[bool] = False
+    # The link, if the likelihood finds the mean whatever the outcome's distribution is.
+    mean_link: ClassVar[Literal["identity", "log"] | None] = None
 
     level_count: int = 0  # zero for an outcome without levels
     centre: float = 0.0
