@@ -16,7 +16,7 @@ _NODES = np.linspace(-7.0, 11.0, 37)  # in posterior deviations; the right tail 
 
 
 def has_closed_form(regression: Regression) -> bool:
-    return isinstance(regression.model.family, Linear) and not regression.rows.has_gaps
+    return isinstance(regression.model.family, Linear) and not regression.rows.mixed
 
 
 def closed_form(

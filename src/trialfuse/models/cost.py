@@ -9,12 +9,12 @@ from trialfuse.models.regression import Regression
 _PRODUCTS = 1e10  # multiplications in a second, within a matrix product
 _FACTORINGS = 2e9  # the same within Cholesky's factorization, at the sizes of a subset
 _ROW_VALUES = 1e8  # log likelihoods of one row and predictor in a second
-_COMPLETIONS = 4  # that an average row of a table with gaps stands for
+_MIXING = 1.5  # the cost of one part of a mixture, in rows
 _NEWTON_STEPS = 2.5  # from a screen's guess
 
 
 def _rows(regression: Regression) -> float:
-    return regression.rows.count * (_COMPLETIONS if regression.rows.has_gaps else 1)
+    return regression.rows.count + _MIXING * regression.rows.mixed
 
 
 def _size(regression: Regression, columns: int) -> int:

@@ -154,7 +154,8 @@ class Problem:
         sample = replace(sample, weights=np.full(size, people / size))
         pilot = self.regression_on(sample, "observational")
         gaps = self.gaps if gappy else None
-        rows = StreamedRows(parts, self.basis, gaps, people, self.left_out("observational"))
+        mixed = copies * people * gappy / dataset.counts["observational"].used
+        rows = StreamedRows(parts, self.basis, gaps, people, mixed, self.left_out("observational"))
         return StreamedRegression(self.model, rows, pilot.origin, pilot, size)
 
     @cached_property

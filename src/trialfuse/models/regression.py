@@ -27,7 +27,7 @@ class Regression:
 
     def likelihood(self, columns: Ints, points: Floats) -> Quadratic:
         found = self.rows.total(partial(likelihood.expansions, self.model.family, columns, points))
-        if self.rows.has_gaps:  # a mixture's log likelihood need not be concave
+        if self.rows.mixed:  # a mixture's log likelihood need not be concave
             sizes = np.abs(np.einsum("bii->bi", found.information))
             slack = (1e-9 * sizes + 1e-12)[:, None] * np.eye(points.shape[1])
             try:

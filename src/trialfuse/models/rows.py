@@ -56,7 +56,8 @@ class Rows(Protocol):
         """The number of people: the sum of the weights."""
 
     @property
-    def has_gaps(self) -> bool: ...
+    def mixed(self) -> float:
+        """The people who are mixtures, each counted once for each of their parts."""
 
     def total(self, function: Callable[[Block], Sum]) -> Sum:
         """The sum of `function` over all blocks."""
@@ -70,9 +71,10 @@ class MemoryRows:
     def count(self) -> float:
         return float(sum(block.weights.sum() for block in self.blocks))
 
-    @property
-    def has_gaps(self) -> bool:
-        return any(block.log_shares is not None for block in self.blocks)
+    @functools.cached_property
+    def mixed(self) -> float:
+        parts = ((b.weights.sum(), b.matrix.shape[1] / len(b.weights)) for b in self.blocks)
+        return float(sum(people * each for people, each in parts if each > 1))
 
     def total(self, function: Callable[[Block], Sum]) -> Sum:
         return functools.reduce(operator.add, map(function, self.blocks))
@@ -88,8 +90,8 @@ class StackedRows:
         return self.first.count + self.second.count
 
     @property
-    def has_gaps(self) -> bool:
-        return self.first.has_gaps or self.second.has_gaps
+    def mixed(self) -> float:
+        return self.first.mixed + self.second.mixed
 
     def total(self, function: Callable[[Block], Sum]) -> Sum:
         return operator.add(self.first.total(function), self.second.total(function))
@@ -187,11 +189,8 @@ class StreamedRows:
     basis: Basis
     gaps: GapModel | None  # None if no row has any
     count: float
+    mixed: float
     left_out: LeftOut | None = None
-
-    @property
-    def has_gaps(self) -> bool:
-        return self.gaps is not None
 
     def total(self, function: Callable[[Block], Sum]) -> Sum:
         on_part = functools.partial(
