@@ -1,5 +1,6 @@
 """Times to an event: against hand-worked values, R's, quadrature and simulated truths."""
 
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -197,10 +198,8 @@ def test_the_evidence_matches_quadrature():
 
 @pytest.mark.parametrize("seed", range(3))
 def test_without_censoring_the_transform_is_the_outcome_whatever_the_model(seed):
-    rng, family = (
-        np.random.default_rng(seed),
-        Hazards(horizon=2, knots=(0.5, 1.5), arms=2, causes=2),
-    )
+    rng = np.random.default_rng(seed)
+    family = Hazards(horizon=2, knots=(0.5, 1.5), arms=2, causes=2, lead=0.3 * seed)
     times, endings = rng.exponential(2, 50).round(1), 1.0 + rng.integers(2, size=50)
     rows, columns = FollowUp(times, endings, None, np.arange(50) % 2), rng.normal(size=(2, 50))
     censoring = Censoring.fit(rows, np.ones(50), columns, 2, (0.0, 2.0))
@@ -224,7 +223,7 @@ def test_the_headline_holds_where_kaplan_meier_fails():
 
 
 def test_the_hazard_ratio_falls_back_on_the_model_of_hazards():
-    """Weights alone, which cannot follow so sudden a loss of the frailest, miss by 0.06."""
+    """Weights alone, which cannot follow so sudden a loss of the frailest, miss by 0.1."""
     rng, rows = np.random.default_rng(0), 40_000
     x, treated = rng.normal(size=rows), np.arange(rows) % 2
     times = -log_ndtr(0.8 * x + 0.6 * rng.normal(size=rows)) / np.where(treated, 0.7, 1.0)
@@ -318,6 +317,42 @@ def test_peoples_curves_cross_and_agree_with_predict():
     for time in (-1, 1e6, "soon"):
         with pytest.raises(tf.InputError, match="`time`"):
             fit.predict(people, 0, time=time)
+
+
+RECORDED = {
+    "by the year, rounded up": np.ceil,
+    "by the year, rounded down": np.floor,
+    "a fifth at time zero": lambda times: times * (times > 0.4),
+}
+
+
+@pytest.mark.parametrize("way", RECORDED)
+def test_shared_times_leave_the_risks_right(way):
+    rng = np.random.default_rng(0)
+
+    def table(rows):
+        x, treated = rng.normal(size=rows), np.arange(rows) % 2
+        times = rng.exponential(2 * np.exp(0.4 * treated - 0.6 * x))
+        times, ends = RECORDED[way](np.array([times, rng.uniform(0.5, 6, rows)]))
+        ends = {"time": np.minimum(times, ends), "event": times <= ends}
+        return pd.DataFrame({"x": x, "treated": treated, **ends})
+
+    fit = tf.fit(table(12_000), table(300), **ROLES, covariates=["x"], horizon=2)
+    people, later = pd.DataFrame({"x": [-1.0, 0.0, 1.0]}), way.endswith("down")
+    for time in (1 - later, 2):
+        risks = 1 - np.exp(-(time + later) / 2 * np.exp(0.6 * people["x"]))
+        found = fit.predict(people, 0, time=time)["estimate"]
+        assert found.tolist() == pytest.approx(risks.tolist(), abs=0.035)
+
+
+def test_between_knots_a_weibull_baseline_is_exact():
+    ends = np.array([0.0, 0.2, 0.5, 1.0])
+    family = Hazards(horizon=1.0, knots=tuple(ends[1:-1]))
+    logs = np.log(np.diff(ends**1.8) / np.diff(ends))
+    own = np.linalg.lstsq(family._shapes[0][0], logs - logs.mean())[0][None]
+    for time in (0.0, 0.05, 0.3, 0.5, 0.9):
+        found = replace(family, time=time).response(np.zeros((1, 1, 1)), own)
+        assert found.item() == pytest.approx(1 - np.exp(-(time**1.8)))
 
 
 def test_units_and_origins_change_nothing():

@@ -57,7 +57,7 @@ class TrialFollowUp:
             later = np.minimum(weights[-1] * late.stabilized(self.columns, arms), late.caps[arms])
             edges, weights = np.append(edges, late.edges[1:]), np.vstack([weights, later])
             lost = np.vstack([lost, lost[-1] + late.marginal.T])
-        finer = np.append(0.0, np.union1d(edges, [k for k in self.family.knots if k < edges[-1]]))
+        finer = self.family.cut_at(edges)
         cells = np.searchsorted(edges[1:], finer[1:])
         return finer, weights[cells], lost[cells][:, arms]
 

@@ -150,11 +150,12 @@ class Censoring:
         self, family: Hazards, rows: FollowUp, columns: Floats, eta: Floats, own: Floats
     ) -> Floats:
         horizon, everyone = family.horizon, np.arange(len(rows.times))
-        edges = np.append(0.0, np.union1d(self.edges, [k for k in family.knots if k < horizon]))
+        edges = family.cut_at(self.edges)
         hazards = family.between(edges, rows.arms, eta, own)
         path = np.zeros((family.outputs, len(edges), len(everyone)))
         for cell, width in reversed(list(enumerate(np.diff(edges) / horizon))):
             path[:, cell] = family.step_back(path[:, cell + 1], hazards[:, cell], width)
+        family.without_lead(path[:, 0], hazards[:, 0])
 
         def expected(times: Floats) -> tuple[Ints, Floats]:
             """The cell of each time, and M there for someone without an event."""
@@ -166,7 +167,10 @@ class Censoring:
             return cells, found
 
         last, final = expected(rows.times)
-        first, initial = expected(0 * rows.times if rows.entries is None else rows.entries)
+        first, initial = 0 * last, path[:, 0]
+        if rows.entries is not None:
+            first, entering = expected(rows.entries)
+            initial = np.where(rows.entries > 0, entering, initial)
         outcomes = np.array([rows.endings == 1, rows.times / horizon, rows.endings > 1])
         final = np.where((rows.endings > 0) & (rows.times <= horizon), outcomes[: len(path)], final)
 

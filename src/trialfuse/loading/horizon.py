@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from trialfuse.arrays import Floats
-from trialfuse.disclosure import shared_quantiles
+from trialfuse.arrays import Floats, ratio_or_zero, sums_by
+from trialfuse.disclosure import shared_quantiles, tally
 from trialfuse.errors import InputError
 from trialfuse.outcomes.product_limit import FollowUp
 from trialfuse.outcomes.survival import Survival
@@ -18,6 +18,7 @@ from trialfuse.tables.table import Dataset, Table
 _PIECES_BEFORE, _PIECES_AFTER, _EVENTS_PER_PIECE = 5, 2, 10
 _EARLY = 1.4  # a hazard changes fastest at first, so the first of five pieces has a tenth of events
 _MOST_ENDED = 0.9  # of the people, by the default horizon
+_FEW_TIES = 0.02  # of a piece's pairs of events; they move a risk by under a thousandth
 
 catalogue(
     {
@@ -59,17 +60,35 @@ def _default_horizon(table: Table) -> float:
 
 
 def _knots(times: Floats, weights: Floats, horizon: float) -> tuple[float, ...]:
-    """From the events' times: pieces up to the horizon and after it."""
+    """From the events' times: pieces up to the horizon and after it. They are rounded up, so that
+    the events at a shared time still end their piece."""
     knots: list[float] = []
-    for side, most in ((times <= horizon, _PIECES_BEFORE), (times > horizon, _PIECES_AFTER)):
-        pieces = min(int(weights[side].sum() // _EVENTS_PER_PIECE), most)
-        if pieces:
+    for side, most, last in (
+        (times <= horizon, _PIECES_BEFORE, horizon),
+        (times > horizon, _PIECES_AFTER, np.inf),
+    ):
+        if pieces := min(int(weights[side].sum() // _EVENTS_PER_PIECE), most):
             shares = (np.arange(1, pieces) / pieces) ** _EARLY
-            knots += shared_quantiles(times[side], shares, weights[side]).tolist()
-            knots += [horizon] * bool(times[side][0] > horizon)
-    return tuple(
-        sorted({float(f"{knot:.3g}") if knot != horizon else knot for knot in knots} - {0})
-    )
+            found = shared_quantiles(times[side], shares, weights[side]).tolist()
+            knots += [min(_rounded(knot, 3, math.ceil), last) for knot in found]
+            knots += [horizon] * (last > horizon)
+    return tuple(sorted(knot for knot in set(knots) if knot <= times.max()))
+
+
+def _with_ties(outcome: Survival, times: Floats, weights: Floats) -> Survival:
+    """Given the events. Those of a piece that share a time stand for their share of its width."""
+    times, people = tally(times, weights)
+    edges = np.array([0.0, *outcome.knots, times.max(initial=0.0)])
+    pieces, widths = np.searchsorted(outcome.knots, times), np.diff(edges)
+    lead = outcome.horizon * (0 in times)
+    if lead and len(times) > 1:
+        later = people[(pieces == pieces[1]) & (times > 0)].sum()
+        lead = _rounded(widths[pieces[1]] * people[0] / later, 2)
+    widths[0] += lead
+    totals, pairs = sums_by(pieces, np.array([people, people * (people - 1)]), len(widths))
+    shares = ratio_or_zero(pairs.clip(0.0), totals * (totals - 1))
+    ties = [_rounded(tie, 2, round) for tie in (widths * shares / 2).tolist()]
+    return replace(outcome, lead=lead, ties=tuple(ties) * bool(shares.max() > _FEW_TIES))
 
 
 def with_horizon(dataset: Dataset, findings: Findings) -> Dataset:
@@ -102,4 +121,5 @@ def with_horizon(dataset: Dataset, findings: Findings) -> Dataset:
         arms=schema.arm_count,
         reach=max(_rounded(both.outcome.max(), 1, math.ceil), horizon),
     )
+    outcome = _with_ties(outcome, both.outcome[events], people[events])
     return replace(dataset, schema=replace(schema, outcome=outcome))

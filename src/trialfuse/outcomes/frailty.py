@@ -23,14 +23,6 @@ def _log1p_ratio(values: Floats) -> Floats:
     return np.log1p(values) / values
 
 
-def _until_entry(outcome: Floats) -> Floats | None:
-    """The rows as if they were censored when they entered. None if all entered at zero."""
-    rows = FollowUp.of(outcome)
-    if rows.entries is None:
-        return None
-    return np.stack([rows.entries, 0 * rows.entries, rows.arms])
-
-
 def _squares(values: Floats, weights: Floats) -> Floats:
     """Σ w v v' over the causes and rows of (batch, own, causes, rows)."""
     flat = (values * np.sqrt(weights)[:, None]).reshape(*values.shape[:2], -1)
@@ -53,6 +45,13 @@ class FrailHazards(Hazards):
     def _theta(self) -> Floats:
         return np.array(self.variances)[:, None]
 
+    def _until_entry(self, outcome: Floats) -> Floats | None:
+        """The rows as if they were censored when they entered. None if all entered at zero."""
+        rows = FollowUp.of(outcome)
+        if rows.entries is None:
+            return None
+        return np.stack([self.at_risk(rows)[0], 0 * rows.entries, rows.arms])
+
     def _terms(self, outcome: Floats, eta: Floats, own: Floats) -> tuple[Floats, ...]:
         """(batch, causes, rows) each: the log likelihood, whether the cause ends the row, the mean
         frailty at entry, and the events that this frailty leads one to expect from then on."""
@@ -61,7 +60,7 @@ class FrailHazards(Hazards):
         # An event's reward must stop rising where its cost does, or wild points would seem best.
         eta = np.minimum(eta, HIGHEST_PREDICTOR)
         relative, entering = relative_hazards(eta), np.ones(1)
-        if (before := _until_entry(outcome)) is not None:
+        if (before := self._until_entry(outcome)) is not None:
             entering = 1 / (1 + self._theta * relative * (rates @ self._laid_out(before)[0]))
         expected = entering * relative * (rates @ spent)
         value = events * self._log_hazards(rates, cells, eta + np.log(entering))
@@ -90,7 +89,7 @@ class FrailHazards(Hazards):
         cross, own_score, whole = known.cross_curvature, known.own_score, known.own_curvature
         assert cross is not None and own_score is not None and whole is not None
         curvature, chained = known.curvature_diagonal() + 1e-100, cross
-        if (before := _until_entry(outcome)) is not None:
+        if (before := self._until_entry(outcome)) is not None:
             early = super().derivatives(before, eta + np.log(entering), own).cross_curvature
             assert early is not None
             slopes = -self._theta * early  # of the log of `entering`, in the own parameters

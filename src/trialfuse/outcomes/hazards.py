@@ -6,6 +6,11 @@ baselines' shapes. A row that enters at s and ends at t has the log likelihood
 
     Σ over causes of [c ends it] · log hazard_c(t) - ∫ from s to t of hazard_c.
 
+Times are often recorded by the month, the year or the visit. An event at such a shared time came
+at some point since the last one, and its t is the middle of that span, as in a life table. For
+events at time zero that span is a `lead` before zero, without which they would cost no time at risk
+and reward an infinite hazard.
+
 The outputs are the risk by the horizon, the share of the horizon that is spent without any event
 and, if others compete, their risk.
 """
@@ -46,6 +51,8 @@ class Hazards(Family):
     causes: int = 1  # the first is of interest
     arm: int = 0  # whose baseline responses use
     time: float | None = None  # if given, the only output is the risk by then
+    lead: float = 0.0  # by which the first piece starts before time zero
+    ties: tuple[float, ...] = ()  # by piece: how long before their recorded time its events came
 
     @property
     def predictors(self) -> int:
@@ -67,13 +74,13 @@ class Hazards(Family):
         return replace(self, arm=arm)
 
     def offset(self, point: Floats, arm: int, against: int) -> float:
-        spent = self._spent(np.array([self.time or self.horizon]))[:, 0]
-        totals = self.baselines(point[:, : self.own_count])[0, 0] @ spent
+        rates, spent = self._until(point[:, : self.own_count], self.time or self.horizon)
+        totals = rates[0, 0] @ spent
         return float(np.log(totals[arm] / totals[against]))
 
     @cached_property
     def _starts(self) -> Floats:
-        return np.array([0.0, *self.knots])
+        return np.array([-self.lead, *self.knots])
 
     def _spent(self, times: Floats) -> Floats:
         """(pieces, times): how much of each piece has passed, in horizons."""
@@ -107,14 +114,41 @@ class Hazards(Family):
         rates = np.exp(np.clip((shapes @ by_cause)[..., 0], -50.0, 50.0))
         return rates / (rates @ self._widths)[..., None]
 
+    def _until(self, own: Floats, time: float) -> tuple[Floats, Floats]:
+        """The `baselines` of the pieces that have begun by a `time`, and how much of each has
+        passed. Within a piece the cumulative hazard is a power of time, as Weibull's is, which the
+        first piece takes from the second."""
+        rates, spent = self.baselines(own), self._spent(np.array([time]))[:, 0]
+        ends = np.union1d(self.knots, self.horizon)
+        if -self.lead < time < ends[-1] and len(ends) > 1 and time not in ends:
+            piece, totals = int(np.searchsorted(ends, time)), rates @ self._spent(ends)
+            pair, clock = [max(piece, 1), max(piece, 1) - 1], ends + self.lead
+            power = np.diff(np.log(totals[..., pair]))[..., 0] / np.diff(np.log(clock[pair]))
+            reached = totals[..., piece] * ((time + self.lead) / clock[piece]) ** power
+            rates[..., piece] += (reached - rates @ spent) / spent[piece]
+        return rates[..., spent > 0], spent[spent > 0]
+
+    def at_risk(self, rows: FollowUp) -> tuple[Floats | float, Floats]:
+        """From when, and until when."""
+        entries: Floats | float = -self.lead
+        if rows.entries is not None:
+            entries = np.where(rows.entries > 0, rows.entries, entries)
+        if not self.ties:
+            return entries, rows.times
+        pieces = np.searchsorted(self.knots, rows.times)
+        halves = (rows.times - np.maximum(self._starts[pieces], entries)) / 2
+        earlier = np.minimum(np.take(self.ties, pieces), halves)
+        return entries, rows.times - earlier * (rows.endings > 0)
+
     def _laid_out(self, outcome: Floats) -> tuple[Floats, Ints, Floats]:
         """With a cell for each arm and piece: (cells, rows) times at risk, the cell in which each
         row ends, and (causes, rows) whether each cause ends it."""
         rows = FollowUp.of(outcome)
-        spent = self._spent(rows.times)
+        entries, ends = self.at_risk(rows)
+        spent = self._spent(ends)
         cells = (spent[1:] > 0).sum(axis=0, dtype=np.uint8) + rows.arms * len(spent)
-        if rows.entries is not None:
-            spent -= self._spent(rows.entries)
+        if isinstance(entries, np.ndarray):
+            spent -= self._spent(entries)
         members = 1.0 * (rows.arms == np.arange(self.arms)[:, None, None])
         events = 1.0 * (rows.endings == np.arange(1, self.causes + 1)[:, None])
         return (members * spent).reshape(-1, len(cells)), cells, events
@@ -178,14 +212,25 @@ class Hazards(Family):
         found[2:] += (total - hazards[0]) * spent
         return found
 
+    def without_lead(self, found: Floats, hazards: Floats) -> None:
+        """Takes the lead, in which no time passes, out of the outputs that were `found` by stepping
+        back through the first span, which has these `hazards`."""
+        if self.lead:
+            found[1] -= self.step_back(0 * found, hazards, self.lead / self.horizon)[1]
+
     def among_survivors(self, hazards: Floats, widths: Floats) -> Floats:
         """The mean hazards of those still at risk, from the model's (causes, spans, ...) in spans
         of these `widths` that follow each other from time zero."""
         return hazards
 
+    def cut_at(self, times: Floats) -> Floats:
+        """The edges of spans up to the last of some `times`, none of which passes one of those or a
+        knot. The first span is the lead."""
+        knots = [knot for knot in self.knots if knot < times.max()]
+        return np.append(-self.lead, np.union1d(times, [0.0, *knots]))
+
     def between(self, edges: Floats, arms: Ints, eta: Floats, own: Floats) -> Floats:
-        """(causes, spans, rows): those of rows in these `arms`, between `edges` that start at zero
-        and hold the knots."""
+        """(causes, spans, rows): the hazards of rows in these `arms`, between such edges."""
         rates = self.baselines(own)[0][..., np.searchsorted(self.knots, edges[1:])]
         hazards = rates.transpose(0, 2, 1)[..., arms] * np.exp(np.minimum(eta, 50.0))[:, None]
         return self.among_survivors(hazards, np.diff(edges) / self.horizon)
@@ -196,17 +241,13 @@ class Hazards(Family):
 
     def outlook(self, eta: Floats, own: Floats, time: float) -> Floats:
         """(batch, outputs, rows), up to any `time`."""
-        rates, relative = (
-            self.baselines(own)[:, :, self.arm].T,
-            relative_hazards(eta).swapaxes(0, 1),
-        )
-        widths = self._spent(np.array([time]))[:, 0]
-        widths = widths[widths > 0]
-        by_piece = rates[: len(widths)].swapaxes(0, 1)[..., None]
+        (rates, widths), relative = self._until(own, time), relative_hazards(eta).swapaxes(0, 1)
+        by_piece = rates[:, :, self.arm].transpose(1, 2, 0)[..., None]
         hazards = self.among_survivors(by_piece * relative[:, None], widths)
         found: Floats = np.zeros((self.outputs, *relative.shape[1:]))
         for piece in reversed(range(len(widths))):
             found = self.step_back(found, hazards[:, piece], widths[piece])
+        self.without_lead(found, hazards[:, :1].sum(axis=1))
         return found.swapaxes(0, 1)
 
     def response(self, eta: Floats, own: Floats) -> Floats:
@@ -214,12 +255,9 @@ class Hazards(Family):
             return self.outlook(eta, own, self.horizon)
         if self.causes > 1:
             return self.outlook(eta, own, self.time)[:, :1]
-        passed = self.baselines(own)[:, :, self.arm] @ self._spent_by_time
+        rates, spent = self._until(own, self.time)
+        passed = rates[:, :, self.arm] @ spent[:, None]
         return -np.expm1(-self._marginal(relative_hazards(eta) * passed))
-
-    @property
-    def _spent_by_time(self) -> Floats:
-        return self._spent(np.array([self.time]))
 
     def observed(self, outcome: Floats) -> Floats:
         """Each row's pseudo-values among these rows. They take censoring to be at random."""

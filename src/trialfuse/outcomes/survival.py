@@ -45,6 +45,8 @@ class Survival(Outcome):
     knots: tuple[float, ...] = ()
     arms: int = 1
     reach: float = np.inf  # nobody was followed for longer
+    lead: float = 0.0
+    ties: tuple[float, ...] = ()
 
     def faults(self, columns: Mapping[str, Floats]) -> Iterator[Fault]:
         times = columns["outcome"]
@@ -76,7 +78,8 @@ class Survival(Outcome):
 
     @property
     def hazards(self) -> Hazards:
-        return Hazards(horizon=self.horizon, knots=self.knots, arms=self.arms, causes=self.causes)
+        shared = ("horizon", "knots", "arms", "causes", "lead", "ties")
+        return Hazards(**{name: getattr(self, name) for name in shared})
 
     def risk_time(self, time: float | None = None) -> float:
         return checked_number("`time`", self.horizon if time is None else time, 0, self.reach)

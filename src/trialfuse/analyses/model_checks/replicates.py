@@ -18,6 +18,7 @@ from trialfuse.fusion.table_draws import TableDraws
 from trialfuse.inference.intervals import TAILS
 from trialfuse.missing.model import Purpose
 from trialfuse.outcomes.hazards import Hazards
+from trialfuse.outcomes.product_limit import FollowUp
 from trialfuse.tables.table import Schema, Table
 
 Posterior = Draws | TableDraws
@@ -122,11 +123,8 @@ class _Events(_Quantities):
             posterior.linear(rows.values, [arm])[0],
             posterior.points[:, : family.own_count],
         )
-        ends = np.clip(
-            np.array([0.0, *self.edges, np.inf])[:, None],
-            rows.extras.get("entry", 0.0),
-            rows.outcome,
-        )
+        at_risk = family.at_risk(FollowUp.of(rows.outcome_columns))
+        ends = np.clip(np.array([-np.inf, *self.edges, np.inf])[:, None], *at_risk)
         bands = np.diff(
             np.stack([family.cumulative(end, *given)[:, 0] for end in ends], axis=1), axis=1
         )

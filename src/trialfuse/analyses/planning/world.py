@@ -244,6 +244,9 @@ def build_world(dataset: Dataset, options: Options, scores: Floats) -> World:
     unexplained = max(variance - spread(means, people), (variance - explained) / 2)
     if isinstance(schema.outcome, Survival):
         noise = _censoring_times(table)
+        knots = tuple(knot for knot in schema.outcome.knots if knot)  # no drawn time is shared
+        outcome = replace(schema.outcome, knots=knots, lead=0.0, ties=())
+        dataset = replace(dataset, schema=replace(schema, outcome=outcome))
     elif isinstance(schema.outcome, NonNegative):
         noise = _factors(schema.outcome, people, _own(means[:, 0], people.arm), unexplained)
     else:
