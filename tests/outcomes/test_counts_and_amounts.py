@@ -9,6 +9,7 @@ from reference.small_regressions import prior_of
 from scipy import special, stats
 
 import trialfuse as tf
+from trialfuse.outcomes.quasi import QuasiTwoPart
 
 DATA = Path(__file__).parents[2].parent / "shared" / "data"
 needs_data = pytest.mark.skipif(not DATA.exists(), reason="needs ../shared/data")
@@ -184,6 +185,58 @@ def test_what_is_an_amount_is_never_predicted_below_zero(draw, family):
     assert effect(fit, measure="mean_ratio")["estimate"] == pytest.approx(means[1] / means[0])
     if family == "amount":
         assert fit.predict(pd.DataFrame({"x": np.linspace(-6, 6, 25)}), do=0).to_numpy().min() >= 0
+
+
+def _sample(noise, rows, rng):
+    x, treated = rng.normal(size=(2, rows)), np.arange(rows) % 2
+    means = np.exp(0.4 * x[0] - 0.3 * treated)
+    return pd.DataFrame({"x": x[0], "z": x[1], "t": treated, "y": noise(means, x[1], treated, rng)})
+
+
+def _log_normal(means, spreads, rng):
+    return means * rng.lognormal(-(spreads**2) / 2, spreads)
+
+
+NOISES = {
+    "wider in one arm": lambda m, z, t, rng: _log_normal(m, 0.5 + 0.5 * t, rng),
+    "wider along z": lambda m, z, t, rng: _log_normal(m, 0.7 + 0.3 * np.tanh(z), rng),
+    "a few tenfold": lambda m, z, t, rng: (
+        _log_normal(m, 0.5 + 0 * t, rng) * rng.choice([1, 10], len(m), p=[0.9, 0.1]) / 1.9
+    ),
+}
+
+
+@pytest.mark.parametrize("noise", NOISES)
+def test_an_amounts_predicted_mean_does_not_rest_on_its_distribution(noise):
+    trial = _sample(NOISES[noise], 40_000, np.random.default_rng(0))
+    fit = tf.fit(None, trial, treatment="t", outcome="y", covariates=["x", "z"])
+    people = pd.DataFrame({"x": 0.0, "z": [-1.0, 1.0]})
+    found = [fit.predict(people, arm)["estimate"] for arm in (0, 1)]
+    assert np.log(found) == pytest.approx(np.array([[0, 0], [-0.3, -0.3]]), abs=0.05)
+
+
+def test_a_counts_long_tail_admits_no_covariate():
+    rng, chances = np.random.default_rng(0), []
+    for _ in range(8):
+        rows = pd.DataFrame(rng.normal(size=(2000, 10))).add_prefix("x")
+        rows["y"] = rng.poisson(rng.choice([1, 30], len(rows), p=[0.96, 0.04]))
+        found = tf.markov_boundary(rows, outcome="y", covariates="all", family="count", trusted="y")
+        chances.append(found.inclusion.sum())
+    assert np.mean(chances) < 1.4  # the negative binomial alone gives 2.7
+
+
+def test_positive_amounts_are_gamma_under_the_quasi_likelihood():
+    values, own, eta = np.array([1.0, 2, 7]), np.array([[-0.3]]), np.full((1, 2, 3), 0.5)
+    expected = stats.gamma(np.exp(0.6), scale=np.exp(-0.1)).logpdf(values) + special.log_expit(0.5)
+    family, step = QuasiTwoPart(), 1e-6
+    found = family.derivatives(values, eta, own)
+    assert found.value[0] == pytest.approx(expected)
+    for score, moved in (
+        (found.own_score, (eta, own + step)),
+        (found.score, (eta + np.array([[step], [0]]), own)),
+    ):
+        slopes = (family.log_likelihood(values, *moved) - found.value) / step
+        assert score[:, 0] == pytest.approx(slopes, abs=1e-4)
 
 
 def test_a_ratio_of_means_needs_positive_means():

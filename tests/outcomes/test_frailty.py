@@ -17,7 +17,7 @@ PLAIN = Hazards(horizon=2.0, knots=(1.0, 2.5), arms=2)
 
 
 def test_the_likelihood_and_the_risk_are_means_over_a_gamma_frailty():
-    family, own = FrailHazards.of(PLAIN, (0.5,)), np.array([[0.4, -0.3, 0.2, 0.1]])
+    family, own = FrailHazards.like(PLAIN, variances=(0.5,)), np.array([[0.4, -0.3, 0.2, 0.1]])
     rows = np.array([[1.5, 3.0, 0.7], [1, 0, 1], [0.5, 2.6, 0.0], [0, 1, 1]])
     frailties = stats.gamma(2.0, scale=0.5).ppf((np.arange(20_000) + 0.5) / 20_000)
     eta = np.array([[[0.3, -0.5, 1.0]]])
@@ -31,7 +31,7 @@ def test_the_likelihood_and_the_risk_are_means_over_a_gamma_frailty():
 
 
 def test_no_wild_predictor_is_likelier_than_a_sane_one():
-    family, rows = FrailHazards.of(PLAIN, (0.5,)), np.array([[0.7], [1], [0], [0]])
+    family, rows = FrailHazards.like(PLAIN, variances=(0.5,)), np.array([[0.7], [1], [0], [0]])
     eta = np.array([0.0, 50.0, 1e3, 1e9])[:, None, None]
     own = np.zeros((4, family.own_count))
     for values in (family.log_likelihood(rows, eta, own), family.derivatives(rows, eta, own).value):

@@ -139,7 +139,7 @@ class Anchoring:
     def fitted_on(self, known: Regressors) -> tuple[Scores, WorkingModel]:
         values, family = self._dealt.design.table.outcome_columns, outcome_family(self.dataset)
         if self.frailties:
-            family = FrailHazards.of(family, self.frailties)
+            family = FrailHazards.like(family, variances=self.frailties)
         return self._scores(self.dataset.schema.outcome, family, values, known)
 
     @cached_property

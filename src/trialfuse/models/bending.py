@@ -93,7 +93,8 @@ class _Scored:
         rows = family.at(matrix).by_row(outcome, eta, point[:, : family.own_count])
         ends = np.cumsum([len(block.outcome) for block in blocks])
         values = np.split(rows.value, ends[:-1], axis=1)
-        weights = np.hstack([mixed(*pair)[1].ravel() for pair in zip(blocks, values, strict=True)])
+        pairs = zip(blocks, values, strict=True)
+        weights = np.hstack([mixed(family, *pair)[1].ravel() for pair in pairs])
         return _Scored(family, matrix, fitted, weights, family.for_tests(rows, fitted, weights))
 
     def promising(self, candidates: Sequence[Bend]) -> list[Bend]:
@@ -194,7 +195,7 @@ def with_frailty(problem: Problem, columns: Ints, point: Floats) -> Family:
     for cause in range(best.causes):
         tried, path = chosen.copy(), [(best, fit)]
         for tried[cause] in _FRAILTIES:
-            family, last = FrailHazards.of(best, tuple(tried)), path[-1][1]
+            family, last = FrailHazards.like(best, variances=tuple(tried)), path[-1][1]
             if not (found := fitted(family, last.means)).log_evidence[0] > last.log_evidence[0]:
                 break
             path.append((family, found))

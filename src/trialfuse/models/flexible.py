@@ -10,6 +10,7 @@ from trialfuse.arrays import Mask
 from trialfuse.models.basis import INTERACTION, PRODUCT, SPLINE
 from trialfuse.models.bending import further_bends, with_frailty
 from trialfuse.models.boosting import learn_remainder
+from trialfuse.models.likelihood import predictors
 from trialfuse.models.misfit import Misfit, unseen_variances
 from trialfuse.models.problem import Problem
 from trialfuse.models.residuals import Residuals, residuals_of
@@ -20,6 +21,8 @@ from trialfuse.models.search.screen import Screen
 from trialfuse.models.shortlist import shortlist
 from trialfuse.options import SearchOptions
 from trialfuse.outcomes.bent import Bent, BentLinear, bent
+from trialfuse.outcomes.family import LogLinked
+from trialfuse.outcomes.quasi import quasi
 
 _ROUNDS = 4  # each sees what the noise of the one before hid
 _MOST_COEFFICIENTS, _ROWS_PER_COEFFICIENT = 200, 25  # of all products together
@@ -129,9 +132,21 @@ def _with_bends(
     return _informed(problem, start, discounts | _settled(start), misfit)
 
 
+def _for_means(problem: Problem) -> Problem:
+    """A count or an amount under its quasi-likelihood."""
+    if not isinstance(family := problem.model.family, LogLinked) or family.normal_scale:
+        return problem
+    screen, state = start_of(problem)
+    columns = screen.space.columns(state[None])
+    found = residuals_of(problem, columns[0], screen.fit(columns).means)
+    at = predictors(family, found.point, found.matrix[found.columns])
+    return problem.with_family(quasi(family, found.table.outcome_columns, found.table.weights, *at))
+
+
 def flexible_problem(additive: Problem) -> tuple[Problem, Start]:
     """The problem with what its observational rows call for, and its `centred_screen`. Additive
     rows of equal noise pay only for a look at their residuals."""
+    additive = _for_means(additive)
     options, (problem, (screen, state)) = additive.options, _with_learned_terms(additive)
     if not (isinstance(options, SearchOptions) and (options.interactions or options.splines)):
         return problem, (screen, state)

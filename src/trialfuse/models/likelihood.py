@@ -52,14 +52,15 @@ def _derivatives(
     return family.derivatives(block.outcome, eta, own), matrix
 
 
-def mixed(block: Block, values: Floats) -> tuple[Floats, Floats]:
+def mixed(family: Family, block: Block, values: Floats) -> tuple[Floats, Floats]:
     """The summed log likelihood, and the weight that each completion has in its derivatives."""
+    counted = block.weights * family.worth
     if block.log_shares is None:
-        return values @ block.weights, block.weights
+        return values @ counted, counted
     joint = values.reshape(len(values), *block.log_shares.shape) + block.log_shares
     by_row = logsumexp(joint, axis=1)
-    weights = np.exp(joint - by_row[:, None]) * block.weights
-    return by_row @ block.weights, weights.reshape(values.shape)
+    weights = np.exp(joint - by_row[:, None]) * counted
+    return by_row @ counted, weights.reshape(values.shape)
 
 
 def log_likelihoods(family: Family, columns: Ints, points: Floats, block: Block) -> Floats:
@@ -69,7 +70,7 @@ def log_likelihoods(family: Family, columns: Ints, points: Floats, block: Block)
     parts = []
     for first in range(0, len(points), step):
         eta, own, _ = in_block(family, points[first : first + step], matrix, block)
-        parts.append(mixed(block, family.log_likelihood(block.outcome, eta, own))[0])
+        parts.append(mixed(family, block, family.log_likelihood(block.outcome, eta, own))[0])
     return np.concatenate(parts)
 
 
@@ -84,7 +85,7 @@ def value_and_gradient(family: Family, columns: Ints, point: Floats, block: Bloc
     """(1 + k,): the log likelihood of one subset at one point, then its gradient."""
     matrix, family = block.matrix[columns][None], family.at(block.matrix)
     rows, matrix = _derivatives(family, point[None], matrix, block)
-    value, weights = mixed(block, rows.value)
+    value, weights = mixed(family, block, rows.value)
     return np.append(value, _gradient(matrix, rows, weights))
 
 
@@ -93,7 +94,7 @@ def mean_gradient(family: Family, points: Floats, block: Block) -> Floats:
     family = family.at(block.matrix)
     eta, own, slopes = in_block(family, points, block.matrix, block)
     rows = family.derivatives(block.outcome, eta, own)
-    weights = np.broadcast_to(mixed(block, rows.value)[1], rows.value.shape)[:, None]
+    weights = np.broadcast_to(mixed(family, block, rows.value)[1], rows.value.shape)[:, None]
     scores = rows.score * weights
     if slopes is not None:
         scores = (scores * slopes).reshape(len(points), 1, -1)
@@ -136,7 +137,8 @@ def _lost_information(matrix: Floats, rows: Derivatives, weights: Floats, block:
     """What the gaps cost: the variance of the score over completions (Louis 1982)."""
     batch, people, scores = len(matrix), len(block.weights), row_scores(matrix, rows)
     by_completion = scores.reshape(*scores.shape[:2], -1, people)
-    shares = weights.reshape(batch, -1, people) / block.weights
+    shares = weights.reshape(batch, -1, people)
+    shares = shares / shares.sum(axis=1, keepdims=True)
     by_completion -= np.einsum("bkcr,bcr->bkr", by_completion, shares)[:, :, None]
     scores *= np.sqrt(weights)[:, None]
     return scores @ scores.mT
@@ -157,7 +159,7 @@ def expansions(family: Family, columns: Ints, points: Floats, block: Block) -> Q
         matrix = block.matrix[None, :padding] if whole else block.matrix[columns[part, :width]]
         at = points[part, :size]
         rows, matrix = _derivatives(family, at, matrix, block)
-        value, weights = mixed(block, rows.value)
+        value, weights = mixed(family, block, rows.value)
         information = information_of(family, matrix, rows, weights)
         if block.log_shares is not None:
             information -= _lost_information(matrix, rows, weights, block)

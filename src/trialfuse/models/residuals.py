@@ -37,7 +37,8 @@ class Residuals:
         curvatures = np.abs(rows.curvature_diagonal()[0])
         kept = np.argsort(-curvatures @ self.table.weights, kind="stable")[:_MOST_PREDICTORS]
         slopes = self.point[0, self.family.own_count :].reshape(len(self.columns), -1).T
-        return slopes[kept], rows.score[0, kept], curvatures[kept]
+        worth = self.family.worth
+        return slopes[kept], worth * rows.score[0, kept], worth * curvatures[kept]
 
     @property
     def slopes(self) -> Floats:

@@ -24,11 +24,11 @@ from trialfuse.outcomes.measures import Measure, ratio_of_means
 from trialfuse.outcomes.outcome import NonNegative
 
 _LEAST_POWER = 0.01  # log-normal to the eye, and k stays small enough for log Γ to be subtracted
-_PRIOR_CENTRES, _PRIOR_SCALES = (0.0, 0.0), (1.5, 2.0)
+PRIOR_CENTRES, PRIOR_SCALES = (0.0, 0.0), (1.5, 2.0)
 _ANY = Logistic(2)
 
 
-class _Form(NamedTuple):
+class Form(NamedTuple):
     """(batch, 1) each."""
 
     power: Floats  # c
@@ -36,10 +36,10 @@ class _Form(NamedTuple):
     spread: Floats  # σ
 
     @staticmethod
-    def of(own: Floats) -> "_Form":
+    def of(own: Floats) -> "Form":
         power = _LEAST_POWER + (1 - _LEAST_POWER) * sigmoid(own[:, 1:])
         spread = np.exp(np.clip(own[:, :1], -8.0, 8.0))
-        return _Form(power, (power * spread) ** -2.0, spread)
+        return Form(power, (power * spread) ** -2.0, spread)
 
     def log_moment(self, order: int) -> Floats:
         """G for the first order."""
@@ -72,7 +72,13 @@ class TwoPart(LogLinked):
     def own_count(self) -> int:
         return 2
 
-    def _positive_part(self, outcome: Floats, eta: Floats, form: _Form) -> tuple[Floats, ...]:
+    def _form(self, own: Floats) -> Form:
+        return Form.of(own)
+
+    def _positive_part(self, outcome: Floats, eta: Floats, own: Floats) -> tuple[Floats, ...]:
+        return self._density(outcome, eta, self._form(own))
+
+    def _density(self, outcome: Floats, eta: Floats, form: Form) -> tuple[Floats, ...]:
         """Each row's log density, z - log k and e^z / k - 1. A zero gets zeros."""
         positive = outcome > 0
         logs = np.log(np.where(positive, outcome, 1.0))
@@ -81,7 +87,7 @@ class TwoPart(LogLinked):
         return form.log_density(standardized, excess, logs) * positive, standardized, excess
 
     def log_likelihood(self, outcome: Floats, eta: Floats, own: Floats) -> Floats:
-        value = self._positive_part(outcome, eta, _Form.of(own))[0]
+        value = self._positive_part(outcome, eta, own)[0]
         if self.has_zeros:
             value += _ANY.log_likelihood(np.sign(outcome), eta[:, 1:], own)
         return value
@@ -91,9 +97,9 @@ class TwoPart(LogLinked):
         that is uncorrelated with it. The rest's curvature is its expected one."""
         from scipy.special import digamma, zeta
 
-        form, positive = _Form.of(own), np.sign(outcome)
+        form, positive = Form.of(own), np.sign(outcome)
         power, shape, _ = form
-        value, standardized, excess = self._positive_part(outcome, eta, form)
+        value, standardized, excess = self._density(outcome, eta, form)
         score, curvature = power * shape * excess, power**2 * shape * (excess + positive)
 
         at_shape, at_mean = digamma(shape), digamma(shape + 1 / power)
@@ -128,8 +134,8 @@ class TwoPart(LogLinked):
         chance: Any = _ANY.derivatives(np.sign(outcome), eta[:, 1:], own)
         curvature = np.zeros((len(eta), 2, *eta.shape[1:]))
         curvature[:, :1, :1], curvature[:, 1:, 1:] = size.curvature, chance.curvature
-        cross = np.zeros(curvature.shape)
-        cross[:, :, :1] = size.cross_curvature
+        cross = size.cross_curvature
+        cross = None if cross is None else np.concatenate([cross, 0 * cross], axis=2)
         score = np.concatenate([size.score, chance.score], axis=1)
         value = size.value + chance.value
         return replace(size, value=value, score=score, curvature=curvature, cross_curvature=cross)
@@ -146,14 +152,14 @@ class TwoPart(LogLinked):
     def chances_below(self, edges: Floats, outcome: Floats, eta: Floats, own: Floats) -> Floats:
         from scipy.special import gammainc
 
-        form = _Form.of(own)
+        form = self._form(own)
         with np.errstate(divide="ignore"):
             log_ratios = np.log(edges)[:, None, None] - self.origin - eta[:, 0]
         below = gammainc(form.shape, form.shape * np.exp(form.standardized(log_ratios)))
         return (1 - self._chance_of_any(eta) * (1 - below)).swapaxes(0, 1)
 
     def moments(self, outcome: Floats, eta: Floats, own: Floats) -> tuple[Floats, Floats]:
-        form, means = _Form.of(own), self.response(eta, own)[:, 0]
+        form, means = self._form(own), self.response(eta, own)[:, 0]
         squares = np.exp(form.log_moment(2) - 2 * form.log_moment(1)) * self.exp_predictor(eta)
         return means, means * (squares - means)
 
@@ -168,12 +174,12 @@ class TwoPart(LogLinked):
         return np.array([np.log(spread), 0.0, mean, *odds])
 
     def own_prior(self, own: Floats, jacobian: bool = True) -> tuple[Floats, Floats, Floats]:
-        return normal_prior(own, _PRIOR_CENTRES, _PRIOR_SCALES)
+        return normal_prior(own, PRIOR_CENTRES, PRIOR_SCALES)
 
     def coefficients(
         self, terms: Sequence[str], levels: Sequence[str], linear: Floats, own: Floats
     ) -> dict[str, Floats]:
-        form, linear = _Form.of(own), self.natural(linear)
+        form, linear = self._form(own), self.natural(linear)
         parts = (": if any", ": any") if self.has_zeros else ("",)
         named = {
             term + part: linear[:, index, place]

@@ -5,6 +5,7 @@ Shapes, throughout: `eta` is (batch, predictors, rows) and `own` (batch, own_cou
 A batch holds several subsets or several draws. Own parameters are unconstrained.
 """
 
+import dataclasses
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -93,6 +94,12 @@ class Family(ABC):
         """For a table in which the outcome's columns have these means and deviations."""
         return cls(centre=float(centres[0]), spread=float(spreads[0]) or 1.0, **fields)
 
+    @classmethod
+    def like(cls, other: "Family", **more: Any) -> Self:
+        """With the fields that it shares with the `other`."""
+        shared = (field.name for field in dataclasses.fields(cls) if hasattr(other, field.name))
+        return cls(**{name: getattr(other, name) for name in shared} | more)
+
     @property
     def predictors(self) -> int:
         return 1
@@ -100,6 +107,11 @@ class Family(ABC):
     @property
     def own_count(self) -> int:
         return 0
+
+    @property
+    def worth(self) -> float:
+        """What multiplies each row's log likelihood, after its gaps are summed over."""
+        return 1.0
 
     @property
     def gives_chances(self) -> bool:
@@ -132,7 +144,7 @@ class Family(ABC):
 
     @property
     def straight(self) -> "Family":
-        """The family in which they do not."""
+        """The textbook family, in which they do not."""
         return self
 
     def offset(self, point: Floats, arm: int, against: int) -> float:
@@ -185,10 +197,17 @@ class Family(ABC):
         return counts / counts.sum()
 
 
+@dataclass(frozen=True)
 class LogLinked(Family):
     """A family of one number that is never negative. Its first predictor is the log of a mean."""
 
     own_are_nuisance = True
+
+    worth: float = 1.0
+
+    @property
+    def straight(self) -> "LogLinked":
+        return dataclasses.replace(self, worth=1.0) if self.worth < 1 else self
 
     @property
     def origin(self) -> float:

@@ -6,8 +6,7 @@ are still at risk have h / (1 + θH) and log(1 + θH) / θ. So θ = 0 is proport
 θ = 1 is proportional odds (Dabrowska and Doksum 1988), which log-normal times are close to.
 """
 
-from dataclasses import dataclass, fields, replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -33,13 +32,9 @@ def _squares(values: Floats, weights: Floats) -> Floats:
 class FrailHazards(Hazards):
     variances: tuple[float, ...] = (1.0,)  # θ, for each cause
 
-    @staticmethod
-    def of(family: Family, variances: tuple[float, ...]) -> "FrailHazards":
-        return FrailHazards(**_plain_fields(family), variances=variances)
-
     @property
     def straight(self) -> Hazards:
-        return Hazards(**_plain_fields(self))
+        return Hazards.like(self)
 
     @property
     def _theta(self) -> Floats:
@@ -122,7 +117,3 @@ class FrailHazards(Hazards):
 
 def frailties_of(family: Family) -> tuple[float, ...]:
     return family.variances if isinstance(family, FrailHazards) else ()
-
-
-def _plain_fields(family: Family) -> dict[str, Any]:
-    return {field.name: getattr(family, field.name) for field in fields(Hazards)}
