@@ -187,6 +187,20 @@ def test_what_is_an_amount_is_never_predicted_below_zero(draw, family):
         assert fit.predict(pd.DataFrame({"x": np.linspace(-6, 6, 25)}), do=0).to_numpy().min() >= 0
 
 
+@pytest.mark.parametrize(("family", "mean"), [("count", 1.0), ("amount", 0.3)])
+def test_blanks_in_place_of_zeros_are_not_taken_for_drop_outs(family, mean):
+    whole = pd.DataFrame(
+        {"t": np.arange(400) % 2, "y": np.random.default_rng(0).poisson(mean, 400)}
+    )
+    blank = whole.assign(y=whole["y"].where(whole["y"] > 0))
+    options = {"treatment": "t", "outcome": "y", "covariates": [], "family": family}
+    with pytest.raises(tf.InputError, match="If a blank means none"):
+        tf.fit(None, blank, **options)
+    mended = tf.fit(None, blank, **options, recode={"y": {"": 0}})
+    pd.testing.assert_frame_equal(mended.effects(), tf.fit(None, whole, **options).effects())
+    assert tf.fit(None, blank, **options, trusted="y").rows["trial"] == blank["y"].count()
+
+
 def _sample(noise, rows, rng):
     x, treated = rng.normal(size=(2, rows)), np.arange(rows) % 2
     means = np.exp(0.4 * x[0] - 0.3 * treated)

@@ -426,6 +426,29 @@ REFUSALS = {
     "other family": (_trial(), {"family": "continuous"}, "`event` belongs"),
     "a time alone": (_trial(), UNDECLARED, "event='event'.*family="),
     "a flag alone": (_trial(), UNDECLARED | {"outcome": "event"}, "outcome='time' and event="),
+    "paired names": (
+        _both(lambda r: r.rename(columns={"time": "days_to_mi", "event": "mi"})),
+        UNDECLARED | {"outcome": "days_to_mi"},
+        "event='mi'",
+    ),
+    "a paired flag": (
+        _both(lambda r: r.rename(columns={"time": "TIMECVD", "event": "CVD"})),
+        UNDECLARED | {"outcome": "CVD"},
+        "outcome='TIMECVD'",
+    ),
+    "any flag's name": (_both(lambda r: r.rename(columns={"event": "y"})), UNDECLARED, "event='y'"),
+    "any flag alone": (
+        _both(lambda r: r.rename(columns={"event": "y"})),
+        UNDECLARED | {"outcome": "y"},
+        "outcome='time'",
+    ),
+    "no time unless struck": (_trial(time=lambda r: r.time.where(r.event == 1)), {}, "last seen"),
+    "other codes": (_trial(event=lambda r: r.event + 1), {"cause": 1}, "holds 0, 1.*one coding"),
+    "survived": (
+        _both(lambda r: r.assign(survived=1 - r.event)),
+        {"event": "survived"},
+        "`censored`",
+    ),
     "a common end": (
         _both(lambda r: r.assign(y=r.time.where(r.event == 1, 2.0)).drop(columns="time")),
         UNDECLARED | {"outcome": "y"},
@@ -449,6 +472,7 @@ def test_what_is_not_censored_passes():
         (trial, {"outcome": "event", "family": "binary"}),
         (trial, {"outcome": "x3"}),
         (visit, {"outcome": "event"}),
+        (trial.assign(event=trial["x3"], z=trial["x1"] > 0), {"outcome": "time"}),
         *(
             (trial.rename(columns={"time": name}), {"outcome": "event"})
             for name in ("FU1_RECD", "followup_score", "time_to_treatment")

@@ -1,7 +1,7 @@
 """Times to an event: those that were not declared, and declared ones in two different units.
 
 Censored at random, times look like any other measurement, and their flag like any other. So the
-columns' names have to say what they are, unless follow-up plainly stops at one time.
+columns' names have to say what they are. One name is enough if the events plainly come first.
 """
 
 import re
@@ -21,25 +21,34 @@ _ENDPOINT = r"os|pfs|dfs|rfs|efs|dss|ttp"
 _UNIT = r"days?|weeks?|wks|months?|mos?|years|yrs"
 _LENGTH, _FOLLOWED = rf"(time|length|duration|{_UNIT})", r"(follow ?up|followed|fup?)"
 _ENDING = (
-    r"event|died|dead|death|deceased|fail(ed|ure|ind)?|relapsed?|recur\w*|progress(ed|ion)"
-    rf"|churn(ed)?|{_ENDPOINT}"
+    r"event|died|dead|death|dth|deceased|mortality|fail(ed|ure|ind)?|relapsed?|recur\w*"
+    rf"|progress(ed|ion)|churn(ed)?|{_ENDPOINT}"
 )
 _FOLLOW_UP = re.compile(
-    rf"^({_FOLLOWED}|tte)$|\b({_FOLLOWED}|surv\w*|{_ENDPOINT}) ?{_LENGTH}\b"
-    rf"|\b{_LENGTH} ((of )?{_FOLLOWED}|at risk|(to|until) ({_ENDING}))\b"
+    rf"^({_FOLLOWED}|tte|lenfol|p(erson)? ?({_UNIT}|time))$"
+    rf"|\b({_FOLLOWED}|surv\w*|{_ENDPOINT}) ?{_LENGTH}\b"
+    rf"|\b{_LENGTH} ((of |to last )?{_FOLLOWED}|at risk|(to|until) ({_ENDING}))\b"
 )
 _TIME = re.compile(
-    rf"{_FOLLOW_UP.pattern}|^(\w*time|t|td|aval|duration|tenure|stop|surv|survival|{_ENDPOINT}"
-    rf"|(time |duration )?({_UNIT})|(obs\w*|event|death|fail\w*) (time|{_UNIT}))$"
+    rf"{_FOLLOW_UP.pattern}|^(\w*time|t|td|aval|duration|tenure|stop|survt?|survival|{_ENDPOINT}"
+    rf"|(time |duration |n )?({_UNIT})|(obs\w*|event|death|fail\w*) (time|{_UNIT}))$"
 )
 _EVENT = re.compile(
-    rf"cnsr|cens(or\w*)?\b|\b({_ENDING})\b|^(f?u?stat(us)?|vital status|delta|observed|d|e)$"
+    rf"cnsr|cens(or\w*)?\b|\b({_ENDING})\b|^((f|fu|mort)?stat(us)?|(vital|.*survival) status|alive"
+    r"|delta|observed|d|e)$"
 )
+# What is added to an endpoint's name for its time, and for its flag.
+_FOR_TIME = rf"(time|{_UNIT})(to|until)?"
+_FOR_FLAG = re.compile(r"(ind|flag|event|stat|status|e)$")
+_NO_EVENT = ("0", "0.0", "no", "false", "censored", "alive")
 _EARLIER = re.compile(r"\b(prior|prev\w*|past|history|hx|baseline|family|since|before)\b")
 _MOST_ROWS, _ENOUGH, _MOST_ENDINGS = 5000, 20, 5
 # The ninth decile of follow-up over the first. A visit at six months, held between five and seven
 # and a half, stays below it.
 _WIDELY = 1.5
+# The chance that an event's time is the shorter of a pair. A covariate would need a hazard ratio
+# of over two for that.
+_PLAINLY_FIRST = 0.7
 # Weeks and days differ sevenfold. Follow-up and hazards each differ a few times between real
 # tables, but not both by so much, and inversely.
 _OTHER_UNITS = 5.0
@@ -49,13 +58,26 @@ def _words(name: str) -> str:
     return " ".join(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
-def _unclaimed(schema: Schema, raw: RawTable, like: re.Pattern[str]) -> Iterator[str]:
-    """Columns with such a name, but for those that the user said came before treatment."""
+def _unclaimed(schema: Schema, raw: RawTable) -> Iterator[tuple[str, str]]:
+    """Columns and their words, but for those that the user said came before treatment."""
     roles = schema.roles
     claimed = {*key_names(roles), *named_covariates(roles), *roles.trusted, *roles.strata}
     for name in raw.readable(besides=claimed):
-        if like.search(words := _words(name)) and not _EARLIER.search(words):
-            yield name
+        if not _EARLIER.search(words := _words(name)):
+            yield name, words
+
+
+def _are_paired(time: str, flag: str) -> bool:
+    """As "days to stroke" and "stroke" are."""
+    time, flag = time.replace(" ", ""), flag.replace(" ", "")
+    stems = "|".join(stem for stem in (flag, _FOR_FLAG.sub("", flag)) if len(stem) > 1)
+    return bool(stems and re.fullmatch(rf"(tt?|{_FOR_TIME})({stems})|({stems}){_FOR_TIME}", time))
+
+
+def _come_first(struck: Floats, spared: Floats) -> bool:
+    if min(len(struck), len(spared)) < _ENOUGH:
+        return False
+    return bool(np.searchsorted(np.sort(struck), spared).mean() > _PLAINLY_FIRST * len(struck))
 
 
 def _stops_at_one_time(times: Floats, codes: np.ndarray) -> bool:
@@ -68,28 +90,43 @@ def _stops_at_one_time(times: Floats, codes: np.ndarray) -> bool:
 
 
 def _event_column(schema: Schema, times: Floats, raw: RawTable) -> str | None:
-    words = _words(schema.outcome.name)
-    named = bool(_TIME.search(words) or re.search(rf"\b{_LENGTH} (to|until)\b", words))
-    if times.min() < 0 or not (named or np.sum(times == times.max()) >= _ENOUGH):
+    time = _words(schema.outcome.name)
+    named = bool(_TIME.search(time) or re.search(rf"\b{_LENGTH} (to|until)\b", time))
+    if times.min() < 0:
         return None
-    for name in _unclaimed(schema, raw, _EVENT):
-        codes = pd.factorize(raw.column(name).astype(str))[0]
-        if 0 < codes.max() < _MOST_ENDINGS and (named or _stops_at_one_time(times, codes)):
+    may_stop, unnamed = np.sum(times == times.max()) >= _ENOUGH, None
+    for name, flag in _unclaimed(schema, raw):
+        paired, likely = _are_paired(time, flag), _EVENT.search(flag)
+        if not (named or paired or (likely and may_stop)):
+            continue
+        codes, values = pd.factorize(raw.column(name).to_numpy(), use_na_sentinel=False)
+        if not 1 < len(values) <= _MOST_ENDINGS:
+            continue
+        if paired or (likely and (named or _stops_at_one_time(times, codes))):
             return name
-    return None
+        spared = np.array([str(value).lower() in _NO_EVENT for value in values])[codes]
+        if named and _come_first(times[~spared], times[spared]):
+            unnamed = unnamed or name
+    return unnamed
 
 
 def _follow_up_column(schema: Schema, events: Mask, raw: RawTable) -> str | None:
     flag = _words(schema.outcome.name)
-    if "cnsr" in flag or "censor" in flag:
+    if re.search("cnsr|censor|alive", flag):
         events = ~events
-    for name in _unclaimed(schema, raw, _TIME if _EVENT.search(flag) else _FOLLOW_UP):
+    for name, time in _unclaimed(schema, raw):
+        is_time = _TIME.search(time)
+        named = _FOLLOW_UP.search(time) or _are_paired(time, flag)
+        if not (named or is_time):
+            continue
         times = pd.to_numeric(raw.column(name), errors="coerce").to_numpy(float, na_value=np.nan)
         spared, struck = (times[side & (times >= 0)] for side in (~events, events))
-        if len(spared) >= _ENOUGH and len(struck):
-            short, long = np.quantile(spared, [0.1, 0.9])
-            if long > _WIDELY * short and np.mean(struck > short) > 0.1:
-                return name
+        if len(spared) < _ENOUGH or not len(struck):
+            continue
+        short, long = np.quantile(spared, [0.1, 0.9])
+        varies = long > _WIDELY * short and np.mean(struck > short) > 0.1
+        if varies and (named or _EVENT.search(flag) or _come_first(struck, spared)):
+            return name
     return None
 
 

@@ -1,7 +1,7 @@
 """The checks of a covariate's values, for the outcome. What would only warn of a covariate stops
 here, since one wrong outcome moves the answer itself."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from trialfuse.checks.follow_up import vet_time_units, vet_undeclared_censoring
 from trialfuse.checks.outliers import far_row
 from trialfuse.column import Label
 from trialfuse.columns.gap_codes import ask_about_gaps, gap_codes
+from trialfuse.outcomes.outcome import NonNegative
 from trialfuse.reading.notes import marked_as_totals
 from trialfuse.reading.raw import RawTable
 from trialfuse.tables.findings import Findings, catalogue
@@ -71,6 +72,36 @@ def vet_outcome(
     exposure = schema.roles.exposure
     if len(tables) == 2 and exposure and exposure not in schema.roles.trusted:
         _vet_exposure_units(exposure, tables, findings)
+
+
+def vet_blank_outcomes(
+    schema: Schema, columns: Sequence[Mapping[str, Floats]], titles: list[str], findings: Findings
+) -> None:
+    """Blanks count as lost outcomes, but files often leave one where nothing happened."""
+    outcome, name = schema.outcome, schema.outcome.name
+    for own, title in zip(columns, titles, strict=True):
+        blank = np.isnan(values := own["outcome"])
+        if blank.sum() < _ENOUGH or name in schema.roles.trusted:
+            continue
+        if outcome.is_censored:
+            spared, struck = own["event"] == 0, own["event"] > 0
+            if 2 * blank[spared].sum() <= spared.sum() or 4 * blank[struck].sum() > struck.sum():
+                continue
+            mend = "for most of the censored, who would be left out. Give when each was last seen"
+        elif isinstance(outcome, NonNegative):
+            seen, rows = np.unique(values[~blank], return_counts=True)
+            # Counts that start at their commonest value, one, have lost their zeros.
+            cut_off = outcome.is_whole and seen[:1].tolist() == [1] and rows.argmax() == 0
+            if 0 in seen or not (cut_off or blank.mean() > 0.5):
+                continue
+            mend = f"in {blank.sum():,} rows, and never 0. If a blank means none, pass"
+            mend += f" recode={{{name!r}: {{'': 0}}}}"
+        else:
+            continue
+        unknown = f"if those outcomes are unknown, pass trusted=[{name!r}]."
+        message = f"The outcome {name!r} of {title} is blank {mend}; {unknown}"
+        findings.refuse("blank_outcome", message, name)
+        return
 
 
 def _numbers(schema: Schema, table: Table) -> Floats | None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ from trialfuse.tables.findings import Findings, catalogue
 from trialfuse.tables.roles import Roles
 from trialfuse.tables.spelling import listed, natural_order, tidy, value_key
 
-_REVERSED = re.compile(r"cnsr|cens|alive|living|event.?free", re.IGNORECASE)
+_REVERSED = re.compile(r"cnsr|cens|alive|living|survived|survivor|event.?free", re.IGNORECASE)
 _MOST_ENDINGS = 20  # with more distinct numbers, they are times
 _MOST_COMPETING = 3  # causes with a hazard each; more share one
 
@@ -87,7 +88,10 @@ def _censoring(endings: _Endings, roles: Roles) -> list[Label]:
             " `censored`."
         )
     if not usual and len(endings.shown) > 1:
-        raise InputError(f"The `event` column {endings.name!r} has no 0 or no. {ask} `censored`.")
+        raise InputError(
+            f"The `event` column {endings.name!r} has no 0 or no. {ask} `censored`. If a blank"
+            f" does, pass recode={{{endings.name!r}: {{'': 0}}}}."
+        )
     return list(dict.fromkeys(usual))
 
 
@@ -123,6 +127,14 @@ def _causes(endings: _Endings, censoring: list[Label], roles: Roles) -> list[lis
     return [wanted, *([[key] for key in others] if len(others) <= _MOST_COMPETING else [others])]
 
 
+def _refuse_shifted_codes(parts: Sequence[Cells], censoring: list[Label], roles: Roles) -> None:
+    """As with 1 and 2 in one table, where another has 0 and 1."""
+    for one, other in permutations([set(level_keys(cells)) for cells in parts], 2):
+        shifted = len(one) > 1 and one - other and one.isdisjoint(censoring)
+        if shifted and not other.isdisjoint(censoring) and parts[0].name not in roles.trusted:
+            raise InputError(mismatch_between(parts))
+
+
 def _is_code(value: float) -> bool:
     return value > _MOST_ENDINGS and bool(is_usual_code(np.array([value], float))[0])
 
@@ -138,6 +150,7 @@ def type_event(tables: Sequence[RawTable], name: str, roles: Roles, findings: Fi
         raise InputError(mismatch_between(parts))
     endings = _Endings(parts)
     censoring = _censoring(endings, roles)
+    _refuse_shifted_codes(parts, censoring, roles)
     groups = [censoring, *_causes(endings, censoring, roles)]
     names = [[endings.shown[key] for key in group] or ["(censored)"] for group in groups]
     levels = (each[0] if len(each) == 1 else " or ".join(map(str, each)) for each in names)

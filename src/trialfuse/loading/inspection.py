@@ -11,7 +11,7 @@ from trialfuse.arrays import Floats
 from trialfuse.checks.balance import vet_balance
 from trialfuse.checks.codes import warn_of_unused_codes
 from trialfuse.checks.ids import People
-from trialfuse.checks.outcome_values import vet_outcome
+from trialfuse.checks.outcome_values import vet_blank_outcomes, vet_outcome
 from trialfuse.checks.recodes import note_rare_recodes
 from trialfuse.checks.vetting import vet_roles, vet_values
 from trialfuse.column import Column
@@ -177,6 +177,7 @@ def inspect_tables(
             everyone = people.with_design(schema, everyone, whole, counted, findings)
         if len(findings.errors) > before:  # under a wrong design, the other checks would mislead
             return seen
+    vet_blank_outcomes(schema, seen.outcome_columns, [raw.title for raw in raws], findings)
     vet_outcome(schema, tables, raws, findings)
     aside = vet_roles(schema, tables, size, with_trial, aside, findings)
     schema, everyone = _without_covariates(schema, everyone, aside)
