@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from reference.hard_posteriors import log_normal, log_scale_mixture
 from reference.quadrature import quadrature
+from reference.saved_models import quietly_saved
 from reference.small_regressions import prior_of
 from scipy import special, stats
 
@@ -227,6 +228,19 @@ def test_an_amounts_predicted_mean_does_not_rest_on_its_distribution(noise):
     people = pd.DataFrame({"x": 0.0, "z": [-1.0, 1.0]})
     found = [fit.predict(people, arm)["estimate"] for arm in (0, 1)]
     assert np.log(found) == pytest.approx(np.array([[0, 0], [-0.3, -0.3]]), abs=0.05)
+
+
+def test_an_equal_difference_in_amounts_has_no_modifier(tmp_path):
+    def noise(means, z, treated, rng):
+        untreated = (means * np.exp(0.3 * treated)) ** 2 * rng.gamma(8, 1 / 8, len(z))
+        return untreated + 0.4 * treated
+
+    trial = _sample(noise, 20_000, np.random.default_rng(0))
+    fit = tf.fit(None, trial, treatment="t", outcome="y", covariates=["x", "z"])
+    assert (fit.family, fit.modifiers) == ("amount", ())
+    people = pd.DataFrame({"x": [-1.5, 0.0, 1.5], "z": -1.0})
+    found = tf.load(quietly_saved(fit, tmp_path / "model.tfz")).benefit(people)["estimate"]
+    assert found.tolist() == pytest.approx([0.4] * 3, abs=0.08)
 
 
 def test_a_counts_long_tail_admits_no_covariate():

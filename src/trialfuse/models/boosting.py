@@ -25,7 +25,7 @@ _FALSE_ALARMS = 0.02
 _EARNED = 2.5  # standard errors by which a surface must lower the held-out loss
 
 
-def _features(found: Residuals, everything: bool) -> Features:
+def features_of(found: Residuals, everything: bool) -> Features:
     basis, covariates = found.basis, found.leading(_MOST_COVARIATES)
     if everything:
         unusable = [*basis.trial_only, *basis.level_errors]
@@ -80,7 +80,7 @@ def learn_remainder(found: Residuals, learner: Any = None) -> Remainder | None:
     too_few = learner is None and weights.sum() < _FEWEST_PEOPLE
     if too_few or np.bincount(folds, minlength=FOLDS).min() < FEWEST_ROWS:
         return None
-    known = basis.remainder or Remainder(_features(found, everything=learner is not None), ())
+    known = basis.remainder or Remainder(features_of(found, everything=learner is not None), ())
     read = known.features
     if not len(read.covariates):
         return None

@@ -10,6 +10,7 @@ from trialfuse.arrays import Mask
 from trialfuse.models.basis import INTERACTION, PRODUCT, SPLINE
 from trialfuse.models.bending import further_bends, with_frailty
 from trialfuse.models.boosting import learn_remainder
+from trialfuse.models.equal_differences import equal_differences
 from trialfuse.models.likelihood import predictors
 from trialfuse.models.misfit import Misfit, unseen_variances
 from trialfuse.models.problem import Problem
@@ -36,6 +37,16 @@ def start_of(problem: Problem) -> Start:
     """The observational table's `centred_screen`, over the covariates that it has."""
     space = problem.space(unavailable=problem.basis.trial_only.tolist())
     return centred_screen(problem.observational, space)
+
+
+def _height(start: Start) -> float:
+    return float(start[0].log_posterior(start[1][None])[0])
+
+
+def _residuals(problem: Problem, start: Start) -> Residuals:
+    screen, state = start
+    columns = screen.space.columns(state[None])
+    return residuals_of(problem, columns[0], screen.fit(columns).means)
 
 
 def _discounts(found: Residuals, start: Start) -> dict[int, float]:
@@ -76,12 +87,11 @@ def _misfit(problem: Problem, start: Start) -> Misfit | None:
 
 
 def _with_learned_terms(additive: Problem) -> tuple[Problem, Start]:
-    options, (screen, state) = additive.options, start_of(additive)
+    options, start = additive.options, start_of(additive)
     if not additive.doubts_its_form:
-        return additive, (screen, state)
+        return additive, start
     assert isinstance(options, SearchOptions)
-    problem, columns = additive, screen.space.columns(state[None])
-    found = residuals_of(additive, columns[0], screen.fit(columns).means)
+    problem, found = additive, _residuals(additive, start)
     most = min(_MOST_COEFFICIENTS, int(found.table.weights.sum()) // _ROWS_PER_COEFFICIENT)
     for _ in range(_ROUNDS):
         basis = problem.basis
@@ -90,8 +100,13 @@ def _with_learned_terms(additive: Problem) -> tuple[Problem, Start]:
             break
         problem = problem.with_basis(replace(basis, products=(*basis.products, *products)))
         found = found.with_products(problem)
-    remainder = learn_remainder(found, options.learner)
-    start = screen, state
+    if equal := equal_differences(found, options.learner is not None):
+        tried = problem.with_basis(replace(problem.basis, remainder=equal))
+        without = _height(start if problem is additive else start_of(problem))
+        if _height(other := start_of(tried)) > without:
+            problem, start, found = tried, other, _residuals(tried, other)
+        del tried
+    remainder = learn_remainder(found, options.learner) or problem.basis.remainder
     shifts = _discounts(found, start)
     if remainder or problem.basis.products:
         del found, vars(additive)["observational"]  # a large table has room for one matrix only
@@ -116,9 +131,7 @@ def _with_bends(
 ) -> tuple[Problem, Start]:
     """`unweighted` is the `straight` problem's screen."""
     problem = straight.with_family(family).informed({}, straight.misfit)
-    screen, state = start = start_of(problem)
-    columns = screen.space.columns(state[None])
-    found = residuals_of(problem, columns[0], screen.fit(columns).means)
+    found = _residuals(problem, start := start_of(problem))
     discounts = _discounts(found, start)
     if options.interactions and isinstance(family, BentLinear):
         # Weights draw a form that is not exact towards the quiet people, though the noisy ones'
@@ -136,9 +149,7 @@ def _for_means(problem: Problem) -> Problem:
     """A count or an amount under its quasi-likelihood."""
     if not isinstance(family := problem.model.family, LogLinked) or family.normal_scale:
         return problem
-    screen, state = start_of(problem)
-    columns = screen.space.columns(state[None])
-    found = residuals_of(problem, columns[0], screen.fit(columns).means)
+    found = _residuals(problem, start_of(problem))
     at = predictors(family, found.point, found.matrix[found.columns])
     return problem.with_family(quasi(family, found.table.outcome_columns, found.table.weights, *at))
 
