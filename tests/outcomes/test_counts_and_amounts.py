@@ -243,6 +243,18 @@ def test_an_equal_difference_in_amounts_has_no_modifier(tmp_path):
     assert found.tolist() == pytest.approx([0.4] * 3, abs=0.08)
 
 
+@pytest.mark.parametrize("family", ["count", "amount"])
+def test_the_boundary_holds_a_covariate_of_the_spread_alone(family):
+    rng = np.random.default_rng(0)
+    rows = _sample(NOISES["wider along z"], 20_000, rng)
+    rows["like_x"] = rows["x"] + rng.normal(size=len(rows)) / 2
+    rows["y"] *= _log_normal(1.0, np.exp(rows["x"].clip(-2, 2) / 2) / 2, rng)
+    if family == "count":
+        rows["y"] = rng.poisson(3 * rows["y"])
+    found = tf.markov_boundary(rows, outcome="y", treatment="t", covariates="all", family=family)
+    assert found.covariates == ("x", "z") and found.spread["covariate"].tolist() == ["z"]
+
+
 def test_a_counts_long_tail_admits_no_covariate():
     rng, chances = np.random.default_rng(0), []
     for _ in range(8):

@@ -13,7 +13,7 @@ from trialfuse.fusion.tables import TableBackend, table_priors
 from trialfuse.inference.design_effects import for_likelihood, registry_design_effects
 from trialfuse.models.counts.cells import Subset, build_table_problem
 from trialfuse.models.counts.search import TableSearch, search_tables
-from trialfuse.models.flexible import flexible_problem
+from trialfuse.models.flexible import all_bends, flexible_problem
 from trialfuse.models.gap_error import tilted, tilted_again
 from trialfuse.models.problem import Problem, build_problem
 from trialfuse.models.search.posterior import (
@@ -23,7 +23,6 @@ from trialfuse.models.search.posterior import (
     search_subsets,
 )
 from trialfuse.options import Options, SearchOptions
-from trialfuse.outcomes.bent import bends_of
 from trialfuse.results.boundary import BoundaryRecord, SearchDiagnostics
 from trialfuse.tables.table import Dataset
 
@@ -66,9 +65,8 @@ def _among_regressions(
         refined=problem.refined,
         shrunk=tuple(dataset.schema.covariates[place].name for place in problem.basis.level_errors),
     )
-    bends = bends_of(problem.model.family)
     record, leaders = describe_boundary(
-        dataset.schema, search.space, search.sample, diagnostics, bends
+        dataset.schema, search.space, search.sample, diagnostics, all_bends(problem, start)
     )
     return record, Searched(problem, search, leaders)
 

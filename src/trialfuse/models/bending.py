@@ -8,13 +8,15 @@ from math import log
 import numpy as np
 
 from trialfuse.arrays import Floats, Ints, logsumexp, sigmoid
+from trialfuse.caching import knowing
 from trialfuse.engines.newton import plus_diagonal
 from trialfuse.models.basis import MAIN, Basis
-from trialfuse.models.likelihood import in_block, information_of, mixed
+from trialfuse.models.likelihood import in_block, information_of, mixed, predictors
 from trialfuse.models.model import Fits
 from trialfuse.models.problem import Problem
 from trialfuse.models.products import Part
 from trialfuse.models.regression import Regression
+from trialfuse.models.residuals import Residuals
 from trialfuse.models.rows import Block, MemoryRows
 from trialfuse.models.score_tests import SLOPE, ScoreTests
 from trialfuse.models.search.space import REFINEMENT_CHANCE
@@ -177,6 +179,41 @@ def further_bends(
         )
         point = refit.fit(columns[None], start, tolerance=0.05).means
     return list(family.bends[known:])
+
+
+def dispersion_bends(problem: Problem, found: Residuals, matter: Ints) -> list[Bend]:
+    """The covariates that do not `matter` to a count's or an amount's mean, but change its
+    dispersion. They join the boundary; a quasi-likelihood has no use for them."""
+    fitted, weights = found.matrix[found.columns], found.table.weights
+    eta, own = predictors(found.family, found.point, fitted)
+    scores = found.family.derivatives(found.table.outcome_columns, eta, own).own_score
+    assert scores is not None
+    scores, told = scores[0], scores[0] != 0  # an amount of zero says nothing of it
+    scores = scores - told * (scores @ weights) / max(told[0] @ weights, 1.0)
+    variances = told * np.average(scores[0] ** 2, weights=weights * told[0] + 1e-300)
+    priors, chosen = _candidates(problem, matter, ()), list[Bend]()
+
+    def roughly(bend: Bend) -> float:
+        terms = bend.of(found.matrix) * scores
+        return float(np.max(np.abs(terms @ weights) / np.sqrt(terms**2 @ weights + 1e-300)))
+
+    def curves(covariates: list[int]) -> list[Floats]:
+        lines = (bend for bend in priors if bend.covariate in covariates and not bend.curve)
+        return [replace(b, curve=at).of(found.matrix) for b in lines for at in range(len(CURVES))]
+
+    sizes = {bend: roughly(bend) for bend in priors if bend.covariate not in (ARMS, *matter)}
+    left = sorted((b for b in sizes if sizes[b] > _WORTH_TESTING), key=lambda b: -sizes[b])
+    # The dispersion may follow the mean or its covariates, for which no other should stand in.
+    given = [fitted, eta[:, 0] ** 2, eta[:, 0] ** 3, *curves(found.leading(_MOST_TESTED).tolist())]
+    for bend in left[:_MOST_TESTED]:
+        if any(bend.covariate == each.covariate for each in chosen):
+            continue
+        matrix = np.vstack([*given, *curves([each.covariate for each in chosen])])
+        rest = knowing(replace(found, matrix=matrix), scores=scores, curvatures=variances)
+        tests = ScoreTests.of(rest, bend.of(found.matrix), np.arange(len(matrix)))
+        if (odds := priors[bend] + tests.log_bayes_factors(slice(None)).min()) > 0:
+            chosen.append(replace(bend, probability=float(sigmoid(np.array(odds)))))
+    return chosen
 
 
 def with_frailty(problem: Problem, columns: Ints, point: Floats) -> Family:

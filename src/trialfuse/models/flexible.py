@@ -1,5 +1,6 @@
 """From the additive problem to one that fits: first products, then a remainder, then bends."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
 from math import copysign
@@ -8,7 +9,7 @@ import numpy as np
 
 from trialfuse.arrays import Mask
 from trialfuse.models.basis import INTERACTION, PRODUCT, SPLINE
-from trialfuse.models.bending import further_bends, with_frailty
+from trialfuse.models.bending import dispersion_bends, further_bends, with_frailty
 from trialfuse.models.boosting import learn_remainder
 from trialfuse.models.equal_differences import equal_differences
 from trialfuse.models.likelihood import predictors
@@ -21,7 +22,7 @@ from trialfuse.models.search.climb import climb
 from trialfuse.models.search.screen import Screen
 from trialfuse.models.shortlist import shortlist
 from trialfuse.options import SearchOptions
-from trialfuse.outcomes.bent import Bent, BentLinear, bent
+from trialfuse.outcomes.bent import Bend, Bent, BentLinear, bends_of, bent
 from trialfuse.outcomes.family import LogLinked
 from trialfuse.outcomes.quasi import quasi
 
@@ -152,6 +153,15 @@ def _for_means(problem: Problem) -> Problem:
     found = _residuals(problem, start_of(problem))
     at = predictors(family, found.point, found.matrix[found.columns])
     return problem.with_family(quasi(family, found.table.outcome_columns, found.table.weights, *at))
+
+
+def all_bends(problem: Problem, start: Start) -> Sequence[Bend]:
+    """Of a `flexible_problem`: what changes the outcome's spread or cuts."""
+    if not (isinstance(problem.model.family, LogLinked) and problem.doubts_its_form):
+        return bends_of(problem.model.family)
+    found = _residuals(problem, start)
+    matter = np.flatnonzero(problem.basis.covariates_in(found.columns[None])[0])
+    return dispersion_bends(problem, found, matter)
 
 
 def flexible_problem(additive: Problem) -> tuple[Problem, Start]:

@@ -45,12 +45,12 @@ class Residuals:
         """(predictors, columns)."""
         return self._derivatives[0]
 
-    @property
+    @cached_property
     def scores(self) -> Floats:
         """(predictors, rows), of one person."""
         return self._derivatives[1]
 
-    @property
+    @cached_property
     def curvatures(self) -> Floats:
         """(predictors, rows), of one person."""
         return self._derivatives[2]

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Mapping
 
+from trialfuse.outcomes.outcome import NonNegative
 from trialfuse.prior_choice import NormalPrior
 from trialfuse.report.borrowing_text import assumption, is_format_1, rejected
 from trialfuse.report.design_text import allocation
@@ -68,7 +69,9 @@ def _model_sentence(record: FitRecord) -> str:
         text += f" What they left was fitted by {learner}, where that lowered the held-out loss."
     if outcome.is_censored and extras and not isinstance(options.prior, NormalPrior):
         text += " A gamma frailty let hazard ratios fade with time, if the evidence favoured one."
-    if bending := list(record.boundary.spread["covariate"]):
+    if isinstance(outcome, NonNegative) and not isinstance(options.prior, NormalPrior):
+        text += " A quasi-likelihood kept the predicted means free of the assumed distribution."
+    elif bending := list(record.boundary.spread["covariate"]):
         what = "each gap between cuts" if outcome.levels else "the residual standard deviation"
         text += f" The log of {what} depended on {listing(bending)}, as score tests called for."
     return text

@@ -86,7 +86,8 @@ def _spread_sentences(spread: pd.DataFrame, description: Description) -> str:
     if description.schema.has_cuts:
         text = f" The model lets the slope of {names} differ between the cuts of {outcome}."
     else:
-        text = f" The spread of {outcome} varies with {names}, and rows are weighted accordingly."
+        weighted = ", and rows are weighted accordingly" * (description.schema.outcome.range[0] < 0)
+        text = f" The spread of {outcome} varies with {names}{weighted}."
     if only := list(spread.loc[spread["only"], "covariate"]):
         text += f" Only the spread of {outcome}, not its centre, depends on {listing(only)}."
     return text
