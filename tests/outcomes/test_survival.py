@@ -345,6 +345,18 @@ def test_shared_times_leave_the_risks_right(way):
         assert found.tolist() == pytest.approx(risks.tolist(), abs=0.035)
 
 
+def test_a_median_may_be_time_zero(recwarn):
+    assert (twin_arms("0 0 0 0 1 2+ 3", 2).medians["estimate"] == 0).all()
+    assert not [each for each in recwarn if each.category is RuntimeWarning]
+
+
+def test_a_risk_never_falls_while_a_competing_one_overtakes_it():
+    family = Hazards(horizon=1.0, knots=(0.3, 0.5), causes=2)
+    own, eta = np.array([[2.0, 0.0, -2.0, 0.0]]), np.array([[[0.0], [2.0]]])
+    risks = [replace(family, time=t).response(eta, own).item() for t in np.linspace(0, 1, 41)]
+    assert (np.diff(risks) > 0).all()
+
+
 def test_between_knots_a_weibull_baseline_is_exact():
     ends = np.array([0.0, 0.2, 0.5, 1.0])
     family = Hazards(horizon=1.0, knots=tuple(ends[1:-1]))

@@ -40,7 +40,7 @@ def _median(scores: CensoredScores, curve: ProductLimit, arm: int) -> list[float
     median = _first_at_half(times, survival)
     variances = np.cumsum(ratio_or_zero(ended, curve.at_risk * (curve.at_risk - ended)))
     if len(alive := np.flatnonzero(followed & (times <= median) & (survival * variances > 0))):
-        family = replace(scores.follow_up.family, horizon=float(curve.times[alive[-1]]))
+        family = replace(scores.follow_up.family, horizon=max(curve.times[alive[-1]], 1e-100))
         there = replace(scores, follow_up=replace(scores.follow_up, family=family)).arm_means()
         error = there.level(arm, 1.0 * (np.arange(family.outputs) != 1)).standard_error
         variances *= (error / survival[alive[-1]]) ** 2 / variances[alive[-1]]

@@ -8,7 +8,7 @@ from math import copysign
 import numpy as np
 
 from trialfuse.arrays import Mask
-from trialfuse.models.basis import INTERACTION, PRODUCT, SPLINE
+from trialfuse.models.basis import INTERACTION, MAIN, PRODUCT, SPLINE
 from trialfuse.models.bending import dispersion_bends, further_bends, with_frailty
 from trialfuse.models.boosting import learn_remainder
 from trialfuse.models.equal_differences import equal_differences
@@ -150,7 +150,8 @@ def _for_means(problem: Problem) -> Problem:
     """A count or an amount under its quasi-likelihood."""
     if not isinstance(family := problem.model.family, LogLinked) or family.normal_scale:
         return problem
-    found = _residuals(problem, start_of(problem))
+    mains = problem.basis.narrowed(np.flatnonzero(problem.basis.kinds <= MAIN))[0]
+    found = _residuals(pilot := problem.with_basis(mains), start_of(pilot))
     at = predictors(family, found.point, found.matrix[found.columns])
     return problem.with_family(quasi(family, found.table.outcome_columns, found.table.weights, *at))
 

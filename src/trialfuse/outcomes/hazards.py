@@ -117,15 +117,17 @@ class Hazards(Family):
     def _until(self, own: Floats, time: float) -> tuple[Floats, Floats]:
         """The `baselines` of the pieces that have begun by a `time`, and how much of each has
         passed. Within a piece the cumulative hazard is a power of time, as Weibull's is, which the
-        first piece takes from the second."""
+        first piece takes from the second. All causes keep the first one's pace, or its risk could
+        fall."""
         rates, spent = self.baselines(own), self._spent(np.array([time]))[:, 0]
         ends = np.union1d(self.knots, self.horizon)
         if -self.lead < time < ends[-1] and len(ends) > 1 and time not in ends:
-            piece, totals = int(np.searchsorted(ends, time)), rates @ self._spent(ends)
+            piece, first = int(np.searchsorted(ends, time)), rates[:, :1]
+            totals = first @ self._spent(ends)
             pair, clock = [max(piece, 1), max(piece, 1) - 1], ends + self.lead
             power = np.diff(np.log(totals[..., pair]))[..., 0] / np.diff(np.log(clock[pair]))
             reached = totals[..., piece] * ((time + self.lead) / clock[piece]) ** power
-            rates[..., piece] += (reached - rates @ spent) / spent[piece]
+            rates[..., piece] *= 1 + (reached - first @ spent) / (first[..., piece] * spent[piece])
         return rates[..., spent > 0], spent[spent > 0]
 
     def at_risk(self, rows: FollowUp) -> tuple[Floats | float, Floats]:

@@ -48,7 +48,8 @@ class QuasiTwoPart(TwoPart):
             expected = 4 * shape * (shape * zeta(2, shape) - 1) * (weights @ positive)[..., None]
             return np.maximum(expected, np.abs(np.vecdot(weights, own_score))[:, None])[..., None]
 
-        score, curvature = shape * excess, shape * (excess + positive)
+        # Halfway between the observed curvature and the expected, no Newton step exceeds two.
+        score, curvature = shape * excess, shape * (excess / 2 + positive)
         return Derivatives(
             value, score[:, None], curvature[:, None, None], own_score[:, None], None, own_curvature
         )

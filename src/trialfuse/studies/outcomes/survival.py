@@ -37,6 +37,7 @@ class Setting:
     competing: tuple[float, float] = (1e-9, 1e-9)  # constant hazards
     leaving: float = 0.2  # the hazard of censoring
     selective: tuple[float, float] = (0.0, 0.0)  # its log's slope on the chief covariate
+    stepped: bool = False  # the slope is then on a step of it, which no line fits
     clusters: int = 0
     late: float = 0.0  # the registry's people enter up to this time
 
@@ -69,7 +70,8 @@ class Setting:
         own = (-log_ndtr(frailty) / np.take(self.hazards, arm)) ** (1 / np.take(self.shapes, arm))
         rival = -log_ndtr(0.6 * x[3] + 0.8 * other) / np.take(self.competing, arm)
         entry = rng.uniform(-self.late, self.late, rows).clip(0) * (confounding is not None)
-        stay = rng.exponential(np.exp(-np.take(self.selective, arm) * x[0]) / self.leaving)
+        chief = x[0] > 0.5 if self.stepped else x[0]
+        stay = rng.exponential(np.exp(-np.take(self.selective, arm) * chief) / self.leaving)
         ends = np.array([np.minimum(entry + stay, rng.uniform(1.2, 2.0, rows)), own, rival])
         frame = pd.DataFrame(x.T, columns=_COVARIATES).assign(
             treated=arm, time=ends.min(axis=0), event=ends.argmin(axis=0), entry=entry
@@ -80,6 +82,7 @@ class Setting:
 SETTINGS = {
     "crossing hazards": Setting((0.8, 0.7), (0.6, 1.8)),
     "60% censored, by covariates": Setting((1.0, 0.7), leaving=1.1, selective=(0.3, 0.8)),
+    "60% censored, by a step": Setting((1.0, 0.7), leaving=0.9, selective=(0, 1.8), stepped=True),
     "competing causes": Setting(competing=(0.3, 0.7), selective=(0.5, 0.5)),
     "rare events": Setting((0.08, 0.05)),
     "20 clusters": Setting(clusters=20),
