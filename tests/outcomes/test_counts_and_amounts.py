@@ -243,6 +243,15 @@ def test_an_equal_difference_in_amounts_has_no_modifier(tmp_path):
     assert found.tolist() == pytest.approx([0.4] * 3, abs=0.08)
 
 
+def test_gaps_do_not_steepen_a_long_tailed_amounts_slope():
+    rng = np.random.default_rng(0)
+    trial = _sample(lambda m, z, t, rng: _log_normal(m, 1.3 + 0 * t, rng), 20_000, rng)
+    trial["x"] = trial["x"].mask(rng.random(len(trial)) < 0.5)
+    fit = tf.fit(None, trial, treatment="t", outcome="y", covariates=["x"], trusted="y")
+    found = np.log(fit.predict(pd.DataFrame({"x": [-1.0, 1.0]}), 0)["estimate"])
+    assert np.diff(found)[0] / 2 == pytest.approx(0.4, abs=0.04)
+
+
 @pytest.mark.parametrize("family", ["count", "amount"])
 def test_the_boundary_holds_a_covariate_of_the_spread_alone(family):
     rng = np.random.default_rng(0)

@@ -188,7 +188,7 @@ def dispersion_bends(problem: Problem, found: Residuals, matter: Ints) -> list[B
     eta, own = predictors(found.family, found.point, fitted)
     scores = found.family.derivatives(found.table.outcome_columns, eta, own).own_score
     assert scores is not None
-    scores, told = scores[0], scores[0] != 0  # an amount of zero says nothing of it
+    scores, told = scores[0, :1], scores[0, :1] != 0  # an amount of zero says nothing of it
     scores = scores - told * (scores @ weights) / max(told[0] @ weights, 1.0)
     variances = told * np.average(scores[0] ** 2, weights=weights * told[0] + 1e-300)
     priors, chosen = _candidates(problem, matter, ()), list[Bend]()

@@ -7,7 +7,7 @@ from math import copysign
 
 import numpy as np
 
-from trialfuse.arrays import Mask
+from trialfuse.arrays import Floats, Mask
 from trialfuse.models.basis import INTERACTION, MAIN, PRODUCT, SPLINE
 from trialfuse.models.bending import dispersion_bends, further_bends, with_frailty
 from trialfuse.models.boosting import learn_remainder
@@ -22,6 +22,7 @@ from trialfuse.models.search.climb import climb
 from trialfuse.models.search.screen import Screen
 from trialfuse.models.shortlist import shortlist
 from trialfuse.options import SearchOptions
+from trialfuse.outcomes.amount import TwoPart
 from trialfuse.outcomes.bent import Bend, Bent, BentLinear, bends_of, bent
 from trialfuse.outcomes.family import LogLinked
 from trialfuse.outcomes.quasi import quasi
@@ -146,6 +147,27 @@ def _with_bends(
     return _informed(problem, start, discounts | _settled(start), misfit)
 
 
+def _gaps_cost_more(problem: Problem, found: Residuals, eta: Floats, worth: float) -> bool:
+    """Whether a gamma would bias an amount's log means more than the full likelihood does.
+
+    A gamma explains a large amount by what a gap hides. That steepens a slope by about its share
+    of gaps times the share of the variance that the gamma overlooks. The full likelihood's bias is
+    the regression of amount / mean - 1 on its terms, whose noise counts against it too."""
+    sample, table, family = problem.dataset.sample, found.table, found.family
+    if not (isinstance(family, TwoPart) and problem.dataset.rows_with_gaps):
+        return False
+    shares = np.append(np.average(np.isnan(sample.values), 1, sample.weights), 0.0)
+    slopes = found.point[0, family.own_count :: family.predictors]
+    steepened = (1 - worth) * np.linalg.norm(shares[found.basis.owners[found.columns]] * slopes)
+    root = np.sqrt(table.weights * (table.outcome > 0))
+    matrix, excess = (
+        found.matrix[found.columns] * root,
+        table.outcome / family.exp_predictor(eta) - 1,
+    )
+    missed = np.linalg.lstsq(matrix.T, excess[0] * root)[0] @ matrix
+    return bool(np.linalg.norm(missed) < steepened * np.linalg.norm(root))
+
+
 def _for_means(problem: Problem) -> Problem:
     """A count or an amount under its quasi-likelihood."""
     if not isinstance(family := problem.model.family, LogLinked) or family.normal_scale:
@@ -153,7 +175,10 @@ def _for_means(problem: Problem) -> Problem:
     mains = problem.basis.narrowed(np.flatnonzero(problem.basis.kinds <= MAIN))[0]
     found = _residuals(pilot := problem.with_basis(mains), start_of(pilot))
     at = predictors(family, found.point, found.matrix[found.columns])
-    return problem.with_family(quasi(family, found.table.outcome_columns, found.table.weights, *at))
+    tried = quasi(family, found.table.outcome_columns, found.table.weights, *at)
+    if _gaps_cost_more(problem, found, at[0], tried.worth):
+        return problem
+    return problem.with_family(tried)
 
 
 def all_bends(problem: Problem, start: Start) -> Sequence[Bend]:
