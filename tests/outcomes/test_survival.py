@@ -303,6 +303,14 @@ def test_ignoring_entry_understates_the_registrys_risks():
     assert right == pytest.approx(1 - np.exp(-0.9), abs=0.06) and wrong < right - 0.02
 
 
+def test_an_arm_that_nobody_enters_early_draws_a_warning():
+    registry, trial = tables("delayed entry")
+    late = registry.query("treated == 0 or entry > 0.2")
+    for rows, count in ((registry, 0), (late, 1)):
+        found = tf.check(rows, trial, **ROLES, covariates=COVARIATES, horizon=1, entry="entry")
+        assert [each.code for each in found.findings].count("late_entry") == count
+
+
 def test_peoples_curves_cross_and_agree_with_predict():
     fit, people = fitted(), tables()[1][:50]
     control, treated = (fit.risk_curves(people, arm) for arm in (0, 1))

@@ -18,6 +18,7 @@ from trialfuse.tables.table import Dataset, Table
 _PIECES_BEFORE, _PIECES_AFTER, _EVENTS_PER_PIECE = 5, 2, 10
 _EARLY = 1.4  # a hazard changes fastest at first, so the first of five pieces has a tenth of events
 _MOST_ENDED = 0.9  # of the people, by the default horizon
+_FEW_UNSEEN = 0.05  # of a risk; that is about the error of a large table
 _FEW_TIES = 0.02  # of a piece's pairs of events; they move a risk by under a thousandth
 
 catalogue(
@@ -29,6 +30,11 @@ catalogue(
         "short_follow_up": (
             "The observational table follows nobody in arm {arm!r} up to the horizon, so its risks "
             "there rest on the model. Consider an earlier `horizon`."
+        ),
+        "late_entry": (
+            "Nobody in arm {arm!r} of the observational table had entered by the time of the "
+            "trial's first events. Its estimates only guess at that early risk, so they may be "
+            "further off than their intervals say, and may conflict with the trial for that alone."
         ),
     }
 )
@@ -48,6 +54,13 @@ def _followed(table: Table) -> dict[int, float]:
         times, endings = (v[table.arm == arm] for v in (table.outcome, table.extras["event"]))
         found[arm] = np.inf if endings[times == times.max()].all() else float(times.max())
     return found
+
+
+def _unseen_share(table: Table, trial: Table, arm: int, horizon: float) -> float:
+    """Of the trial's events by the horizon, those before anyone entered the table's arm."""
+    first = table.extras["entry"][table.arm == arm].min() if "entry" in table.extras else 0.0
+    events = trial.weights * (trial.extras["event"] > 0) * (trial.outcome <= horizon)
+    return float(events @ (trial.outcome < first) / (events.sum() or 1.0))
 
 
 def _default_horizon(table: Table) -> float:
@@ -113,6 +126,8 @@ def with_horizon(dataset: Dataset, findings: Findings) -> Dataset:
         for arm, last in _followed(dataset.sample).items():
             if horizon > last:
                 findings.warn("short_follow_up", arm=labels[arm])
+            if _unseen_share(dataset.sample, trial, arm, horizon) > _FEW_UNSEEN:
+                findings.warn("late_entry", arm=labels[arm])
     events = both.extras["event"] > 0
     outcome = replace(
         outcome,
