@@ -7,6 +7,7 @@ import numpy as np
 from trialfuse.arrays import Floats, Ints, Mask, drawn_from, logsumexp
 from trialfuse.missing.coding import indicators
 from trialfuse.missing.joint import Joint
+from trialfuse.missing.leading import Effects
 from trialfuse.missing.levels import Particles, Pull, draw_levels
 from trialfuse.missing.noise import Noise, row_keys
 from trialfuse.missing.normal import Batch, Conditional, batches, condition
@@ -14,6 +15,7 @@ from trialfuse.missing.numeric import Latent, copy_particles
 from trialfuse.tables.table import Table
 
 _BLOCK_CELLS = 2**20
+_CROOKED = 0.1  # of the noise: the part of a number's effect that no line in its score follows
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,15 @@ class Completer:
         levels = np.ix_(self.sizes > 0, self.sizes > 0)
         self.level_precision = np.zeros_like(covariance)
         self.level_precision[levels] = np.linalg.inv(covariance[levels])
-        self.tie_variances = self._tie_variances()
+        self.tie_variances, self.crookedness = self._tie_variances(), self._crookedness()
+
+    def _crookedness(self) -> Floats:
+        """(features,): how far each effect is from straight; zero if too little to lead."""
+        if not self.raw_guide:
+            return np.zeros(len(self.used))
+        left = np.sqrt(np.maximum(1 - self.coding.normality[self.owners] ** 2, 0.0))
+        found = np.abs(self.raw_guide.slopes[self.used]) * left / np.sqrt(self.raw_guide.variance)
+        return found * ((found > _CROOKED) & (self.sizes == 0))
 
     def _tie_variances(self) -> Floats:
         """The part of each score's variance that is due to ties, and so tells nothing.
@@ -85,7 +95,7 @@ class Completer:
             rows = self._rows(block, missing, start)
             if apart:
                 rows = replace(rows, keys=row_keys(1.0 * rows.places[None]))
-            for batch in batches(missing, self.sizes, 4 * self.count):
+            for batch in batches(missing, self.sizes - (self.crookedness > 0), 4 * self.count):
                 self._fill(batch, rows.take(batch.rows), out)
         if not self.guided:
             out.log_weights[:] -= logsumexp(out.log_weights)[:, None]
@@ -132,9 +142,9 @@ class Completer:
             self.noise.uniform(keys[:, None], -2 - np.arange(len(firsts))),
             self.count // 2 if numbers else self.count,
         )
-        latent = self._latent(slots, rows, given, pull, particles)
+        straight, latent = self._latent(slots, rows, given, pull, particles)
         copies = copy_particles(
-            particles.log_weights - 0.5 * latent.residual**2 / latent.total_variance,
+            particles.log_weights - 0.5 * straight.residual**2 / straight.total_variance,
             self.noise.uniform(keys, -1),
             2 if numbers else 1,
             self.count,
@@ -156,8 +166,8 @@ class Completer:
 
     def _latent(
         self, slots: Ints, rows: _Rows, given: Conditional, pull: Pull, particles: Particles
-    ) -> Latent:
-        """The missing numbers given each particle's levels."""
+    ) -> tuple[Latent, Latent]:
+        """The missing numbers given each particle's levels, as `Latent.linearized`."""
         split = particles.features.shape[2]
         numbers, shocks = slots[:, split:], particles.shocks(given)
         ties, root = self.tie_variances[numbers], given.root[:, split:, split:]
@@ -172,13 +182,12 @@ class Completer:
             pull.variance,
         )
         if not (self.raw_guide and numbers.size):
-            return latent
+            return latent, latent
         slopes, columns = self.raw_guide.slopes[self.used], self.owners[numbers][:, None]
         centres, scales = (spread[columns] for spread in self.coding.spreads())
-        per_unit = slopes[numbers][:, None] / scales
+        effects = Effects(self.coding, columns, slopes[numbers][:, None] / scales, centres)
         of_levels = (particles.features @ slopes[slots[:, :split, None]])[:, :, 0]
-        return latent.linearized(
-            lambda scores: per_unit * (self.coding.score_values(columns, scores) - centres),
-            rows.raw_residual[:, None] - of_levels,
-            self.raw_guide.variance,
-        )
+        crooked = self.crookedness[numbers]
+        lead = crooked.argmax(axis=1) if crooked.any() else None
+        unexplained = rows.raw_residual[:, None] - of_levels
+        return latent.linearized(effects, unexplained, self.raw_guide.variance, lead)

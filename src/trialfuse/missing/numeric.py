@@ -1,17 +1,18 @@
 """Weighted values for the missing numbers of one batch of rows, given choices of their levels.
 
-They lie on a quadrature rule along the direction that moves the outcome. In the other directions
-they match the mean and variance or, where the outcome has placed them, lie on a shifted lattice.
+They lie on a quadrature rule along the direction that moves the outcome, or along a `Lead`. In the
+other directions they match the mean and variance or, where the outcome has placed them, lie on a
+shifted lattice.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from trialfuse.arrays import Floats, Ints, softmax
+from trialfuse.missing.leading import Effects, Lead, transported
 from trialfuse.missing.noise import systematic_counts
 
 _LINEARIZATIONS = 4
@@ -55,7 +56,8 @@ def copy_particles(log_shares: Floats, offsets: Floats, least: int, total: int) 
 class Latent:
     """The numbers' latent normals, mean + root @ shocks, and a linear model of the outcome.
 
-    The model is residual = direction @ shocks + noise. It only places the nodes.
+    The model is residual = direction @ shocks + noise, plus the effect of the `lead` if there is
+    one. It only places the nodes.
     """
 
     mean: Floats  # (rows, particles, numbers)
@@ -63,15 +65,17 @@ class Latent:
     direction: Floats  # (rows, particles, numbers)
     residual: Floats  # (rows, particles)
     variance: Floats | float  # of the noise; infinite if the outcome must not be used
+    lead: Lead | None = None
 
     @property
     def total_variance(self) -> Floats:
         return self.variance + np.einsum("rpk,rpk->rp", self.direction, self.direction)
 
     def linearized(
-        self, effects: Callable[[Floats], Floats], unexplained: Floats, variance: float
-    ) -> "Latent":
-        """The linear model that suits each row where its posterior lies.
+        self, effects: Effects, unexplained: Floats, variance: float, lead: Ints | None
+    ) -> tuple["Latent", "Latent"]:
+        """The linear model that suits each row where its posterior lies. Then the same, but exact
+        in the number at each row's `lead` place, if there is one.
 
         `unexplained` (rows, particles) is the sum of the numbers' `effects` plus noise of this
         `variance`. A skewed number has a steep effect in its tail, which one line cannot follow.
@@ -79,6 +83,13 @@ class Latent:
         """
         prior_variances = (self.root**2).sum(axis=2)[:, None]
         centre, variances, latent = self.mean, prior_variances, self
+
+        def model(line: Floats) -> Latent:
+            slopes, expected, bends = line
+            noise = variance + 2 / 9 * (bends**2).sum(axis=2)
+            residual = unexplained - expected.sum(axis=2)
+            return Latent(self.mean, self.root, slopes @ self.root, residual, noise)
+
         for step in range(_LINEARIZATIONS):
             gain = latent.direction @ self.root.mT / latent.total_variance[:, :, None]
             share = 0.5 if step else 1.0
@@ -87,12 +98,15 @@ class Latent:
             variances = variances + share * (target - variances)
             reach = np.sqrt(3 * np.maximum(variances, 1e-4))
             low, middle, high = (effects(centre + side * reach) for side in (-1, 0, 1))
-            slopes, bend = (high - low) / (2 * reach), (high + low) / 2 - middle
-            expected = middle + bend / 3 + slopes * (self.mean - centre)
-            noise = variance + 2 / 9 * (bend**2).sum(axis=2)
-            residual = unexplained - expected.sum(axis=2)
-            latent = Latent(self.mean, self.root, slopes @ self.root, residual, noise)
-        return latent
+            slopes, bends = (high - low) / (2 * reach), (high + low) / 2 - middle
+            line = np.stack([slopes, middle + bends / 3 + slopes * (self.mean - centre), bends])
+            latent = model(line)
+        if lead is None:
+            return latent, latent
+        posterior = np.stack([centre - self.mean, reach / np.sqrt(3)]) / np.sqrt(prior_variances)
+        own = np.arange(centre.shape[2]) == lead[:, None, None]
+        found = Lead(own, effects.at(lead), *(posterior * own).sum(axis=3))
+        return latent, replace(model(line * ~own), lead=found)
 
     def draw(self, copies: Copies, offsets: Floats, normals: Floats) -> tuple[Floats, Floats]:
         """Latent values (rows, completions, numbers) and their log weights within a particle.
@@ -102,18 +116,69 @@ class Latent:
         guided = not np.isinf(self.variance).all()
         nodes, weights = _trapezoid_rule(copies, offsets, _STRETCH * guided)
         free = _lattice(normals) if guided else _matched_shocks(copies, nodes, weights, normals)
-        strength = np.linalg.norm(self.direction, axis=2)
-        axis = self.direction + 1e-12  # any axis serves if no number moves the outcome
-        axis = copies.each(axis / np.linalg.norm(axis, axis=2, keepdims=True))
-        spread = copies.each(np.sqrt(1 - strength**2 / self.total_variance))
-        places = copies.each(self.residual * strength / self.total_variance) + spread * nodes
-        # A Householder reflection turns the first coordinate onto the axis.
-        sign = np.where(axis[:, :, :1] < 0, -1.0, 1.0)
-        axis[:, :, :1] += sign
-        shocks = np.concatenate([-sign * places[:, :, None], free], axis=2)
-        shocks -= np.einsum("rmk,rmk->rm", shocks, axis)[:, :, None] * axis / np.abs(axis[:, :, :1])
-        log_weights = np.log(weights * spread) + 0.5 * (nodes**2 - places**2)
-        return copies.each(self.mean) + shocks @ self.root.mT, log_weights
+        if self.lead:
+            shocks, logs = self._along_lead(self.lead, copies, nodes, free)
+        else:
+            axis, *posterior = map(
+                copies.each, _update(self.direction, self.residual, self.variance)
+            )
+            places, logs = _moved(nodes, *posterior)
+            shocks = _turned(axis, places, free)
+        return copies.each(self.mean) + shocks @ self.root.mT, np.log(weights) + logs
+
+    def _along_lead(
+        self, lead: Lead, copies: Copies, nodes: Floats, free: Floats
+    ) -> tuple[Floats, Floats]:
+        """The lead's shock, and then the others' given what it leaves of the outcome."""
+        loadings, mean = lead.own @ self.root, (self.mean * lead.own).sum(axis=2, keepdims=True)
+        deviation = np.linalg.norm(loadings, axis=2, keepdims=True)
+        axis = loadings / deviation
+        along = (self.direction * axis).sum(axis=2, keepdims=True)
+        across = self.direction - along * axis
+        variance = np.broadcast_to(self.variance, self.residual.shape)
+        known = np.concatenate([self.residual[..., None], along, mean], axis=2)
+
+        def left(known: Floats, shocks: Floats) -> Floats:
+            residual, along, mean = np.split(known, 3, axis=2)
+            return residual - along * shocks - lead.effect(mean + deviation * shocks)
+
+        total = (variance + (across**2).sum(axis=2))[..., None]
+        table = lead.table(lambda shocks: -(left(known, shocks) ** 2) / (2 * total))
+        places, slopes = transported(nodes, copies.each(table))
+        shocks = _turned(np.repeat(axis, nodes.shape[1], axis=1), places, free)
+        logs = np.log(slopes) + 0.5 * (nodes**2 - places**2)
+        if free.shape[2]:
+            rest = left(copies.each(known), places[..., None])[..., 0]
+            axis, *posterior = _update(copies.each(across), rest, copies.each(variance))
+            before = np.einsum("rmk,rmk->rm", shocks, axis)
+            after, more = _moved(before, *posterior)
+            shocks, logs = shocks + (after - before)[..., None] * axis, logs + more
+        return shocks, logs
+
+
+def _update(direction: Floats, residual: Floats, variance: Floats | float) -> list[Floats]:
+    """The axis of the shocks that the residual tells of, and their mean and deviation along it."""
+    strength = np.linalg.norm(direction, axis=2)
+    axis = direction + 1e-12  # any axis serves if no number moves the outcome
+    axis /= np.linalg.norm(axis, axis=2, keepdims=True)
+    total = variance + strength**2
+    return [axis, residual * strength / total, np.sqrt(1 - strength**2 / total)]
+
+
+def _moved(nodes: Floats, centre: Floats, spread: Floats) -> tuple[Floats, Floats]:
+    """Standard normal nodes as those of another normal, and the log weights that undo it."""
+    places = centre + spread * nodes
+    return places, np.log(spread) + 0.5 * (nodes**2 - places**2)
+
+
+def _turned(axis: Floats, places: Floats, free: Floats) -> Floats:
+    """Shocks that lie at `places` along the `axis`, and are `free` across it. A Householder
+    reflection turns the first coordinate onto the axis."""
+    sign = np.where(axis[:, :, :1] < 0, -1.0, 1.0)
+    mirror = np.concatenate([axis[:, :, :1] + sign, axis[:, :, 1:]], axis=2)
+    shocks = np.concatenate([-sign * places[:, :, None], free], axis=2)
+    depths = np.einsum("rmk,rmk->rm", shocks, mirror)[:, :, None]
+    return shocks - depths * mirror / np.abs(mirror[:, :, :1])
 
 
 def _standardized(copies: Copies, values: Floats, weights: Floats) -> Floats:

@@ -120,7 +120,7 @@ def coefficients(seed: int, family: FamilyName, shape: str, missing: float) -> M
     full = _hard_case(random, _SETTINGS["observational_rows"], family, shape, False)[0]
     seen = _hidden(random, full, missing)
     wanted, found = (
-        tf.regress(table, outcome="y", covariates="all", family=family).summary()
+        tf.regress(table, outcome="y", covariates="all", family=family, seed=seed).summary()
         for table in (full, seen)
     )
     measures: dict[str, float | bool] = {}
