@@ -3,8 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import softmax
 
 import trialfuse as tf
+from trialfuse.fusion.retrial import with_trial
 from trialfuse.missing.coding import KNOTS
 from trialfuse.models.gap_error import gap_error
 
@@ -127,3 +129,79 @@ def test_counted_rows_of_whole_numbers_give_the_slopes_without_gaps():
         [1, 1, -1], abs=0.15
     )
     assert gap_error(problem, found.columns, found.points.mean(axis=0))
+
+
+def test_a_posterior_that_takes_in_a_heap_matches_quadrature():
+    """Outcomes that zeros could explain, with the chance of a zero by the model's own quantiles."""
+    rng = np.random.default_rng(0)
+    x = 2 * np.maximum(rng.normal(size=6000) - 0.25, 0)
+    y = 2 * x + 0.75 * rng.normal(size=6000)
+    table = pd.DataFrame({"x": np.where(rng.random(6000) < 0.5, np.nan, x), "y": y})
+    problem = tf.regress(table, **QUICK).problem
+    rows = problem.dataset.observational
+    found = problem.gaps.complete(rows, "observational")
+    outcomes = rows.outcome[found.rows, None]
+    edge = np.abs(outcomes[:, 0] - 2) < 0.7
+
+    def zeros(values, log_weights):
+        shares = softmax(log_weights - ((outcomes - 2 * values) / 0.75) ** 2 / 2, axis=1)
+        return (shares * (values == 0)).sum(axis=1)[edge].mean()
+
+    scores = np.linspace(-5, 5, 1001)
+    values = np.interp(scores, KNOTS, problem.gaps.joint.coding.quantiles[0])
+    exact = zeros(values, -(scores**2) / 2)
+    assert zeros(found.values[0], found.log_weights) == pytest.approx(exact, rel=0.15)
+
+
+@pytest.mark.parametrize("doses", [[0.25, 0.5, 0.75], [25, 50, 100, 200]])
+def test_a_gap_gets_only_values_that_people_have(doses):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.choice(doses, 1000), "y": rng.integers(2, size=1000)})
+    problem = tf.regress(table.assign(x=table["x"].mask(table.index < 400)), **QUICK).problem
+    for purpose in ("observational", "prediction"):
+        found = problem.gaps.complete(problem.dataset.observational, purpose)
+        assert np.unique(found.values).tolist() == doses
+
+
+@pytest.mark.parametrize(("bend", "memory"), [(0.0, 2.0), (0.3, 2.0), (0.0, 0.004)])
+def test_skewed_noise_beside_gaps_is_no_curve(bend, memory):
+    rng = np.random.default_rng(0)
+    x, z = rng.normal(size=(2, 12_000))
+    y = x + bend * x**2 + z + rng.exponential(1.5, 12_000)
+    table = pd.DataFrame({"x": np.where(rng.random(12_000) < 0.4, np.nan, x), "z": z, "y": y})
+    found = tf.markov_boundary(table, **QUICK, family="continuous", memory=memory).record
+    assert found.curved == ("x",) * bool(bend)
+
+
+def _confounded(rng, rows, hidden):
+    x = rng.normal(size=rows)
+    treated = 1 * ((1.5 * x if hidden else 0) > rng.logistic(size=rows))
+    y = 2 * x + treated + 0.5 * rng.normal(size=rows)
+    return pd.DataFrame({"x": np.where(rng.random(rows) < hidden, np.nan, x), "t": treated, "y": y})
+
+
+def test_the_observational_effects_error_is_at_least_that_of_the_likelihood():
+    """No estimate beats the maximum likelihood's, which has a closed form when only x has gaps
+    (Anderson 1957), if x is normal in each arm."""
+
+    def effect(table):
+        known, seen = np.c_[np.ones(len(table)), table[["t", "y"]]], table["x"].notna()
+        slopes, squares = np.linalg.lstsq(known[seen], table["x"][seen])[:2]
+        filled = np.c_[known[:, :2], known @ slopes]
+        gram = filled.T @ filled + np.diag([0, 0, squares[0] / seen.mean()])
+        return np.linalg.solve(gram, filled.T @ table["y"])[1]
+
+    rng = np.random.default_rng(0)
+    spread = np.std([effect(_confounded(rng, 2000, 0.7)) for _ in range(300)])
+    fit = tf.fit(_confounded(rng, 2000, 0.7), _confounded(rng, 200, 0), **QUICK, treatment="t")
+    (error,) = fit.effects().query("estimator == 'observational'")["standard_error"]
+    assert 0.85 * spread < error < 1.6 * spread
+
+
+def test_another_trial_keeps_the_tilt_beside_a_covariate_of_its_own():
+    rng = np.random.default_rng(0)
+    table, trial = _spiked(rng, 6000, 0.0), _spiked(rng, 200, 0.0).assign(own=rng.normal(size=200))
+    options = QUICK | {"covariates": ["x", "z", "own"], "treatment": "treated"}
+    analysis = tf.fit(table, trial, **options).summaries.analysis
+    again = with_trial(analysis, analysis.dataset.randomized.take(slice(150)))
+    assert again.backend.problem.gaps.tilt is analysis.backend.problem.gaps.tilt is not None

@@ -13,8 +13,8 @@ from trialfuse.fusion.tables import TableBackend, table_priors
 from trialfuse.inference.design_effects import for_likelihood, registry_design_effects
 from trialfuse.models.counts.cells import Subset, build_table_problem
 from trialfuse.models.counts.search import TableSearch, search_tables
-from trialfuse.models.flexible import all_bends, flexible_problem
-from trialfuse.models.gap_error import tilted, tilted_again
+from trialfuse.models.flexible import all_bends
+from trialfuse.models.gap_error import flexible_with_gaps
 from trialfuse.models.problem import Problem, build_problem
 from trialfuse.models.search.posterior import (
     INCLUSION_TOLERANCE,
@@ -50,7 +50,7 @@ class Found:
 def _among_regressions(
     dataset: Dataset, options: SearchOptions, tolerance: float = INCLUSION_TOLERANCE
 ) -> tuple[BoundaryRecord, Searched]:
-    problem, start = tilted_again(*flexible_problem(tilted(build_problem(dataset, options))))
+    problem, start = flexible_with_gaps(build_problem(dataset, options))
     search = search_subsets(
         problem.observational, start[0].space, problem.options, start, tolerance
     )

@@ -84,7 +84,8 @@ class Analysis:
 
     @cached_property
     def source(self) -> Source:
-        return Source(self.dataset, point_model(self.backend.observational), self.ranking)
+        model = point_model(self.backend.observational)
+        return Source(self.dataset, model, self.ranking, self.backend.gap_doubt)
 
     @cached_property
     def weighting(self) -> Weighting:

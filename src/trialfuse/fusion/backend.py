@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from trialfuse.arrays import Floats, Mask
-from trialfuse.fusion.predictive import Predictive
+from trialfuse.fusion.predictive import Draws, Predictive
 from trialfuse.tables.table import Table
 
 IDENTIFIABLE, NOT_IDENTIFIABLE = "identifiable", "not identifiable"
@@ -40,6 +40,11 @@ class Backend(Protocol):
     @property
     def observational(self) -> Predictive:
         """The posterior from the observational table alone."""
+
+    @property
+    def gap_doubt(self) -> Draws | None:
+        """Its points are a fit of that table, and then that fit moved by each of the independent
+        errors that gaps add. None if there are no gaps, or no regression."""
 
     def prognosis(self, people: Table) -> Floats:
         """(arms, predictors, rows): that posterior's linear predictors."""

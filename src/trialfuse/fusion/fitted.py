@@ -29,18 +29,23 @@ def point_model(posterior: Predictive) -> PointModel:
     return replace(posterior, points=posterior.points.mean(axis=0, keepdims=True))
 
 
-def expected(model: PointModel, people: Table, arms: Sequence[int]) -> Floats:
-    """(arms, outputs, rows): m(a, x), averaged over gaps."""
-    if isinstance(model, TableDraws):
-        return model.means(people, arms)
+def responses_at(model: Draws, people: Table, arms: Sequence[int]) -> Floats:
+    """(arms, points, outputs, rows): at just the model's points, averaged over gaps."""
     own = model.points[:, : model.family.own_count]
 
     def complete(values: Floats) -> Floats:
         eta = model.predictors_at(model.points, values, arms)
-        return model.family_at(values, arms).responses(eta, own, arms)[:, 0]
+        return model.family_at(values, arms).responses(eta, own, arms)
 
     parts = (over_gaps(part, model.covariates, model.gaps, complete) for part in in_slices(people))
-    return np.concatenate(list(parts), axis=2)
+    return np.concatenate(list(parts), axis=3)
+
+
+def expected(model: PointModel, people: Table, arms: Sequence[int]) -> Floats:
+    """(arms, outputs, rows): m(a, x), averaged over gaps."""
+    if isinstance(model, TableDraws):
+        return model.means(people, arms)
+    return responses_at(model, people, arms)[:, 0]
 
 
 def _log_likelihoods(model: PointModel, rows: Table, arm: int) -> Floats:

@@ -14,6 +14,7 @@ from trialfuse.fusion.hypotheses import HYPOTHESES, LEARNING, RELATED, UNRELATED
 from trialfuse.fusion.predictive import Components, Draws, draw
 from trialfuse.fusion.published import Published
 from trialfuse.models.basis import MAIN, PRODUCT
+from trialfuse.models.gap_error import gap_doubt
 from trialfuse.models.problem import Problem
 from trialfuse.models.search.posterior import Search
 from trialfuse.options import Options
@@ -46,6 +47,15 @@ class RegressionBackend:
     @cached_property
     def observational(self) -> Draws:
         return draw(self.problem, [self._searched], assigned=False)
+
+    @cached_property
+    def gap_doubt(self) -> Draws | None:
+        problem, columns = self.problem, self.boundary
+        if not problem.dataset.rows_with_gaps:
+            return None
+        point = self.search.screen.fit(columns[None]).means[0]
+        points = np.vstack([point, point + gap_doubt(problem, columns, point).T])
+        return Draws(problem.basis, problem.model.family, problem.gaps, columns, points)
 
     def prognosis(self, people: Table) -> Floats:
         return self.observational.mean_predictors(people)

@@ -33,6 +33,8 @@ def with_trial(analysis: Analysis, trial: Table) -> Analysis:
         new = replace(old, search=search)
     else:
         problem = replace(old.problem, dataset=weighted).with_trial_levels()
+        if dataset.rows_with_gaps and not same_gaps:
+            kept["gaps"] = replace(old.problem.gaps, joint=problem.gaps.joint)
         new = replace(old, problem=knowing(problem, **kept))
     backend = knowing(new, observational=old.observational) if same_gaps else new
     retried = replace(analysis, dataset=dataset, backend=backend)

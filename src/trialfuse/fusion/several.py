@@ -53,6 +53,10 @@ class Backends:
         parts = tuple(each.backend.observational for each in self.analyses.values())
         return Blended(parts, self.views, tuple((people / people.sum()).tolist()))
 
+    @property
+    def gap_doubt(self) -> None:
+        return None
+
     def prognosis(self, people: Table) -> Floats:
         parts = zip(self.analyses.values(), self.views, self.observational.shares, strict=True)
         return np.sum([share * a.backend.prognosis(view(people)) for a, view, share in parts], 0)

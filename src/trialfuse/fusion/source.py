@@ -14,7 +14,15 @@ from functools import cached_property, partial
 import numpy as np
 
 from trialfuse.arrays import Floats, Ints, Mask, ratio_or_zero, sums_by, systematic_sample
-from trialfuse.fusion.fitted import Observed, PointModel, residual_parts, transformed, uncensored
+from trialfuse.fusion.fitted import (
+    Observed,
+    PointModel,
+    residual_parts,
+    responses_at,
+    transformed,
+    uncensored,
+)
+from trialfuse.fusion.predictive import Draws
 from trialfuse.inference.censoring import Censoring
 from trialfuse.inference.design import Design
 from trialfuse.inference.estimate import Estimate, Influence, Units
@@ -36,6 +44,7 @@ _FARTHEST = 5.0  # standard deviations, so that one wild value cannot take all t
 # times that of m.
 _FEWEST_FITTED_ROWS = 3000
 _ROWS_PER_PERSON = 5  # with more, the odds' error is nearly all due to the few people
+_PEOPLE_FOR_GAPS = 128  # over whom a variance is averaged
 _MOST_CELLS = 2**24  # that are held
 _NEGLIGIBLE = 100  # a sample so many times the people adds a hundredth to their variance
 
@@ -178,8 +187,11 @@ def _held(dataset: Dataset, columns: int) -> Table:
 class Source:
     """All that does not depend on the trial, so one serves many."""
 
-    def __init__(self, dataset: Dataset, model: PointModel, ranking: Ints) -> None:
-        self.dataset, self.model, basis = dataset, model, build_basis(dataset)
+    def __init__(
+        self, dataset: Dataset, model: PointModel, ranking: Ints, gap_doubt: Draws | None
+    ) -> None:
+        self.dataset, self.model, self.gap_doubt = dataset, model, gap_doubt
+        basis = build_basis(dataset)
         owners = basis.owners[basis.base_width :]
         order = np.argsort(np.argsort(ranking)[owners], kind="stable")
         idle = np.isin(owners[order], [*basis.trial_only, *basis.level_errors])
@@ -232,14 +244,13 @@ class Source:
             influence[arm], freedom[arm] = spread.values, spread.freedom.sum()
             parts = design.weights / (own * design.weights @ table.weights)
             sizes[arm] = design.effective_sizes(own * parts)[0]
-            # Rubin's rules: the variance between completions is missing from the rows' own, and
-            # counts once more.
+            # The variance between completions is missing from the rows' own. Where no regression
+            # says what more the gaps cost, it counts once more, as in Rubin's rules.
             unsure = np.flatnonzero((entries.shares < 1) & (self.arm == arm))
             rows = entries.rows[unsure]
             gaps = (terms[1:, unsure] - totals[1:, rows]) * parts[rows]
-            of_gaps[arm, :, arm] = (
-                2 * (gaps * entries.shares[unsure] * table.weights[rows]) @ gaps.T
-            )
+            between = (gaps * entries.shares[unsure] * table.weights[rows]) @ gaps.T
+            of_gaps[arm, :, arm] = between * (1 if self.gap_doubt else 2)
         flat = influence.reshape(value.size, -1)
         covariance = (flat * design.copies) @ flat.T + of_gaps.reshape(value.size, -1)
         cubes = (flat * flat * flat) @ design.copies
@@ -290,8 +301,24 @@ class Weighting:
             shares[place] = np.average(beyond, weights=_represented(self.people))
         return shares
 
+    @cached_property
+    def _of_gaps(self) -> Estimate | None:
+        """Zero, with the error that gaps give the people's mean of m. Residuals cannot undo that
+        error, since it decides the completions that they are of."""
+        if (doubt := self.source.gap_doubt) is None:
+            return None
+        people = self.people.evenly(_order(self._columns), _PEOPLE_FOR_GAPS)
+        means = responses_at(doubt, people, range(doubt.basis.base_width)).mean(axis=3)
+        errors = (means[:, 1:] - means[:, :1]).swapaxes(1, 2)
+        flat, zeros = errors.reshape(-1, errors.shape[2]), np.zeros(errors.shape[:2])
+        return _condensed(zeros, flat @ flat.T, zeros.ravel(), np.full(len(zeros), 1e9))
+
     def correction(self, inside: Mask | None = None) -> Correction:
         """From all rows, or from the entries `inside` a subgroup."""
+        found, of_gaps = self._mean_residuals(inside), self._of_gaps
+        return found if of_gaps is None else replace(found, estimate=found.estimate + of_gaps)
+
+    def _mean_residuals(self, inside: Mask | None) -> Correction:
         source, dataset, (weights, caps) = self.source, self.source.dataset, self._weights
         found = source.mean_residuals(weights if inside is None else weights * inside)
         seen, everyone = source.table.weights.sum(), float(dataset.outcome_moments.totals[0])

@@ -90,6 +90,10 @@ class TableBackend:
     def frailties(self) -> tuple[float, ...]:
         return ()
 
+    @property
+    def gap_doubt(self) -> None:
+        return None
+
     def prognosis(self, people: Table) -> Floats:
         dataset = self.problem.dataset
         present = np.array(dataset.counts["observational"].used_by_arm) > 0

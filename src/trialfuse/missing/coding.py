@@ -18,6 +18,7 @@ _STEP = KNOTS[1] - KNOTS[0]
 _KNOT_SHARES = np.exp(-0.5 * KNOTS**2) / np.exp(-0.5 * KNOTS**2).sum()
 _SHARES_BELOW = np.array([0, *(math.erfc(-knot / math.sqrt(2)) / 2 for knot in KNOTS[1:-1]), 1])
 _TAIL_ROWS = 5
+_BETWEEN_STEPS = 0.01  # the share of people that counts as next to nobody
 _MOST_POOLED = 2**14
 _FASTEST_WIDENING = 1.2  # that of a log-normal with this deviation
 _FINE_SCORES = np.linspace(KNOTS[0], KNOTS[-1], 501)
@@ -31,6 +32,7 @@ class Coding:
     factor: Mask  # (covariates,)
     whole: Mask  # (covariates,): all values are whole numbers
     quantiles: Floats  # (covariates, knots): the value at each normal score in KNOTS
+    stepped: Mask  # (covariates,): next to nobody has a value between those quantiles
 
     @cached_property
     def owners(self) -> Ints:
@@ -81,9 +83,18 @@ class Coding:
         below = places.astype(np.intp)
         places -= below
         below += columns * len(KNOTS)
+        if self.stepped.any():  # or a search would tell the gaps by their values
+            places = np.where(self._jumps.take(below), np.rint(places), places)
         low = self.quantiles.take(below)
         values = low + places * (self.quantiles.take(below + 1) - low)
         return np.where(self.whole[columns], np.rint(values), values)
+
+    @cached_property
+    def _jumps(self) -> Mask:
+        """(covariates, knots): where a step lies before the next knot. In a thin tail the knots
+        pass over values, and none repeats."""
+        flat = np.pad(np.diff(self.quantiles) == 0, ((0, 0), (1, 2)))
+        return self.stepped[:, None] & (flat[:, :-2] | flat[:, 2:])
 
     def pooled_quantiles(
         self, column: int, values: Floats, weights: Floats, means: Floats, deviation: float
@@ -138,16 +149,19 @@ def fit_coding(levels: list[int], sources: list[tuple[Floats, Floats]]) -> Codin
     """For each covariate: its number of levels (0 for a number), and its values and weights."""
     level_counts = np.array(levels, np.intp)
     quantiles = np.zeros((len(level_counts), len(KNOTS)))
-    whole = np.ones(len(level_counts), dtype=bool)
+    whole, stepped = np.ones(len(level_counts), bool), np.zeros(len(level_counts), bool)
     for column in np.flatnonzero(level_counts == 0):
         values, weights = sources[column]
         quantiles[column] = shared_quantiles(values, _SHARES_BELOW, weights)
         whole[column] = not (values % 1 > 0).any()
+        seen = ~np.isnan(values)
+        between = weights[seen] @ ~np.isin(values[seen], quantiles[column])
+        stepped[column] = between < _BETWEEN_STEPS * weights[seen].sum()
     two_valued = np.count_nonzero(np.diff(quantiles), axis=1) == 1
     sizes = np.where(level_counts > 1, level_counts, 2 * two_valued)
     for column in np.flatnonzero(sizes == 0):
         quantiles[column] = _with_tails(quantiles[column], *sources[column])
-    return Coding(sizes, level_counts > 0, whole, quantiles)
+    return Coding(sizes, level_counts > 0, whole, quantiles, stepped)
 
 
 def _with_tails(quantiles: Floats, values: Floats, weights: Floats) -> Floats:

@@ -33,10 +33,8 @@ class Effects:
 
     def at(self, places: Ints) -> "Effects":
         """Of one number in each row."""
-        parts = self.columns, self.slopes, self.centres
-        return Effects(
-            self.coding, *(np.take_along_axis(p, places[:, None, None], 2) for p in parts)
-        )
+        own = np.arange(len(places))[:, None, None], 0, places[:, None, None]
+        return Effects(self.coding, self.columns[own], self.slopes[own], self.centres[own])
 
 
 @dataclass(frozen=True)

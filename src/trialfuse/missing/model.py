@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from trialfuse.arrays import Mask, logsumexp
+from trialfuse.arrays import Ints, Mask, logsumexp
 from trialfuse.missing.completer import Completer, Completions
 from trialfuse.missing.joint import Joint
 from trialfuse.missing.learning import learn_joint
@@ -27,6 +27,9 @@ class GapModel:
     in_observational: Mask  # (covariates,)
     seed: int
     tilt: Tilt | None = None
+
+    def unfitted_tilt(self, covariates: Ints, links: int) -> Tilt:
+        return Tilt.unfitted(self.joint, covariates, links, self.in_observational)
 
     def complete(
         self, table: Table, purpose: Purpose, needed: Sequence[int] | None = None

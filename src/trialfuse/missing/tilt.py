@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trialfuse.arrays import Floats, Ints
+from trialfuse.arrays import Floats, Ints, Mask
 from trialfuse.missing.coding import indicators
 from trialfuse.missing.joint import Joint
 
@@ -36,9 +36,9 @@ class Tilt:
     slopes: Floats  # (features,)
 
     @staticmethod
-    def unfitted(joint: Joint, covariates: Ints, links: int) -> "Tilt":
-        """With about this many `links` each, to the closest features."""
-        closeness = _closeness(joint, covariates)
+    def unfitted(joint: Joint, covariates: Ints, links: int, measured: Mask) -> "Tilt":
+        """With about this many `links` each, to the closest features that were `measured`."""
+        closeness = _closeness(joint, covariates) * measured[joint.coding.owners]
         closest = np.argsort(-closeness, kind="stable")[: links + 1]
         owners = joint.coding.owners[closest[closeness[closest] > 0]]
         narrow = owners[joint.coding.sizes[owners] <= links]

@@ -37,7 +37,7 @@ _WITH_THE_BEST = 0.2
 _FRAILTIES = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.0)  # variances, all as likely
 
 
-def _sample(regression: Regression) -> MemoryRows:
+def some_rows(regression: Regression) -> MemoryRows:
     """Some of its blocks, whose weights count the people who were seen."""
     share = 1.0
     if isinstance(regression, StreamedRegression):
@@ -158,7 +158,7 @@ def further_bends(
     fits the subset `columns`, and the covariates that `matter` are likelier to bend."""
     if (family := bent(problem.model.family)) is None:
         return []
-    rows, known = _sample(regression), len(family.bends)
+    rows, known = some_rows(regression), len(family.bends)
     most = min(_MOST_PARAMETERS, int(rows.count) // _ROWS_PER_PARAMETER)
     for _ in range(_ROUNDS):
         priors = _candidates(problem, matter, family.bends)
@@ -222,7 +222,7 @@ def with_frailty(problem: Problem, columns: Ints, point: Floats) -> Family:
     proportional hazards pay for two fits."""
     if not isinstance(best := problem.model.family, Hazards) or best.normal_scale:
         return best
-    rows, origin = _sample(problem.observational), problem.observational.origin
+    rows, origin = some_rows(problem.observational), problem.observational.origin
     prior = log(REFINEMENT_CHANCE / (1 - REFINEMENT_CHANCE) / len(_FRAILTIES))
 
     def fitted(family: Hazards, start: Floats) -> Fits:

@@ -88,6 +88,20 @@ def _misfit(problem: Problem, start: Start) -> Misfit | None:
     return Misfit(unseen_variances(chosen, curves, information))
 
 
+def no_richer_than(problem: Problem, other: Problem, start: Start) -> tuple[Problem, Start]:
+    """The `problem`'s rows under the form of the `other`, whose screen is `start`. No refinement is
+    likelier than it is there."""
+    problem = problem.with_family(other.model.family).with_basis(other.basis)
+    screen = start_of(problem := problem.informed(other.shifts, other.misfit))[0]
+    ours, theirs = (each.log_odds(start[1][None])[0] for each in (screen, start[0]))
+    space, more = screen.space, {}
+    for term in np.flatnonzero((space.kinds > MAIN) & (ours > theirs)).tolist():
+        more[int(space.columns_of_terms[term][0])] = float(theirs[term] - ours[term])
+    screen = replace(screen, space=space.shifted(more))
+    shifts = {at: other.shifts.get(at, 0.0) + more.get(at, 0.0) for at in other.shifts | more}
+    return problem.informed(shifts, other.misfit), (screen, climb(screen, start[1])[0])
+
+
 def _with_learned_terms(additive: Problem) -> tuple[Problem, Start]:
     options, start = additive.options, start_of(additive)
     if not additive.doubts_its_form:

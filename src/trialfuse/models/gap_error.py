@@ -1,34 +1,28 @@
-"""The error of the model for gaps, found by fitting its tilt γ together with a regression θ.
+"""What the model for gaps gets wrong, and what is left in doubt.
 
-A row's likelihood is that of its outcome and of the tilted covariates that it shows:
-
-    Σ wₘ exp(γ @ T(xₘ)) f(y | xₘ, θ) / Σ vₖ exp(γ @ T(xₖ)),
-
-over its completions xₘ, and over completions xₖ of the same row with all tilted covariates blank.
-So the two models are compatible, in the sense of Bartlett and others (2015). A search keeps the
-tilt. One regression's posterior gets the shift, and the variance that γ adds.
+A search keeps a tilt of that model (`joint_fit`), and holds its terms against the noise's own shape
+(`noise_shape`). One regression's posterior gets the tilt's shift. The variance that the tilt adds
+goes to that posterior, and to the observational table's estimate of an effect.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import partial
 
 import numpy as np
 
-from trialfuse.arrays import Floats, Ints, Mask, logsumexp
+from trialfuse.arrays import Floats, Ints, Mask
 from trialfuse.caching import knowing
-from trialfuse.engines.newton import Quadratic, maximize, plus_diagonal, positive_definite
-from trialfuse.missing.completer import Completions
 from trialfuse.missing.model import COMPLETIONS_GIVEN_OUTCOME
 from trialfuse.missing.tails import FEWEST_GAPS, skewed_with_gaps
 from trialfuse.missing.tilt import Tilt
 from trialfuse.models.basis import MAIN
-from trialfuse.models.flexible import Start, start_of
-from trialfuse.models.likelihood import predictors, row_scores
-from trialfuse.models.model import Fits
+from trialfuse.models.bending import some_rows
+from trialfuse.models.flexible import Start, flexible_problem, no_richer_than, start_of
+from trialfuse.models.joint_fit import BLANK_COMPLETIONS, JointFit
+from trialfuse.models.likelihood import lost_information
+from trialfuse.models.noise_shape import NoiseShape, fit_noise_shape
 from trialfuse.models.problem import Problem
 from trialfuse.models.regression import Regression
-from trialfuse.models.rows import Block, MemoryRows
 from trialfuse.models.search.centring import centred_screen
 from trialfuse.models.search.screen import Screen
 from trialfuse.outcomes.bent import bends_of
@@ -36,141 +30,25 @@ from trialfuse.tables.table import Table
 
 # These bound the cost to a few seconds. A coefficient's variance needs its own covariate's link.
 _MOST_CELLS, _MOST_COVARIATES, _LINKS_IN_A_SEARCH, _LINKS = 2**26, 4, 6, 40
-# Where nine values in ten are hidden, the denominator's error must be well under a tenth.
-_BLANK_COMPLETIONS, _BLOCK_ROWS = 32, 4096
 _FINEST = 4  # times the completions; with the usual ones, their noise adds a fifth to a variance
-_PRIOR_PRECISION = 1.0  # of each slope: a density may be off by a factor of e per deviation
-_TOLERANCE, _MOST_STEPS = 0.5, 12  # the step that would gain less is still taken
+_PEOPLE_FOR_A_VARIANCE = 1500
 
 
-@dataclass(frozen=True)
-class _Part:
-    """Some rows, once for each completion."""
-
-    table: Table
-    log_shares: Floats  # (completions, rows)
-    features: Floats  # (features, completions * rows)
-
-    @property
-    def weights(self) -> Floats:
-        return self.table.weights[: self.log_shares.shape[1]]
-
-    def tilted(self, slopes: Floats) -> Floats:
-        moves = slopes.astype(self.features.dtype) @ self.features
-        return self.log_shares + moves.reshape(self.log_shares.shape)
-
-    def moments(self, logs: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-        """Under these log weights of the completions: the sums of the rows' log totals and mean
-        features, and a root of the sum of their covariances, with the factor that it holds."""
-        totals = logsumexp(logs, axis=0)
-        shares = np.exp(np.maximum(logs - totals, -40.0), dtype=self.features.dtype)
-        features = self.features.reshape(-1, *logs.shape)
-        means = np.einsum("fcr,cr->fr", features, shares)
-        factors = np.sqrt(shares * self.weights, dtype=shares.dtype)
-        root = features - means[:, None]
-        root *= factors
-        return totals @ self.weights, means @ self.weights, root.reshape(len(root), -1), factors
-
-
-class _JointFit:
-    """Its points hold the regression's coordinates, then the tilt's slopes."""
-
-    def __init__(
-        self, problem: Problem, columns: Ints, fixed: Fits, tilt: Tilt, table: Table, fineness: int
-    ) -> None:
-        """`fixed` is the regression's fit under the model of gaps as it stands."""
-        self.problem, self.columns, self.tilt = problem, columns[None], tilt
-        self.size, self.start = fixed.means.shape[1], np.append(fixed.means, tilt.slopes)
-        prior = np.diag(fixed.precisions[0] - fixed.likelihood.information[0])
-        self.ridge = np.append(prior, np.full(len(tilt.slopes), _PRIOR_PRECISION))
-        filled = problem.gaps.untilted(table, fineness * COMPLETIONS_GIVEN_OUTCOME, blind=False)
-        whole = np.delete(np.arange(len(table)), filled.rows)
-        values = np.nan_to_num(table.values[:, whole, None])
-        known = Completions(whole, values, np.zeros((len(whole), 1)))
-        self.seen = [*self._parts(table, filled), *self._parts(table, known)]
-        blank = replace(table, values=table.values.copy())
-        blank.values[tilt.covariates] = np.nan
-        filled = problem.gaps.untilted(blank, fineness * _BLANK_COMPLETIONS, blind=True)
-        self.blank = list(self._parts(table, filled))
-        self.blocks = [
-            Block(problem.basis.matrix(rows.values, rows.arm, True), rows.outcome_columns, weights)
-            for rows, weights in ((part.table, part.weights) for part in self.seen)
-        ]
-
-    def _parts(self, table: Table, found: Completions) -> Iterator[_Part]:
-        count = found.values.shape[2]
-        for first in range(0, len(found.rows), step := _BLOCK_ROWS // count):
-            these = slice(first, first + step)
-            values = found.values[:, these].mT.reshape(len(table.values), -1)
-            copies = replace(table.take(np.tile(found.rows[these], count)), values=values)
-            features = self.tilt.features(self.problem.gaps.joint, values, copies.arm)
-            yield _Part(copies, found.log_weights[these].T.copy(), features)
-
-    def _regression(self, slopes: Floats) -> Regression:
-        pairs = zip(self.blocks, self.seen, strict=True)
-        blocks = tuple(replace(block, log_shares=part.tilted(slopes)) for block, part in pairs)
-        return Regression(self.problem.model, MemoryRows(blocks), self.problem.observational.origin)
-
-    def expand(self, at: Floats) -> Quadratic:
-        """The information is that of complete rows, less the scores' covariance (Louis 1982)."""
-        size, (point, slopes) = self.size, np.split(at[0], [self.size])
-        own = self._regression(slopes).expand(self.columns, point[None])
-        value, gradient = own.value(point[None]), np.zeros_like(slopes)
-        information, cross = np.zeros((len(slopes),) * 2), np.zeros((len(slopes), size))
-        for block, part in zip(self.blocks, self.seen, strict=True):
-            family, matrix = self.problem.model.family.at(block.matrix), block.matrix[self.columns]
-            rows = family.derivatives(block.outcome, *predictors(family, point[None], matrix))
-            logs = part.tilted(slopes) + rows.value.reshape(part.log_shares.shape)
-            means, root, factors = part.moments(logs)[1:]
-            gradient += means
-            information -= root @ root.T
-            cross -= root @ (row_scores(matrix, rows)[0] * factors.ravel()).T.astype(root.dtype)
-        for part in self.blank:
-            total, means, root, _factors = part.moments(part.tilted(slopes))
-            value, gradient = value - total, gradient - means
-            information += root @ root.T
-        whole = np.nan_to_num(np.block([[own.information[0], cross.T], [cross, information]]))
-        gradient = np.append(own.linear[0] - own.information[0] @ point, gradient)
-        return Quadratic.around(at, value, gradient[None], positive_definite(whole)[None])
-
-    @cached_property
-    def _first(self) -> Quadratic:
-        return self.expand(self.start[None])
-
-    def mode(self) -> tuple[Floats, Floats] | None:
-        """With the posterior's covariance there. None if the climb does not end: a ratio of two
-        sums over a few completions can rise for ever."""
-        ridge = self.ridge[None]
-        at, found = maximize(
-            lambda _, at: self._first if (at == self.start).all() else self.expand(at),
-            self.start[None],
-            lambda *_: ridge,
-            _TOLERANCE,
-            _MOST_STEPS,
-        )
-        covariance = np.linalg.inv(plus_diagonal(found.information, ridge)[0])
-        ended = np.allclose(at[0], covariance @ found.linear[0], atol=0.01)
-        return (at[0], covariance) if ended else None
-
-    def is_worth_it(self) -> bool:
-        """Akaike's rule on the score: whether the tilt mends more error than it brings."""
-        precision, size = plus_diagonal(self._first.information[0], self.ridge), self.size
-        score, covariance = self._first.linear[0] - precision @ self.start, np.linalg.inv(precision)
-        gain = score @ covariance @ score
-        gain -= score[:size] @ np.linalg.solve(precision[:size, :size], score[:size])
-        return bool(gain > 2 * np.sum(1 - _PRIOR_PRECISION * np.diag(covariance)[size:]))
-
-
-def _people(problem: Problem, tilt: Tilt) -> tuple[Table, int]:
-    """A row for each person or, if that costs too much, for fewer, whatever the order of the rows.
-    With how many times the usual completions they can afford."""
-    table = problem.dataset.sample
-    cells = (len(tilt.slopes) + 2 * len(table.values)) * _BLANK_COMPLETIONS
+def _affordable(problem: Problem, tilt: Tilt) -> int:
+    """The people that a tilt can be fitted to."""
+    cells = (len(tilt.slopes) + 2 * len(problem.basis.centres)) * BLANK_COMPLETIONS
     cells += (len(tilt.slopes) + 2 * problem.basis.width) * COMPLETIONS_GIVEN_OUTCOME
-    most, people = _MOST_CELLS // cells + 1, float(table.weights.sum())
-    count = min(max(round(people), len(table)), most)
-    order = np.lexsort([*table.values, table.arm, table.outcome])
-    return table.evenly(order, count).as_sample(people), min(most // count, _FINEST)
+    return _MOST_CELLS // cells + 1
+
+
+def _people(problem: Problem, most: int) -> Table:
+    """A row for each person or for at `most` so many, whatever the order of the rows."""
+    table = problem.dataset.sample
+    people, order = (
+        float(table.weights.sum()),
+        np.lexsort([*table.values, table.arm, table.outcome]),
+    )
+    return table.evenly(order, min(max(round(people), len(table)), most)).as_sample(people)
 
 
 def _weightiest(problem: Problem, columns: Ints, point: Floats) -> Ints:
@@ -200,8 +78,9 @@ def _fitted_tilt(problem: Problem, screen: Screen, state: Mask) -> Tilt | None:
     covariates = _weightiest(problem, columns[0], fixed.means[0])
     if not np.isin(covariates, _skewed(problem)).any():
         return None
-    tilt = Tilt.unfitted(problem.gaps.joint, covariates, _LINKS_IN_A_SEARCH)
-    fit = _JointFit(problem, columns[0], fixed, tilt, _people(problem, tilt)[0], fineness=1)
+    tilt = problem.gaps.unfitted_tilt(covariates, _LINKS_IN_A_SEARCH)
+    table = _people(problem, _affordable(problem, tilt))
+    fit = JointFit(problem, columns[0], fixed, tilt, table, fineness=1)
     found = fit.mode() if fit.is_worth_it() else None
     return replace(tilt, slopes=found[0][fit.size :]) if found else None
 
@@ -210,7 +89,7 @@ def _with_tilt(problem: Problem, tilt: Tilt | None) -> Problem:
     return knowing(replace(problem), gaps=replace(problem.gaps, tilt=tilt))
 
 
-def tilted(problem: Problem) -> Problem:
+def _tilted(problem: Problem) -> Problem:
     """With the tilt that suits the best straight terms. A curve or a modifier then has to earn
     its place from what no distribution of the gaps explains."""
     if not len(_skewed(problem)):
@@ -220,14 +99,66 @@ def tilted(problem: Problem) -> Problem:
     return _with_tilt(problem, _fitted_tilt(straight, *start_of(straight)))
 
 
-def tilted_again(problem: Problem, start: Start) -> tuple[Problem, Start]:
-    """If more than straight terms did earn a place, the tilt gives back what it took of them."""
+def _is_refined(problem: Problem, start: Start) -> bool:
     screen, state = start
-    refined = (screen.space.kinds[state] > MAIN).any() or bends_of(problem.model.family)
-    if not (refined and problem.dataset.rows_with_gaps and problem.gaps.tilt):
+    terms = (screen.space.kinds[state] > MAIN).any()
+    return bool(terms or problem.basis.remainder or bends_of(problem.model.family))
+
+
+def _noise_shape(problem: Problem, start: Start) -> NoiseShape | None:
+    if problem.model.family.straight.mean_link != "identity":
+        return None
+    (screen, state), regression = start, problem.observational
+    columns = screen.space.columns(state[None])
+    sample = Regression(problem.model, some_rows(regression), regression.origin)
+    return fit_noise_shape(sample, problem.basis, columns[0], screen.fit(columns).means)
+
+
+def flexible_with_gaps(additive: Problem) -> tuple[Problem, Start]:
+    """The `flexible_problem`, less what only makes up for a wrong model of the gaps."""
+    problem, start = flexible_problem(additive := _tilted(additive))
+    if not (problem.dataset.rows_with_gaps and _is_refined(problem, start)):
         return problem, start
-    problem = _with_tilt(problem, _fitted_tilt(problem, screen, state))
-    return problem, centred_screen(problem.observational, screen.space)
+    if noise := _noise_shape(problem, start):
+        del problem  # a large table has room for one matrix only
+        imputed = knowing(replace(additive, noise=noise), gaps=additive.gaps)
+        problem, start = no_richer_than(additive, *flexible_problem(imputed))
+    if not (problem.gaps.tilt and _is_refined(problem, start)):
+        return problem, start
+    # The tilt gives back what it took of the terms that did earn a place.
+    problem = _with_tilt(problem, _fitted_tilt(problem, *start))
+    return problem, centred_screen(problem.observational, start[0].space)
+
+
+def _excess(precision: Floats, covariance: Floats) -> Floats:
+    """A root of what a `covariance` has over that of a `precision`, in the directions in which it
+    has more. Its further coordinates are passed over."""
+    root, size = np.linalg.cholesky(precision), len(precision)
+    ratios, axes = np.linalg.eigh(root.T @ covariance[:size, :size] @ root)
+    return np.linalg.solve(root.T, axes * np.sqrt(np.maximum(ratios - 1, 0)))
+
+
+def gap_doubt(problem: Problem, columns: Ints, point: Floats) -> Floats:
+    """A root of the covariance that gaps add to the fit `point` of the subset `columns`, over that
+    of complete rows. It is found among a few people. The gaps' own part falls with all the rows,
+    and their model's with those that a tilt would be fitted to."""
+    table = _people(problem, _PEOPLE_FOR_A_VARIANCE)
+    regression, few = problem.regression_on(table, "observational"), table.weights.sum()
+    fixed, everyone = (
+        regression.fit(columns[None], point[None], 0.05),
+        problem.observational.rows.count,
+    )
+    lost = regression.rows.total(
+        partial(lost_information, problem.model.family, columns, fixed.means[0])
+    )
+    precision = fixed.precisions[0]
+    root = _excess(precision + lost, np.linalg.inv(precision)) * np.sqrt(few / everyone)
+    if not len(covariates := _weightiest(problem, columns, point)):
+        return root
+    tilt = problem.gaps.tilt or problem.gaps.unfitted_tilt(covariates, _LINKS_IN_A_SEARCH)
+    covariance = JointFit(problem, columns, fixed, tilt, table, fineness=1).first_covariance
+    learned = min(everyone, _affordable(problem, tilt))
+    return np.hstack([root, _excess(precision, covariance) * np.sqrt(few / learned)])
 
 
 @dataclass(frozen=True)
@@ -249,14 +180,9 @@ def gap_error(problem: Problem, columns: Ints, point: Floats) -> GapError | None
         return None
     if not len(covariates := _weightiest(problem, columns, point)):
         return None
-    tilt = Tilt.unfitted(problem.gaps.joint, covariates, _LINKS)
-    table, fineness = _people(problem, tilt)
+    tilt = problem.gaps.unfitted_tilt(covariates, _LINKS)
+    table = _people(problem, most := _affordable(problem, tilt))
     fixed = problem.regression_on(table, "observational").fit(columns[None], point[None])
-    if not (found := _JointFit(problem, columns, fixed, tilt, table, fineness).mode()):
-        return None
-    mode, covariance = found
-    # The excess over the fixed model's covariance, in the directions in which there is one.
-    root = np.linalg.cholesky(fixed.precisions[0])
-    ratios, axes = np.linalg.eigh(root.T @ covariance[: len(point), : len(point)] @ root)
-    excess = np.linalg.solve(root.T, axes * np.sqrt(np.maximum(ratios - 1, 0)))
-    return GapError(mode[: len(point)] - fixed.means[0], excess)
+    fit = JointFit(problem, columns, fixed, tilt, table, min(most // len(table), _FINEST))
+    mode, covariance = fit.mode() or (fit.start, fit.first_covariance)
+    return GapError(mode[: len(point)] - fixed.means[0], _excess(fixed.precisions[0], covariance))

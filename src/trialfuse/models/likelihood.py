@@ -144,6 +144,15 @@ def _lost_information(matrix: Floats, rows: Derivatives, weights: Floats, block:
     return scores @ scores.mT
 
 
+def lost_information(family: Family, columns: Ints, point: Floats, block: Block) -> Floats:
+    """(k, k): the same for one subset at one point."""
+    if block.log_shares is None:
+        return np.zeros((len(point), len(point)))
+    family = family.at(block.matrix)
+    rows, matrix = _derivatives(family, point[None], block.matrix[columns][None], block)
+    return _lost_information(matrix, rows, mixed(family, block, rows.value)[1], block)[0]
+
+
 def expansions(family: Family, columns: Ints, points: Floats, block: Block) -> Quadratic:
     """Second-order expansions of the log likelihood: subset `columns[i]` around `points[i]`."""
     result, family = Quadratic.zeros(*points.shape), family.at(block.matrix)

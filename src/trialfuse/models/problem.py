@@ -16,9 +16,11 @@ from trialfuse.models.basis_fitting import build_basis, with_expectations
 from trialfuse.models.levels import LevelEffects, fit_level_effects
 from trialfuse.models.misfit import Misfit
 from trialfuse.models.model import Model
+from trialfuse.models.noise_shape import NoiseShape
 from trialfuse.models.priors import scale_mixture
 from trialfuse.models.regression import Regression
 from trialfuse.models.rows import (
+    Blocking,
     LeftOut,
     MemoryRows,
     Purpose,
@@ -55,6 +57,7 @@ class Problem:
     levels: Mapping[Purpose, LevelEffects] = field(default_factory=dict)  # by the table they fit
     refined: int | None = None  # the covariates with curves and interactions, if not all have them
     misfit: Misfit | None = None
+    noise: NoiseShape | None = None  # if it weights the observational completions, once and for all
     shifts: dict[int, float] = field(default_factory=dict)  # for `Space.shifted`
     _found: dict[str, Any] = field(default_factory=dict, init=False)  # `replace` starts afresh
 
@@ -129,12 +132,14 @@ class Problem:
             return None
         return fit_take_up(self.model.family, self.basis, trial)
 
+    def _blocking(self, purpose: Purpose) -> Blocking | None:
+        if purpose == "observational":
+            return self.noise.blocks if self.noise else None
+        return partial(self.take_up.blocks, self.model.family) if self.take_up else None
+
     def regression_on(self, table: Table, purpose: Purpose) -> Regression:
-        take_up = self.take_up if purpose == "trial" else None
-        blocking = partial(take_up.blocks, self.model.family) if take_up else None
-        blocks = encode(
-            table, self.basis, lambda: self.gaps, purpose, self.left_out(purpose), blocking
-        )
+        encoding = self.left_out(purpose), self._blocking(purpose)
+        blocks = encode(table, self.basis, lambda: self.gaps, purpose, *encoding)
         rows = MemoryRows(tuple(blocks))
         return Regression(
             self.model, rows, self.model.family.start(table.outcome_columns, table.weights)
@@ -155,7 +160,8 @@ class Problem:
         pilot = self.regression_on(sample, "observational")
         gaps = self.gaps if gappy else None
         mixed = copies * people * gappy / dataset.counts["observational"].used
-        rows = StreamedRows(parts, self.basis, gaps, people, mixed, self.left_out("observational"))
+        encoding = self.left_out("observational"), self._blocking("observational")
+        rows = StreamedRows(parts, self.basis, gaps, people, mixed, *encoding)
         return StreamedRegression(self.model, rows, pilot.origin, pilot, size)
 
     @cached_property

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from trialfuse.arrays import Floats, Ints, systematic_sample
+from trialfuse.arrays import Floats, Ints, logsumexp, systematic_sample
 from trialfuse.missing.model import COMPLETIONS_GIVEN_OUTCOME
 from trialfuse.models.basis import Basis
 from trialfuse.models.likelihood import predictors
@@ -106,6 +106,12 @@ def _filled(problem: Problem, table: Table, basis: Basis, columns: Ints, point: 
         found = problem.gaps.complete(table, "observational")
         rows, (narrow, places) = table.take(found.rows), basis.narrowed(columns)
         for copy, log_weights in enumerate(found.log_weights.T if len(rows) else ()):
+            if problem.noise:
+                parts = problem.noise.log_parts(
+                    basis, replace(rows, values=found.values[..., copy])
+                )
+                log_weights += logsumexp(parts, axis=0)
+                continue
             matrix = narrow.matrix(found.values[:, :, copy], rows.arm, observational=True)
             at = predictors(family, point, matrix[places])
             log_weights += family.at(matrix).log_likelihood(rows.outcome_columns, *at)[0]

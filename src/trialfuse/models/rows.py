@@ -191,10 +191,12 @@ class StreamedRows:
     count: float
     mixed: float
     left_out: LeftOut | None = None
+    blocking: Blocking | None = None
 
     def total(self, function: Callable[[Block], Sum]) -> Sum:
+        encoding = self.left_out, self.blocking
         on_part = functools.partial(
-            _total_of_part, self.basis, self.gaps, self.left_out, np.geterr(), function
+            _total_of_part, self.basis, self.gaps, encoding, np.geterr(), function
         )
         return self.parts.fold(on_part, operator.add, "Passing over the rows")
 
@@ -202,11 +204,11 @@ class StreamedRows:
 def _total_of_part(
     basis: Basis,
     gaps: GapModel | None,
-    left_out: LeftOut | None,
+    encoding: tuple[LeftOut | None, Blocking | None],
     errors: Any,
     function: Callable[[Block], Sum],
     part: Table,
 ) -> Sum:
     with np.errstate(**errors):  # the caller's settings do not reach another thread
-        blocks = encode(part, basis, lambda: cast(GapModel, gaps), "observational", left_out)
+        blocks = encode(part, basis, lambda: cast(GapModel, gaps), "observational", *encoding)
         return functools.reduce(operator.add, map(function, blocks))

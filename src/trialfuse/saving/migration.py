@@ -24,6 +24,10 @@ def _regression_draws(fields: Fields) -> None:
     fields["basis"] = fields.pop("design")
 
 
+def _gap_coding(fields: Fields) -> None:
+    fields["stepped"] = fields["whole"] & False
+
+
 def _finding(fields: Fields) -> None:
     fields["text"] = fields.pop("message")
 
@@ -32,6 +36,7 @@ def _finding(fields: Fields) -> None:
 _STEPS: dict[str, Callable[[Fields], None]] = {
     "schema": _schema,
     "finding": _finding,
+    "gap coding": _gap_coding,
     "regression draws": _regression_draws,
 }
 
