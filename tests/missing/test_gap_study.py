@@ -23,3 +23,7 @@ def test_a_large_table_does_not_take_the_completions_pattern_for_a_curve():
     found = gaps.predictions(0, "binary", "normal", 0.5, 30_000)
     assert not found["false_curve"]
     assert found["predictions_covered"] > 0.9
+
+
+def test_heavy_tails_beside_gaps_name_no_modifier():
+    assert not gaps.other_noise(0, "heavy", "by chance")["false_modifier"]

@@ -10,6 +10,7 @@ from scipy.special import ndtri
 import trialfuse as tf
 from trialfuse.arrays import Floats, sigmoid
 from trialfuse.errors import Caution
+from trialfuse.results.boundary import BoundaryRecord
 from trialfuse.simulation.simulate import Simulation, simulate
 from trialfuse.studies.coverage import covered
 from trialfuse.studies.experiment import Experiment, Measures, Study, grid
@@ -22,6 +23,8 @@ _SETTINGS: dict[str, Any] = {
     "factors": 2,
     "correlation": 0.3,
 }
+_ROLES: dict[str, Any] = {"outcome": "y", "treatment": "treated", "covariates": "all"}
+_DIFFERENCES = ["risk_difference", "mean_difference"]
 _PEOPLE = 100
 # Each has unit variance, and is a rising function of the normal covariate that it replaces.
 _SHAPES = {
@@ -51,7 +54,7 @@ def _scores(sim: Simulation, rival_name: str, rival: "tf.Fit") -> Measures:
     people, (control, treated) = sim.test_rows(_PEOPLE), sim.arms
     truth = {arm: sim.truth.mean(people, arm) for arm in sim.arms}
     effects = fit.effects()
-    effects = effects[effects["measure"].isin(["risk_difference", "mean_difference"])]
+    effects = effects[effects["measure"].isin(_DIFFERENCES)]
 
     def error(model: "tf.Fit") -> float:
         misses = [model.predict(people, do=arm)["estimate"] - truth[arm] for arm in sim.arms]
@@ -95,13 +98,32 @@ def _hidden(random: np.random.Generator, full: pd.DataFrame, missing: float) -> 
     return full.assign(**gappy)
 
 
+def _has_curve(boundary: BoundaryRecord) -> bool:
+    return bool(boundary.curved or (boundary.pairs["probability"] > 0.5).any())
+
+
+def other_noise(seed: int, noise: str, gaps: str) -> Measures:
+    """The outcome is straight in normal covariates, of which two lack three values in ten."""
+    random, rows = np.random.default_rng(seed), 20_000
+    full, means = _hard_case(random, rows, "continuous", "normal", False)
+    drawn = random.standard_t(3, rows) if noise == "heavy" else random.lognormal(0, 0.8, rows)
+    full["y"] = means[0] + full["treated"] + drawn
+    seen = _hidden(random, full, 0.3)
+    if gaps == "by chance":
+        seen = full.mask(seen.isna().to_numpy()[random.permutation(rows)])
+    found = tf.markov_boundary(seen, **_ROLES, family="continuous", seed=seed).record
+    return {"false_curve": _has_curve(found), "false_modifier": bool(found.modifiers)}
+
+
 def predictions(seed: int, family: FamilyName, shape: str, missing: float, rows: int) -> Measures:
     """No curve, product or modifier is real, and the trial agrees with the other table."""
     random = np.random.default_rng(seed)
     seen = _hidden(random, _hard_case(random, rows, family, shape, False)[0], missing)
     trial = _hard_case(random, rows // 7, family, shape, True)[0]
+    effect = np.diff(_hard_case(random, 10**5, family, shape, True)[1].mean(axis=1))[0]
     people, truth = _hard_case(random, 3 * _PEOPLE, family, shape, True)
-    fit = tf.fit(seen, trial, outcome="y", treatment="treated", covariates="all", family=family)
+    fit = tf.fit(seen, trial, **_ROLES, family=family, seed=seed)
+    effects = fit.effects().query("estimator == 'observational'")
     with warnings.catch_warnings(action="ignore", category=Caution):  # of a far, skewed value
         found, benefits = [fit.predict(people, do=arm) for arm in (0, 1)], fit.benefit(people)
     boundary = fit.record.boundary
@@ -109,7 +131,8 @@ def predictions(seed: int, family: FamilyName, shape: str, missing: float, rows:
         "predictions_covered": float(np.mean(list(map(covered, found, truth)))),
         "benefits_covered": covered(benefits, truth[1] - truth[0]),
         "squared_error": float(np.mean(([each["estimate"] for each in found] - truth) ** 2)),
-        "false_curve": bool(boundary.curved or (boundary.pairs["probability"] > 0.5).any()),
+        "observational_covered": covered(effects[effects["measure"].isin(_DIFFERENCES)], effect),
+        "false_curve": _has_curve(boundary),
         "false_modifier": bool(boundary.modifiers),
         "conflict": fit.record.verdict.label == "conflict",
     }
@@ -152,6 +175,12 @@ STUDY = Study(
             predictions,
             grid(family=_FAMILIES, shape=list(_SHAPES)[:3], missing=[0.5], rows=[2_000, 20_000]),
             title="predictions for complete rows, after a fit with gaps in a strong confounder",
+        ),
+        Experiment(
+            "noise",
+            other_noise,
+            grid(noise=["heavy", "skewed"], gaps=["by chance", "by the outcome"]),
+            title="terms that are not there, with gaps and noise that is not normal",
         ),
         Experiment(
             "coefficients",
