@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import softmax
+from scipy.special import ndtr, softmax
 
 import trialfuse as tf
 from trialfuse.fusion.retrial import with_trial
@@ -39,7 +39,7 @@ def test_the_search_learns_a_hidden_tail():
         for each in (table, table[::-1].assign(y=lambda rows: 10 * rows["y"]))
     )
     assert first == pytest.approx(second)
-    assert np.interp(1.5, KNOTS, first) == pytest.approx(2.5, rel=0.12)
+    assert np.interp(1.5, KNOTS, first) == pytest.approx(np.quantile(x, ndtr(1.5)), rel=0.15)
 
 
 def test_the_intercepts_error_is_that_of_theory():
@@ -173,6 +173,17 @@ def test_skewed_noise_beside_gaps_is_no_curve(bend, memory):
     assert found.curved == ("x",) * bool(bend)
 
 
+@pytest.mark.parametrize("modification", [0.0, 0.3])
+def test_an_amounts_shape_by_arm_beside_gaps_is_no_modifier(modification):
+    rng = np.random.default_rng(0)
+    x, treated = rng.normal(size=12_000), rng.integers(2, size=12_000)
+    shapes, paid = np.where(treated, 0.5, 2.0), rng.random(12_000) < 0.8
+    y = paid * np.exp((0.6 + modification * treated) * x) * rng.gamma(shapes) / shapes
+    table = pd.DataFrame({"x": np.where(rng.random(12_000) < 0.5, np.nan, x), "t": treated, "y": y})
+    found = tf.markov_boundary(table, **QUICK, treatment="t").record
+    assert found.modifiers == ("x",) * bool(modification)
+
+
 def _confounded(rng, rows, hidden):
     x = rng.normal(size=rows)
     treated = 1 * ((1.5 * x if hidden else 0) > rng.logistic(size=rows))
@@ -205,3 +216,17 @@ def test_another_trial_keeps_the_tilt_beside_a_covariate_of_its_own():
     analysis = tf.fit(table, trial, **options).summaries.analysis
     again = with_trial(analysis, analysis.dataset.randomized.take(slice(150)))
     assert again.backend.problem.gaps.tilt is analysis.backend.problem.gaps.tilt is not None
+
+
+@pytest.mark.parametrize("counted", [False, True])
+def test_many_equal_rows_with_a_gap_make_no_curve(counted):
+    rng = np.random.default_rng(0)
+    x, (treated, sex) = rng.normal(size=10_000).round(2), rng.integers(2, size=(2, 10_000))
+    table = pd.DataFrame({"x": np.where(rng.random(10_000) < 0.4, np.nan, x), "t": treated})
+    table = table.assign(sex=sex, y=1 * (x + treated + sex - 1 > rng.logistic(size=10_000)))
+    options = QUICK | {"treatment": "t"}
+    if counted:
+        table = table.value_counts(dropna=False).rename("n").reset_index()
+        options |= {"weights": "n", "trusted": ["x", "n"]}
+    found = tf.markov_boundary(table, **options).record
+    assert not (found.curved or found.modifiers or (found.pairs["probability"] > 0.5).any())

@@ -78,6 +78,8 @@ def test_completions_are_valid_rows_that_keep_what_was_seen(dataset, purpose):
 @given(datasets(), st.sampled_from(PURPOSES))
 def test_a_row_is_completed_alike_in_any_batch(dataset, purpose):
     table, model = table_for(dataset, purpose), fit_gap_model(dataset, 0)
+    if purpose == "observational":  # there, equal rows are set apart once they hold a person
+        table = table.weighted(0.9 / table.weights.sum())
     whole = model.complete(table, purpose)
     part = model.complete(table.take(whole.rows[::-3]), purpose)
     assert np.allclose(part.values, whole.values[:, ::-3], rtol=1e-5)

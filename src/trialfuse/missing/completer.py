@@ -9,7 +9,7 @@ from trialfuse.missing.coding import indicators
 from trialfuse.missing.joint import Joint
 from trialfuse.missing.leading import Effects
 from trialfuse.missing.levels import Particles, Pull, draw_levels
-from trialfuse.missing.noise import Noise, row_keys
+from trialfuse.missing.noise import Noise, most_sharing, row_keys, set_apart
 from trialfuse.missing.normal import Batch, Conditional, batches, condition
 from trialfuse.missing.numeric import Latent, copy_particles
 from trialfuse.tables.table import Table
@@ -84,7 +84,7 @@ class Completer:
         return ties * 0.9 / max(np.linalg.eigvalsh(scaled)[-1], 0.9)
 
     def complete(self, table: Table, incomplete: Ints, apart: bool = False) -> Completions:
-        """If `apart`, equal rows get different completions, so that their errors cancel."""
+        """If `apart`, all equal rows get different completions, so that their errors cancel."""
         values = table.values[:, incomplete]
         values = np.repeat(np.where(np.isnan(values), 0.0, values)[:, :, None], self.count, axis=2)
         out = Completions(incomplete, values, np.empty((len(incomplete), self.count)))
@@ -95,6 +95,9 @@ class Completer:
             rows = self._rows(block, missing, start)
             if apart:
                 rows = replace(rows, keys=row_keys(1.0 * rows.places[None]))
+            elif self.guided:
+                keys = set_apart(rows.keys, block.weights, most_sharing(table.weights))
+                rows = replace(rows, keys=keys)
             for batch in batches(missing, self.sizes - (self.crookedness > 0), 4 * self.count):
                 self._fill(batch, rows.take(batch.rows), out)
         if not self.guided:

@@ -10,6 +10,7 @@ from trialfuse.arrays import Ints, Mask, logsumexp
 from trialfuse.missing.completer import Completer, Completions
 from trialfuse.missing.joint import Joint
 from trialfuse.missing.learning import learn_joint
+from trialfuse.missing.noise import most_sharing
 from trialfuse.missing.tilt import Tilt
 from trialfuse.tables.table import Dataset, Table
 
@@ -34,7 +35,8 @@ class GapModel:
     def complete(
         self, table: Table, purpose: Purpose, needed: Sequence[int] | None = None
     ) -> Completions:
-        """The completions of the rows with gaps; each row's depend on that row alone.
+        """The completions of the rows with gaps. Each row's depend on that row alone, except that
+        many equal observational rows are `set_apart`.
 
         A weighted sum over them approximates the integral over the missing covariates given the
         others, and for "observational" given the arm too. There they gather where the row's
@@ -72,6 +74,15 @@ class GapModel:
         rows = np.flatnonzero(np.isnan(table.values[self.in_observational]).any(axis=0))
         completer = Completer(joint, self.in_observational, True, count, self.seed + blind)
         return completer.complete(table, rows, apart=True)
+
+
+def with_heavy_rows_split(table: Table) -> Table:
+    """A row with gaps that counts many people becomes several, which can be `set_apart`."""
+    copies = np.floor(table.weights / most_sharing(table.weights) + 1e-9).astype(np.intp)
+    if copies.max(initial=0) < 2:
+        return table
+    copies = np.where(np.isnan(table.values).any(axis=0), np.maximum(copies, 1), 1)
+    return replace(table, weights=table.weights / copies).take(np.arange(len(table)).repeat(copies))
 
 
 def fit_gap_model(dataset: Dataset, seed: int, wide: Collection[int] = ()) -> GapModel:

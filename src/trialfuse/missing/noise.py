@@ -4,7 +4,8 @@ import numpy as np
 
 from trialfuse.arrays import Floats, Ints
 
-_POOL = 2**13
+_POOL, _KEY_STEP = 2**13, 2731  # an odd step visits all of the pool
+_MOST_SHARED = 2**-14  # of a table's people, who may have the same completions
 
 
 def row_keys(cells: Floats) -> Ints:
@@ -27,6 +28,23 @@ def alike(cells: Floats) -> tuple[Ints, Ints]:
     for column in cells:  # keys can collide
         equal &= (column == (other := column[first])) | (np.isnan(column) & np.isnan(other))
     return np.unique(np.where(equal, first, np.arange(len(same))), return_inverse=True)
+
+
+def most_sharing(weights: Floats) -> float:
+    """The people who may have the same completions. A few nodes that very many shared would be
+    heaps, and the search would tell those people's outcome by them."""
+    return max(_MOST_SHARED * float(weights.sum()), 1.0)
+
+
+def set_apart(keys: Ints, weights: Floats, most: float) -> Ints:
+    """Among rows of equal keys, each `most` people get another."""
+    order = np.lexsort((weights, keys))
+    before = np.cumsum(weights[order]) - weights[order]
+    firsts = np.diff(keys[order], prepend=-1) != 0
+    ranks = (before - np.maximum.accumulate(before * firsts)) / most
+    found = keys.copy()
+    found[order] += _KEY_STEP * (ranks + 1e-9).astype(np.intp)
+    return found
 
 
 class Noise:

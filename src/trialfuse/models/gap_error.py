@@ -106,8 +106,6 @@ def _is_refined(problem: Problem, start: Start) -> bool:
 
 
 def _noise_shape(problem: Problem, start: Start) -> NoiseShape | None:
-    if problem.model.family.straight.mean_link != "identity":
-        return None
     (screen, state), regression = start, problem.observational
     columns = screen.space.columns(state[None])
     sample = Regression(problem.model, some_rows(regression), regression.origin)

@@ -1,34 +1,60 @@
-"""Gaps beside a continuous outcome whose noise is not normal.
+"""Gaps beside a continuous outcome or an amount whose noise is not of the family's shape.
 
-Least squares needs no normal noise, but a gap's posterior does: an outlying outcome passes for an
-outlying covariate, and curves are found to reach it. Here the completions are weighted by the
-noise's own density at a pilot fit, and then count as complete rows (fractional imputation; Kim
+A mean can be fitted under the wrong shape, but a gap's posterior cannot: an outlying outcome passes
+for an outlying covariate, and curves are found to reach it. Here the completions are weighted by
+the noise's own density at a pilot fit, and then count as complete rows (fractional imputation; Kim
 2011). That overstates what the rows know, so it is only fit to rule terms out.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from trialfuse.arrays import Floats, Ints, logsumexp
+from trialfuse.arrays import Floats, Ints, Mask, logsumexp
 from trialfuse.models.basis import Basis
 from trialfuse.models.likelihood import predictors
-from trialfuse.models.noise_law import NoiseLaw
+from trialfuse.models.noise_law import NoiseLaw, is_normal
 from trialfuse.models.regression import Regression
 from trialfuse.models.rows import Block, MemoryRows, blocks_of
+from trialfuse.outcomes.amount import TwoPart
+from trialfuse.outcomes.continuous import Linear
 from trialfuse.outcomes.family import Family
 from trialfuse.tables.table import Table
 
-_NOT_NORMAL = 20.0  # a chi-squared of two degrees of freedom
 _ROUNDS = 12
 
 
-def _noise(family: Family, columns: Ints, point: Floats, block: Block) -> tuple[Floats, Floats]:
-    """(rows,) each: residuals in their deviations, and the logs of those deviations."""
-    at = predictors(family, point, block.matrix[columns])
-    means, variances = (moment[0] for moment in family.at(block.matrix).moments(block.outcome, *at))
-    return (block.outcome - means) / np.sqrt(variances), np.log(variances) / 2
+@dataclass(frozen=True)
+class _Noise:
+    """Of a block's rows, at one fit."""
+
+    values: Floats  # residuals in their deviations, or those of an amount's log
+    told: Mask  # an amount of zero has none
+    log_rest: Floats  # the outcome's log density, less the noise's
+    arm: Ints
+
+    @staticmethod
+    def of(family: Family, basis: Basis, columns: Ints, point: Floats, block: Block) -> "_Noise":
+        eta, own = predictors(family, point, block.matrix[columns])
+        codes, outcome = basis.arm_codes.T, block.outcome
+        nearness = codes @ block.matrix[1 : basis.base_width] - (codes**2).sum(axis=1)[:, None] / 2
+        arm = nearness.argmax(axis=0)
+        if isinstance(family, TwoPart):
+            told, any_at_all = outcome > 0, family.chance_of_any(eta)[0]
+            rest = np.log(np.where(told, any_at_all, 1 - any_at_all) + 1e-100)
+            return _Noise(np.log(np.where(told, outcome, 1.0)) - eta[0, 0], told, rest, arm)
+        means, variances = (each[0] for each in family.at(block.matrix).moments(outcome, eta, own))
+        values = (outcome - means) / np.sqrt(variances)
+        return _Noise(values, np.ones(len(arm), bool), -np.log(variances) / 2, arm)
+
+    def log_parts(self, law: NoiseLaw) -> Floats:
+        return self.told * law.log_parts(self.values, self.arm) + self.log_rest
+
+    def sums(self, people: Floats, powers: int, arms: int) -> Floats:
+        """(powers, parts, arms), of the `people` (parts, rows)."""
+        terms = np.vander(self.values, powers, increasing=True).T[:, None] * (people * self.told)
+        return terms @ (self.arm[:, None] == np.arange(arms))
 
 
 def _people_in(block: Block, log_parts: Floats) -> Floats:
@@ -54,8 +80,8 @@ class NoiseShape:
     def log_parts(self, basis: Basis, rows: Table) -> Floats:
         """(parts, rows): the density of completed rows' outcomes. Their `basis` codes levels."""
         (block,) = blocks_of(replace(self.basis, codes=basis.codes), rows, None, observational=True)
-        noise, scales = _noise(self.family, self.columns, self.point, block)
-        return self.law.log_parts(noise) - scales
+        noise = _Noise.of(self.family, self.basis, self.columns, self.point, block)
+        return noise.log_parts(self.law)
 
     def blocks(self, basis: Basis, rows: Table, log_shares: Floats | None) -> Iterator[Block]:
         """The `Blocking` of observational rows."""
@@ -68,37 +94,29 @@ class NoiseShape:
             )
 
 
-def _moments(noises: Sequence[Floats], people: Sequence[Floats], count: int) -> Floats:
-    """(count, parts): the sums of the noise's powers from zero."""
-    pairs = zip(noises, people, strict=True)
-    return np.sum([(each @ np.vander(noise, count, True)).T for noise, each in pairs], axis=0)
-
-
 def fit_noise_shape(
     regression: Regression, basis: Basis, columns: Ints, point: Floats
 ) -> NoiseShape | None:
-    """By EM from `point` (1, coordinates), which fits the subset `columns` under normal noise. None
-    if Jarque and Bera's (1980) test finds nothing wrong with that."""
+    """By EM from `point` (1, coordinates), which fits the subset `columns`. None for another kind
+    of outcome, and for a continuous one whose noise is normal."""
     assert isinstance(regression.rows, MemoryRows)
-    family, blocks = regression.model.family, regression.rows.blocks
-
-    def expected(law: NoiseLaw) -> tuple[list[Floats], list[Floats]]:
-        found = [_noise(family, columns, point, block) for block in blocks]
-        logs = (law.log_parts(noise) - scales for noise, scales in found)
-        return [noise for noise, _ in found], list(map(_people_in, blocks, logs))
-
-    count, _, *sums = _moments(*expected(NoiseLaw.normal()), 5)[:, 0]
-    variance, third, fourth = np.divide(sums, count) + 1e-100
-    skewness, excess = third / variance**1.5, fourth / variance**2 - 3
-    # An exact fit leaves less than the rounding that the family adds.
-    if variance < 0.5 or count * (skewness**2 + excess**2 / 4) / 6 < _NOT_NORMAL:
+    family, blocks, law = regression.model.family, regression.rows.blocks, None
+    if not isinstance(family.straight, Linear | TwoPart):
         return None
-    law = NoiseLaw.guess(skewness)
     for _ in range(_ROUNDS):
-        noises, people = expected(law)
-        law, rows = (
-            NoiseLaw.of(_moments(noises, people, 3)),
-            tuple(map(_as_complete, blocks, people)),
-        )
-        point = replace(regression, rows=MemoryRows(rows)).fit(columns[None], point, np.inf).means
+        sums, rows = np.zeros(1), []
+        for block in blocks:
+            noise = _Noise.of(family, basis, columns, point, block)
+            if law is None:
+                at = predictors(family, point, block.matrix[columns])
+                logs = family.at(block.matrix).log_likelihood(block.outcome, *at)
+            people = _people_in(block, noise.log_parts(law) if law else logs)
+            sums = sums + noise.sums(people, 3 if law else 5, basis.base_width)
+            rows.append(_as_complete(block, people))
+        if law is None and isinstance(family.straight, Linear) and is_normal(sums[:, 0]):
+            return None
+        law = law.refitted(sums) if law else NoiseLaw.guess(sums[:, 0])
+        imputed = replace(regression, rows=MemoryRows(tuple(rows)))
+        point = imputed.fit(columns[None], point, tolerance=np.inf).means
+    assert law is not None
     return NoiseShape(law, family, *basis.narrowed(columns), point)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from trialfuse.arrays import Floats, Ints, logsumexp, systematic_sample
-from trialfuse.missing.model import COMPLETIONS_GIVEN_OUTCOME
+from trialfuse.missing.model import COMPLETIONS_GIVEN_OUTCOME, with_heavy_rows_split
 from trialfuse.models.basis import Basis
 from trialfuse.models.likelihood import predictors
 from trialfuse.models.problem import Problem
@@ -94,7 +94,7 @@ def _sample(problem: Problem) -> Table:
     copies = COMPLETIONS_GIVEN_OUTCOME if problem.dataset.rows_with_gaps else 1
     size = min(_MOST_ROWS, _MOST_CELLS // max(problem.basis.width, copies * len(table.values)))
     if len(table) <= size:
-        return table
+        return with_heavy_rows_split(table) if problem.dataset.rows_with_gaps else table
     people = float(table.weights.sum())
     return table.take(systematic_sample(table.weights, size)).as_sample(people)
 

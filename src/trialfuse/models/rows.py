@@ -10,7 +10,7 @@ import numpy as np
 
 from trialfuse import progress
 from trialfuse.arrays import Floats
-from trialfuse.missing.model import GapModel
+from trialfuse.missing.model import GapModel, with_heavy_rows_split
 from trialfuse.models.basis import Basis
 from trialfuse.tables.table import Parts, Sum, Table
 
@@ -150,6 +150,7 @@ def _completed(
     lacking = np.isnan(table.values.sum(axis=1))
     lacking[basis.trial_only] &= purpose == "trial"
     if lacking.any():
+        table = with_heavy_rows_split(table) if purpose == "observational" else table
         filled = gaps().complete(table, purpose)
         blank = replace(table, values=table.values[:0])
         for part in _even_slices(len(filled.rows), max(1, _BLOCK_ROWS // filled.values.shape[2])):

@@ -140,11 +140,11 @@ class TwoPart(LogLinked):
         value = size.value + chance.value
         return replace(size, value=value, score=score, curvature=curvature, cross_curvature=cross)
 
-    def _chance_of_any(self, eta: Floats) -> Floats:
+    def chance_of_any(self, eta: Floats) -> Floats:
         return sigmoid(eta[:, 1]) if self.has_zeros else np.ones((len(eta), 1))
 
     def response(self, eta: Floats, own: Floats) -> Floats:
-        return (self._chance_of_any(eta) * self.exp_predictor(eta))[:, None]
+        return (self.chance_of_any(eta) * self.exp_predictor(eta))[:, None]
 
     def observed(self, outcome: Floats) -> Floats:
         return outcome[None]
@@ -156,7 +156,7 @@ class TwoPart(LogLinked):
         with np.errstate(divide="ignore"):
             log_ratios = np.log(edges)[:, None, None] - self.origin - eta[:, 0]
         below = gammainc(form.shape, form.shape * np.exp(form.standardized(log_ratios)))
-        return (1 - self._chance_of_any(eta) * (1 - below)).swapaxes(0, 1)
+        return (1 - self.chance_of_any(eta) * (1 - below)).swapaxes(0, 1)
 
     def moments(self, outcome: Floats, eta: Floats, own: Floats) -> tuple[Floats, Floats]:
         form, means = self._form(own), self.response(eta, own)[:, 0]
