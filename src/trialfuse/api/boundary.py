@@ -67,8 +67,8 @@ class Boundary(Result, BoundaryViews):
     @property
     def spread(self) -> pd.DataFrame:
         """The treatment and the covariates that change a continuous outcome's spread, or whose
-        slope differs between an ordinal outcome's cuts: covariate, probability, and whether that is
-        the only way in which it acts."""
+        slope differs between an ordinal outcome's cuts or with the time to an event: covariate,
+        probability, and whether that is the only way in which it acts."""
         return self.record.spread.copy()
 
     @property

@@ -90,11 +90,12 @@ def transformed(
     censoring: Censoring, columns: Callable[[Table], Floats], model: PointModel, rows: Table
 ) -> Floats:
     """What stands in for the censored outcomes of some rows of one arm."""
-    assert isinstance(model, Draws) and isinstance(model.family, Hazards)
-    family = model.family
-    eta = model.predictors_at(model.points, np.nan_to_num(rows.values), [rows.arm[0]])[0, 0]
+    assert isinstance(model, Draws)
+    values, arms = np.nan_to_num(rows.values), [rows.arm[0]]
+    family, eta = model.family_at(values, arms), model.predictors_at(model.points, values, arms)
+    assert isinstance(family, Hazards)
     follow_up, own = FollowUp.of(rows.outcome_columns), model.points[:, : family.own_count]
-    return censoring.completed(family, follow_up, columns(rows), eta, own)
+    return censoring.completed(family, follow_up, columns(rows), eta[0, 0], own)
 
 
 def residual_parts(

@@ -19,7 +19,7 @@ from trialfuse.models.model import Fits
 from trialfuse.models.problem import Problem
 from trialfuse.models.tails import Tails
 from trialfuse.models.take_up import Taken, TakeUp, by_arm, treatments_of
-from trialfuse.outcomes.bent import Bent, BentLinear, bends_of
+from trialfuse.outcomes.bent import BentLinear, bends_of
 from trialfuse.outcomes.family import Family
 from trialfuse.tables.table import Table
 
@@ -144,7 +144,7 @@ class Draws:
     def with_tails(self, typical: Floats) -> "Draws":
         """With the error of its link, judged among people of these covariate values."""
         eta = self.predictors_at(self._mean, typical, range(self.basis.base_width))[:, 0]
-        family = self.family.base if isinstance(self.family, Bent) else self.family
+        family = self.family.straight if bends_of(self.family) else self.family
         return replace(self, tails=Tails.of(family, eta, self._mean[:, : family.own_count]))
 
     @property

@@ -23,6 +23,7 @@ from trialfuse.fusion.predictive import Draws
 from trialfuse.inference.intervals import NORMAL_95
 from trialfuse.models.take_up import Taken, treatments_of
 from trialfuse.outcomes.bent import BentOdds
+from trialfuse.outcomes.drift import DriftingHazards
 from trialfuse.outcomes.family import Family
 
 # Gauss-Hermite: with 9 nodes a mean chance is within 0.0005 up to a deviation of 2 logits.
@@ -133,6 +134,10 @@ class SingleIndex:
         mean = points.mean(axis=0)
         return np.vstack([mean, np.linalg.qr((points - mean) / np.sqrt(len(points)), mode="r")])
 
+    @property
+    def _bends_response(self) -> bool:
+        return isinstance(self.posterior.family, BentOdds | DriftingHazards)
+
     def _normal(self, found: Floats, values: Floats, taken: list[Taken]) -> tuple[Floats, Floats]:
         """From the linear predictors at the `_moments`: their means (treatments, rows), and their
         loadings (treatments, shocks, rows) on independent standard normal shocks."""
@@ -225,7 +230,7 @@ class SingleIndex:
         lower, upper = ends.min(axis=0), ends.max(axis=0)
         if not others:  # exact for a linear g, the only one that can cross zero
             positive = ndtr(NORMAL_95 * (upper + lower) / np.maximum(upper - lower, 1e-100))
-        elif first.is_mixed or second.is_mixed or isinstance(self.posterior.family, BentOdds):
+        elif first.is_mixed or second.is_mixed or self._bends_response:
             # The arms have different g, so equal indices are no tie: the limits give the scale.
             middle = np.subtract(*(arm.mean(lambda index: index.nearby[0]) for arm in found))
             towards_zero = np.where(middle > 0, middle - lower, upper - middle)

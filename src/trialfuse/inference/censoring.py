@@ -142,7 +142,7 @@ class Censoring:
         for first in range(0, len(rows.times), _ROWS_AT_ONCE):
             part = slice(first, first + _ROWS_AT_ONCE)
             found[:, part] = self._completed(
-                family, rows.take(part), columns[:, part], eta[:, part], own
+                family.take(part), rows.take(part), columns[:, part], eta[:, part], own
             )
         return found
 

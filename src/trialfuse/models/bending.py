@@ -1,5 +1,4 @@
-"""Which bends a table asks for: score tests, with a new fit after each round of additions.
-For a time to an event, how far its hazard ratios fade."""
+"""Which bends a table asks for: score tests, with a new fit after each round of additions."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -7,12 +6,11 @@ from math import log
 
 import numpy as np
 
-from trialfuse.arrays import Floats, Ints, logsumexp, sigmoid
+from trialfuse.arrays import Floats, Ints, sigmoid
 from trialfuse.caching import knowing
 from trialfuse.engines.newton import plus_diagonal
 from trialfuse.models.basis import MAIN, Basis
 from trialfuse.models.likelihood import in_block, information_of, mixed, predictors
-from trialfuse.models.model import Fits
 from trialfuse.models.problem import Problem
 from trialfuse.models.products import Part
 from trialfuse.models.regression import Regression
@@ -22,9 +20,6 @@ from trialfuse.models.score_tests import SLOPE, ScoreTests
 from trialfuse.models.search.space import REFINEMENT_CHANCE
 from trialfuse.models.streamed import StreamedRegression
 from trialfuse.outcomes.bent import ARMS, CURVES, Bend, Bent, ByRow, bent, carried
-from trialfuse.outcomes.family import Family
-from trialfuse.outcomes.frailty import FrailHazards
-from trialfuse.outcomes.hazards import Hazards
 
 _MOST_ROWS, _MOST_CELLS = 2**17, 2**24  # what more rows would show is under 1% of a deviation
 _MOST_PARAMETERS, _ROWS_PER_PARAMETER = 48, 15  # of all the bends that one table adds
@@ -34,7 +29,6 @@ _WORTH_TESTING = 2.5  # standard deviations of a rough chi-squared above its mea
 # A score test is a straight line through the present fit. Beside a strong bend, a far weaker one
 # may be only that line's error, so it waits for the next fit.
 _WITH_THE_BEST = 0.2
-_FRAILTIES = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.0)  # variances, all as likely
 
 
 def some_rows(regression: Regression) -> MemoryRows:
@@ -49,7 +43,7 @@ def some_rows(regression: Regression) -> MemoryRows:
     return MemoryRows(tuple(replace(b, weights=b.weights * min(share, 1.0)) for b in kept))
 
 
-def _candidates(problem: Problem, matter: Ints, known: Sequence[Bend]) -> dict[Bend, float]:
+def candidate_bends(problem: Problem, matter: Ints, known: Sequence[Bend]) -> dict[Bend, float]:
     """With their prior log odds. A bend is one more refinement of the arms or of a covariate that
     does `matter`. Any other covariate is one choice among all. One that bends may take every curve,
     or else a covariate that goes with it would stand in for the curve that it lacks."""
@@ -161,7 +155,7 @@ def further_bends(
     rows, known = some_rows(regression), len(family.bends)
     most = min(_MOST_PARAMETERS, int(rows.count) // _ROWS_PER_PARAMETER)
     for _ in range(_ROUNDS):
-        priors = _candidates(problem, matter, family.bends)
+        priors = candidate_bends(problem, matter, family.bends)
         found = _Scored.of(family, problem.basis, rows.blocks, columns, point)
         room = most - (family.own_count - problem.model.family.own_count)
         more = [
@@ -191,7 +185,7 @@ def dispersion_bends(problem: Problem, found: Residuals, matter: Ints) -> list[B
     scores, told = scores[0, :1], scores[0, :1] != 0  # an amount of zero says nothing of it
     scores = scores - told * (scores @ weights) / max(told[0] @ weights, 1.0)
     variances = told * np.average(scores[0] ** 2, weights=weights * told[0] + 1e-300)
-    priors, chosen = _candidates(problem, matter, ()), list[Bend]()
+    priors, chosen = candidate_bends(problem, matter, ()), list[Bend]()
 
     def roughly(bend: Bend) -> float:
         terms = bend.of(found.matrix) * scores
@@ -214,28 +208,3 @@ def dispersion_bends(problem: Problem, found: Residuals, matter: Ints) -> list[B
         if (odds := priors[bend] + tests.log_bayes_factors(slice(None)).min()) > 0:
             chosen.append(replace(bend, probability=float(sigmoid(np.array(odds)))))
     return chosen
-
-
-def with_frailty(problem: Problem, columns: Ints, point: Floats) -> Family:
-    """The family with each cause's likeliest frailty, where one is likelier than none. `point`
-    (1, coordinates) fits the subset `columns`. The climb ends when the evidence falls, so
-    proportional hazards pay for two fits."""
-    if not isinstance(best := problem.model.family, Hazards) or best.normal_scale:
-        return best
-    rows, origin = some_rows(problem.observational), problem.observational.origin
-    prior = log(REFINEMENT_CHANCE / (1 - REFINEMENT_CHANCE) / len(_FRAILTIES))
-
-    def fitted(family: Hazards, start: Floats) -> Fits:
-        return Regression(problem.model_of(family), rows, origin).fit(columns[None], start, 0.05)
-
-    chosen, fit = [0.0] * best.causes, fitted(best, point)
-    for cause in range(best.causes):
-        tried, path = chosen.copy(), [(best, fit)]
-        for tried[cause] in _FRAILTIES:
-            family, last = FrailHazards.like(best, variances=tuple(tried)), path[-1][1]
-            if not (found := fitted(family, last.means)).log_evidence[0] > last.log_evidence[0]:
-                break
-            path.append((family, found))
-        if prior + logsumexp(np.hstack([f.log_evidence for _, f in path])) > fit.log_evidence[0]:
-            (best, fit), chosen[cause] = path[-1], _FRAILTIES[len(path) - 2]
-    return best

@@ -9,7 +9,7 @@ import numpy as np
 
 from trialfuse.arrays import Floats, Mask
 from trialfuse.models.basis import INTERACTION, MAIN, PRODUCT, SPLINE
-from trialfuse.models.bending import dispersion_bends, further_bends, with_frailty
+from trialfuse.models.bending import dispersion_bends, further_bends
 from trialfuse.models.boosting import learn_remainder
 from trialfuse.models.equal_differences import equal_differences
 from trialfuse.models.likelihood import predictors
@@ -21,6 +21,7 @@ from trialfuse.models.search.centring import centred_screen
 from trialfuse.models.search.climb import climb
 from trialfuse.models.search.screen import Screen
 from trialfuse.models.shortlist import shortlist
+from trialfuse.models.time_course import with_time_course
 from trialfuse.options import SearchOptions
 from trialfuse.outcomes.amount import TwoPart
 from trialfuse.outcomes.bent import Bend, Bent, BentLinear, bends_of, bent
@@ -214,10 +215,10 @@ def flexible_problem(additive: Problem) -> tuple[Problem, Start]:
     columns = screen.space.columns(state[None])
     matter = np.flatnonzero(problem.basis.covariates_in(columns)[0])
     point = screen.fit(columns).means
-    # Terms that are left out act as a frailty does, so it is judged after them. They are then
-    # learned again, since some only made up for the wrong link.
-    if (frail := with_frailty(problem, columns[0], point)) is not problem.model.family:
-        return _with_learned_terms(additive.with_family(frail))
+    # Terms that are left out act as a frailty or a drift does, so those are judged after them. They
+    # are then learned again, since some only made up for the wrong form.
+    if (timed := with_time_course(problem, columns[0], point, matter)) is not problem.model.family:
+        return _with_learned_terms(additive.with_family(timed))
     bends = further_bends(problem, problem.observational, columns[0], point, matter)
     if not (bends and (family := bent(problem.model.family, bends))):
         return problem, (screen, state)

@@ -74,12 +74,27 @@ class ByRow(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Bent(Family):
+class Varying(Family):
     """Its likelihood needs the z of the rows that it is asked about, which `at` gives it."""
 
-    base: Family
     bends: tuple[Bend, ...]
     features: Floats = field(default_factory=lambda: np.empty((0, 0)), compare=False)
+
+    def at(self, matrix: Floats) -> Self:
+        return replace(self, features=np.vstack([matrix[:0], *(b.of(matrix) for b in self.bends)]))
+
+    def take(self, rows: slice) -> Self:
+        return replace(self, features=self.features[:, rows])
+
+    def responses(self, eta: Floats, own: Floats, arms: Sequence[int]) -> Floats:
+        """Its z is that of all rows under one arm, and then under the next."""
+        each = zip(np.split(self.features, len(arms), axis=1), arms, eta, strict=True)
+        return np.stack([replace(self, features=z).under(a).response(e, own) for z, a, e in each])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bent(Varying):
+    base: Family
 
     @abstractmethod
     def by_row(self, outcome: Floats, eta: Floats, own: Floats) -> ByRow: ...
@@ -91,9 +106,6 @@ class Bent(Family):
     @property
     def straight(self) -> Family:
         return self.base
-
-    def at(self, matrix: Floats) -> Self:
-        return replace(self, features=np.vstack([matrix[:0], *(b.of(matrix) for b in self.bends)]))
 
     @cached_property
     def shapes(self) -> Floats:
@@ -281,11 +293,6 @@ class BentOdds(Bent):
         below = sigmoid(self.base.spacing.T @ np.exp(self._logs(own)) - eta)
         return np.maximum(np.diff(below, axis=1, prepend=0.0, append=1.0), 0.0)
 
-    def responses(self, eta: Floats, own: Floats, arms: Sequence[int]) -> Floats:
-        """Its z is that of all rows under one arm, and then under the next."""
-        pairs = zip(np.split(self.features, len(arms), axis=1), eta, strict=True)
-        return np.stack([replace(self, features=z).response(each, own) for z, each in pairs])
-
 
 def bent(family: Family, more: Sequence[Bend] = ()) -> Bent | None:
     """The family with `more` bends than it has. None if it cannot bend."""
@@ -308,4 +315,4 @@ def carried(points: Floats, old: Family, new: Family) -> Floats:
 
 
 def bends_of(family: Family) -> tuple[Bend, ...]:
-    return family.bends if isinstance(family, Bent) else ()
+    return family.bends if isinstance(family, Varying) else ()

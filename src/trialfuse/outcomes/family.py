@@ -142,6 +142,10 @@ class Family(ABC):
         """For the rows of a basis's `matrix`, where people differ in their own parameters."""
         return self
 
+    def take(self, rows: slice) -> Self:
+        """For some of those rows."""
+        return self
+
     @property
     def straight(self) -> "Family":
         """The textbook family, in which they do not."""

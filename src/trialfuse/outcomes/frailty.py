@@ -7,6 +7,7 @@ are still at risk have h / (1 + θH) and log(1 + θH) / θ. So θ = 0 is proport
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -32,7 +33,7 @@ def _squares(values: Floats, weights: Floats) -> Floats:
 class FrailHazards(Hazards):
     variances: tuple[float, ...] = (1.0,)  # θ, for each cause
 
-    @property
+    @cached_property
     def straight(self) -> Hazards:
         return Hazards.like(self)
 
@@ -50,15 +51,14 @@ class FrailHazards(Hazards):
     def _terms(self, outcome: Floats, eta: Floats, own: Floats) -> tuple[Floats, ...]:
         """(batch, causes, rows) each: the log likelihood, whether the cause ends the row, the mean
         frailty at entry, and the events that this frailty leads one to expect from then on."""
-        spent, cells, events = self._laid_out(outcome)
-        rates = self.baselines(own).reshape(len(own), self.causes, -1)
+        events, last, passed = self._exposure(outcome, own)
         # An event's reward must stop rising where its cost does, or wild points would seem best.
         eta = np.minimum(eta, HIGHEST_PREDICTOR)
         relative, entering = relative_hazards(eta), np.ones(1)
         if (before := self._until_entry(outcome)) is not None:
-            entering = 1 / (1 + self._theta * relative * (rates @ self._laid_out(before)[0]))
-        expected = entering * relative * (rates @ spent)
-        value = events * self._log_hazards(rates, cells, eta + np.log(entering))
+            entering = 1 / (1 + self._theta * relative * self._exposure(before, own)[2])
+        expected = entering * relative * passed
+        value = events * (eta + np.log(entering) + last)
         value -= (1 + self._theta * events) * expected * _log1p_ratio(self._theta * expected)
         return value, events, entering, expected
 

@@ -41,6 +41,11 @@ def relative_hazards(eta: Floats) -> Floats:
     return np.exp(np.minimum(eta, HIGHEST_PREDICTOR))
 
 
+def capped_hazards(eta: Floats, passed: Floats) -> Floats:
+    """The `relative_hazards` of rows for which so much of the baseline has `passed`."""
+    return np.minimum(relative_hazards(eta), _MOST_EXPECTED / (passed + 1e-100))
+
+
 @dataclass(frozen=True)
 class Hazards(Family):
     own_are_nuisance = True
@@ -74,9 +79,9 @@ class Hazards(Family):
         return replace(self, arm=arm)
 
     def offset(self, point: Floats, arm: int, against: int) -> float:
-        rates, spent = self._until(point[:, : self.own_count], self.time or self.horizon)
-        totals = rates[0, 0] @ spent
-        return float(np.log(totals[arm] / totals[against]))
+        own, time = point[:, : self.own_count], self.time or self.horizon
+        rates, spent = self._until(own, time, [arm, against])
+        return float(np.log(np.divide(*rates[0, 0] @ spent)))
 
     @cached_property
     def _starts(self) -> Floats:
@@ -88,13 +93,19 @@ class Hazards(Family):
         spent = times / self.horizon - starts
         return spent.clip(0.0, np.diff(starts, axis=0, append=np.inf), out=spent)
 
+    @property
+    def cosines(self) -> Floats:
+        """(pieces, pieces - 1): of ever shorter waves."""
+        pieces = len(self.knots) + 1
+        angles = np.outer(np.arange(pieces) + 0.5, np.arange(1, pieces)) * np.pi / pieces
+        return np.sqrt(2) * np.cos(angles)
+
     @cached_property
     def _shapes(self) -> tuple[Floats, Floats]:
         """(arms, pieces, shapes): what one cause's own parameters add to its log baselines. Then
         their prior deviations."""
-        pieces = len(self.knots) + 1
+        pieces, cosines = len(self.knots) + 1, self.cosines
         orders = np.arange(1, pieces)
-        cosines = np.sqrt(2) * np.cos(np.outer(np.arange(pieces) + 0.5, orders) * np.pi / pieces)
         few = _MOST_ARM_SHAPES // max(self.arms - 1, 1)
         by_arm = np.kron(contrasts(self.arms) / np.sqrt(2), cosines[:, :few])
         shapes = np.hstack([np.tile(cosines, (self.arms, 1)), by_arm])
@@ -114,12 +125,16 @@ class Hazards(Family):
         rates = np.exp(np.clip((shapes @ by_cause)[..., 0], -50.0, 50.0))
         return rates / (rates @ self._widths)[..., None]
 
-    def _until(self, own: Floats, time: float) -> tuple[Floats, Floats]:
-        """The `baselines` of the pieces that have begun by a `time`, and how much of each has
+    def _of_rows(self, own: Floats, arms: Ints) -> Floats:
+        """(batch, causes, rows, pieces): what multiplies exp(eta). One arm may stand for all."""
+        return self.baselines(own)[:, :, arms]
+
+    def _until(self, own: Floats, time: float, arms: list[int]) -> tuple[Floats, Floats]:
+        """Those rates, in the pieces that have begun by a `time`, and how much of each has
         passed. Within a piece the cumulative hazard is a power of time, as Weibull's is, which the
         first piece takes from the second. All causes keep the first one's pace, or its risk could
         fall."""
-        rates, spent = self.baselines(own), self._spent(np.array([time]))[:, 0]
+        rates, spent = self._of_rows(own, np.array(arms)), self._spent(np.array([time]))[:, 0]
         ends = np.union1d(self.knots, self.horizon)
         if -self.lead < time < ends[-1] and len(ends) > 1 and time not in ends:
             piece, first = int(np.searchsorted(ends, time)), rates[:, :1]
@@ -155,33 +170,41 @@ class Hazards(Family):
         events = 1.0 * (rows.endings == np.arange(1, self.causes + 1)[:, None])
         return (members * spent).reshape(-1, len(cells)), cells, events
 
-    def _log_hazards(self, rates: Floats, cells: Ints, eta: Floats) -> Floats:
-        return eta + np.log(rates / self.horizon).take(cells, axis=2)
+    def _last_logs(self, rates: Floats, cells: Ints) -> Floats:
+        return np.log(rates / self.horizon).take(cells, axis=2)
 
-    def log_likelihood(self, outcome: Floats, eta: Floats, own: Floats) -> Floats:
+    def _exposure(self, outcome: Floats, own: Floats) -> tuple[Floats, Floats, Floats]:
+        """Whether each cause ends each row. Then (batch, causes, rows) each, where eta is zero: the
+        log hazard at that end, and the cumulative hazard while at risk."""
         spent, cells, events = self._laid_out(outcome)
         rates = self.baselines(own).reshape(len(own), self.causes, -1)
-        expected = relative_hazards(eta) * (rates.reshape(-1, len(spent)) @ spent).reshape(
-            eta.shape
-        )
-        return (events * self._log_hazards(rates, cells, eta) - expected).sum(axis=1)
+        passed = (rates.reshape(-1, len(spent)) @ spent).reshape(*rates.shape[:2], -1)
+        return events, self._last_logs(rates, cells), passed
+
+    def log_likelihood(self, outcome: Floats, eta: Floats, own: Floats) -> Floats:
+        events, last, passed = self._exposure(outcome, own)
+        return (events * (eta + last) - relative_hazards(eta) * passed).sum(axis=1)
+
+    def _slopes(self, baselines: Floats) -> Floats:
+        """(batch, causes, shapes, cells): those of log λ, in the own parameters."""
+        shapes = self._shapes[0]
+        slopes = shapes - (baselines * self._widths)[..., None, :] @ shapes
+        return np.ascontiguousarray(slopes.reshape(*slopes.shape[:2], -1, shapes.shape[2]).mT)
 
     def derivatives(self, outcome: Floats, eta: Floats, own: Floats) -> Derivatives:
         """The bend of the baselines' normalizer multiplies each arm's score, and is left out."""
         (spent, cells, events), (batch, causes, rows) = self._laid_out(outcome), eta.shape
-        by_arm, shapes = self.baselines(own), self._shapes[0]
+        by_arm = self.baselines(own)
         rates = by_arm.reshape(batch, causes, -1)
         passed = rates @ spent
-        relative = np.minimum(relative_hazards(eta), _MOST_EXPECTED / (passed + 1e-100))
+        relative = capped_hazards(eta, passed)
         expected = relative * passed
-        value = (events * self._log_hazards(rates, cells, eta) - expected).sum(axis=1)
+        value = (events * (eta + self._last_logs(rates, cells)) - expected).sum(axis=1)
         apart = np.eye(causes)
         found = Derivatives(value, events - expected, expected[:, :, None] * apart[..., None])
         if not self.own_count:
             return found
-        # (batch, causes, shapes, cells): the slopes of log λ in the own parameters.
-        slopes = shapes - (by_arm * self._widths)[..., None, :] @ shapes
-        slopes = np.ascontiguousarray(slopes.reshape(batch, causes, len(spent), -1).mT)
+        slopes = self._slopes(by_arm)
         cross, own_score = np.empty((2, *slopes.shape[:3], rows))
         np.matmul(slopes * rates[:, :, None], spent, out=cross)
         cross *= relative[:, :, None]
@@ -233,8 +256,8 @@ class Hazards(Family):
 
     def between(self, edges: Floats, arms: Ints, eta: Floats, own: Floats) -> Floats:
         """(causes, spans, rows): the hazards of rows in these `arms`, between such edges."""
-        rates = self.baselines(own)[0][..., np.searchsorted(self.knots, edges[1:])]
-        hazards = rates.transpose(0, 2, 1)[..., arms] * np.exp(np.minimum(eta, 50.0))[:, None]
+        rates = self._of_rows(own, arms)[0].mT[:, np.searchsorted(self.knots, edges[1:])]
+        hazards = rates * np.exp(np.minimum(eta, 50.0))[:, None]
         return self.among_survivors(hazards, np.diff(edges) / self.horizon)
 
     def _marginal(self, cumulative: Floats) -> Floats:
@@ -243,8 +266,8 @@ class Hazards(Family):
 
     def outlook(self, eta: Floats, own: Floats, time: float) -> Floats:
         """(batch, outputs, rows), up to any `time`."""
-        (rates, widths), relative = self._until(own, time), relative_hazards(eta).swapaxes(0, 1)
-        by_piece = rates[:, :, self.arm].transpose(1, 2, 0)[..., None]
+        rates, widths = self._until(own, time, [self.arm])
+        by_piece, relative = rates.transpose(1, 3, 0, 2), relative_hazards(eta).swapaxes(0, 1)
         hazards = self.among_survivors(by_piece * relative[:, None], widths)
         found: Floats = np.zeros((self.outputs, *relative.shape[1:]))
         for piece in reversed(range(len(widths))):
@@ -257,9 +280,8 @@ class Hazards(Family):
             return self.outlook(eta, own, self.horizon)
         if self.causes > 1:
             return self.outlook(eta, own, self.time)[:, :1]
-        rates, spent = self._until(own, self.time)
-        passed = rates[:, :, self.arm] @ spent[:, None]
-        return -np.expm1(-self._marginal(relative_hazards(eta) * passed))
+        rates, spent = self._until(own, self.time, [self.arm])
+        return -np.expm1(-self._marginal(relative_hazards(eta) * (rates @ spent)))
 
     def observed(self, outcome: Floats) -> Floats:
         """Each row's pseudo-values among these rows. They take censoring to be at random."""
@@ -268,8 +290,7 @@ class Hazards(Family):
 
     def cumulative(self, times: Floats, arms: Ints, eta: Floats, own: Floats) -> Floats:
         """(batch, causes, rows): each row's cumulative hazards by its own time."""
-        rates = self.baselines(own)[:, :, arms]
-        passed = np.einsum("bcrk,kr->bcr", rates, self._spent(times))
+        passed = np.einsum("bcrk,kr->bcr", self._of_rows(own, arms), self._spent(times))
         return self._marginal(relative_hazards(eta) * passed)
 
     def chances_below(self, edges: Floats, outcome: Floats, eta: Floats, own: Floats) -> Floats:
@@ -290,18 +311,26 @@ class Hazards(Family):
         own.reshape(self.causes, len(self._shapes[1]))[:, : pieces - 1] = common
         return np.append(own, np.log(rates @ self._widths))
 
+    @property
+    def own_scales(self) -> Floats:
+        return np.tile(self._shapes[1], self.causes)
+
     def own_prior(self, own: Floats, jacobian: bool = True) -> tuple[Floats, Floats, Floats]:
-        return normal_prior(own, [0.0], np.tile(self._shapes[1], self.causes).tolist())
+        return normal_prior(own, [0.0], self.own_scales.tolist())
+
+    @property
+    def _ends(self) -> list[str]:
+        """Of the names of each cause's coefficients."""
+        return ["", *(f": competing {cause}" for cause in range(1, self.causes))]
 
     def coefficients(
         self, terms: Sequence[str], levels: Sequence[str], linear: Floats, own: Floats
     ) -> dict[str, Floats]:
-        ends = ["", *(f": competing {cause}" for cause in range(1, self.causes))]
         count, common = len(self._shapes[1]), len(self.knots)
         shapes = [f"baseline shape {order + 1}" for order in range(common)]
         shapes += [f"baseline shape by arm {order + 1}" for order in range(count - common)]
         named: dict[str, Floats] = {}
-        for cause, end in enumerate(ends):
+        for cause, end in enumerate(self._ends):
             named |= {term + end: linear[:, at, cause] for at, term in enumerate(terms)}
             named |= {name + end: own[:, cause * count + at] for at, name in enumerate(shapes)}
         return named

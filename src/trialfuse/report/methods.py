@@ -67,11 +67,17 @@ def _model_sentence(record: FitRecord) -> str:
             type(options.learner).__name__ if options.learner is not None else "gradient boosting"
         )
         text += f" What they left was fitted by {learner}, where that lowered the held-out loss."
-    if outcome.is_censored and extras and not isinstance(options.prior, NormalPrior):
+    bending, adaptive = (
+        list(record.boundary.spread["covariate"]),
+        not isinstance(options.prior, NormalPrior),
+    )
+    if outcome.is_censored and extras and adaptive:
         text += " A gamma frailty let hazard ratios fade with time, if the evidence favoured one."
-    if isinstance(outcome, NonNegative) and not isinstance(options.prior, NormalPrior):
+        if bending:
+            text += f" The hazard ratio of {listing(bending)} differed between the pieces of time."
+    elif isinstance(outcome, NonNegative) and adaptive:
         text += " A quasi-likelihood kept the predicted means free of the assumed distribution."
-    elif bending := list(record.boundary.spread["covariate"]):
+    elif bending:
         what = "each gap between cuts" if outcome.levels else "the residual standard deviation"
         text += f" The log of {what} depended on {listing(bending)}, as score tests called for."
     return text

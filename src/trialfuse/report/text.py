@@ -85,6 +85,8 @@ def _spread_sentences(spread: pd.DataFrame, description: Description) -> str:
     outcome, names = description.schema.outcome.name, listing(list(spread["covariate"]))
     if description.schema.has_cuts:
         text = f" The model lets the slope of {names} differ between the cuts of {outcome}."
+    elif description.schema.outcome.is_censored:  # whose centre and spread do not part
+        return f" The model lets the hazard ratio of {names} change with time."
     else:
         weighted = ", and rows are weighted accordingly" * (description.schema.outcome.range[0] < 0)
         text = f" The spread of {outcome} varies with {names}{weighted}."

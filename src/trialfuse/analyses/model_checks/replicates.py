@@ -116,8 +116,9 @@ class _Events(_Quantities):
 
     def _of_complete(self, rows: Table, arm: int) -> Floats:
         posterior = self.posterior
-        assert isinstance(posterior, Draws) and isinstance(posterior.family, Hazards)
-        family = posterior.family
+        assert isinstance(posterior, Draws)
+        family = posterior.family_at(rows.values, [arm])
+        assert isinstance(family, Hazards)
         given = (
             rows.arm,
             posterior.linear(rows.values, [arm])[0],
