@@ -91,7 +91,7 @@ def test_those_who_would_not_comply_have_one_curve_under_both_arms():
     fit = fitted(np.random.default_rng(1), crossing, 0.0)
     for time in (0.2, 0.7, 2.0):
         found = fit.benefit(pd.DataFrame({"x": [-3.0]}), time=time).iloc[0]
-        assert -0.05 < found["lower"] and found["upper"] < 0.05
+        assert found["lower"] > -0.05 and found["upper"] < 0.05
 
 
 def test_selection_is_not_taken_for_an_effect():

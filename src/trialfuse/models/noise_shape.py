@@ -3,17 +3,18 @@
 A mean can be fitted under the wrong shape, but a gap's posterior cannot: an outlying outcome passes
 for an outlying covariate, and curves are found to reach it. Here the completions are weighted by
 the noise's own density at a pilot fit, and then count as complete rows (fractional imputation; Kim
-2011). That overstates what the rows know, so it is only fit to rule terms out.
+2011). That is only roughly what the rows know, so it serves to rule terms out, and no more.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from trialfuse.arrays import Floats, Ints, Mask, logsumexp
 from trialfuse.models.basis import Basis
-from trialfuse.models.likelihood import predictors
+from trialfuse.models.likelihood import lost_information, predictors
 from trialfuse.models.noise_law import NoiseLaw, is_normal
 from trialfuse.models.regression import Regression
 from trialfuse.models.rows import Block, MemoryRows, blocks_of
@@ -76,6 +77,7 @@ class NoiseShape:
     basis: Basis
     columns: Ints
     point: Floats  # (1, coordinates): the pilot
+    worth: float  # of each row: the share of the slopes' information that the gaps leave
 
     def log_parts(self, basis: Basis, rows: Table) -> Floats:
         """(parts, rows): the density of completed rows' outcomes. Their `basis` codes levels."""
@@ -86,12 +88,17 @@ class NoiseShape:
     def blocks(self, basis: Basis, rows: Table, log_shares: Floats | None) -> Iterator[Block]:
         """The `Blocking` of observational rows."""
         for block in blocks_of(basis, rows, log_shares, observational=True):
-            gappy = log_shares is not None
-            yield (
-                _as_complete(block, _people_in(block, self.log_parts(basis, rows)))
-                if gappy
-                else block
-            )
+            if log_shares is not None:
+                block = _as_complete(block, _people_in(block, self.log_parts(basis, rows)))
+            yield replace(block, weights=self.worth * block.weights)
+
+
+def _worth(regression: Regression, columns: Ints, point: Floats) -> float:
+    """On average over the slopes, by the principle of missing information (Louis 1982)."""
+    family = regression.model.family
+    lost = np.diag(regression.rows.total(partial(lost_information, family, columns, point[0])))
+    kept = np.diag(regression.likelihood(columns[None], point).information[0])
+    return float(np.mean((kept / (kept + lost + 1e-100))[family.own_count :]))
 
 
 def fit_noise_shape(
@@ -103,6 +110,7 @@ def fit_noise_shape(
     family, blocks, law = regression.model.family, regression.rows.blocks, None
     if not isinstance(family.straight, Linear | TwoPart):
         return None
+    first = point
     for _ in range(_ROUNDS):
         sums, rows = np.zeros(1), []
         for block in blocks:
@@ -119,4 +127,6 @@ def fit_noise_shape(
         imputed = replace(regression, rows=MemoryRows(tuple(rows)))
         point = imputed.fit(columns[None], point, tolerance=np.inf).means
     assert law is not None
-    return NoiseShape(law, family, *basis.narrowed(columns), point)
+    return NoiseShape(
+        law, family, *basis.narrowed(columns), point, _worth(regression, columns, first)
+    )
