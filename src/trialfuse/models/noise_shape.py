@@ -17,7 +17,7 @@ from trialfuse.models.basis import Basis
 from trialfuse.models.likelihood import lost_information, predictors
 from trialfuse.models.noise_law import NoiseLaw, is_normal
 from trialfuse.models.regression import Regression
-from trialfuse.models.rows import Block, MemoryRows, blocks_of
+from trialfuse.models.rows import Block, MemoryRows, block_of
 from trialfuse.outcomes.amount import TwoPart
 from trialfuse.outcomes.continuous import Linear
 from trialfuse.outcomes.family import Family
@@ -81,16 +81,16 @@ class NoiseShape:
 
     def log_parts(self, basis: Basis, rows: Table) -> Floats:
         """(parts, rows): the density of completed rows' outcomes. Their `basis` codes levels."""
-        (block,) = blocks_of(replace(self.basis, codes=basis.codes), rows, None, observational=True)
+        block = block_of(replace(self.basis, codes=basis.codes), rows, None, observational=True)
         noise = _Noise.of(self.family, self.basis, self.columns, self.point, block)
         return noise.log_parts(self.law)
 
     def blocks(self, basis: Basis, rows: Table, log_shares: Floats | None) -> Iterator[Block]:
         """The `Blocking` of observational rows."""
-        for block in blocks_of(basis, rows, log_shares, observational=True):
-            if log_shares is not None:
-                block = _as_complete(block, _people_in(block, self.log_parts(basis, rows)))
-            yield replace(block, weights=self.worth * block.weights)
+        block = block_of(basis, rows, log_shares, observational=True)
+        if log_shares is not None:
+            block = _as_complete(block, _people_in(block, self.log_parts(basis, rows)))
+        yield replace(block, weights=self.worth * block.weights)
 
 
 def _worth(regression: Regression, columns: Ints, point: Floats) -> float:

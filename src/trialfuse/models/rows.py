@@ -41,13 +41,13 @@ class Block:
 Blocking = Callable[[Basis, Table, Floats | None], Iterator[Block]]
 
 
-def blocks_of(
+def block_of(
     basis: Basis, rows: Table, log_shares: Floats | None, observational: bool = False
-) -> Iterator[Block]:
-    """The `Blocking` of people who took their arm's treatment."""
+) -> Block:
+    """Of people who took their arm's treatment."""
     weights = rows.weights if log_shares is None else rows.weights[: log_shares.shape[1]].copy()
     matrix = basis.matrix(rows.values, rows.arm, observational)
-    yield Block(matrix, rows.outcome_columns, weights, log_shares)
+    return Block(matrix, rows.outcome_columns, weights, log_shares)
 
 
 class Rows(Protocol):
@@ -137,11 +137,13 @@ def encode(
 ) -> Iterator[Block]:
     """The blocks of a table. `gaps` is only called if there are any."""
     table, observational = _collapsed(table), purpose == "observational"
-    blocking = blocking or functools.partial(blocks_of, observational=observational)
     for own, rows in basis.held_out(table.values) if observational else [(basis, slice(None))]:
         own, fold = left_out(own, table.take(rows)) if left_out else (own, table.take(rows))
         for part, log_shares in _completed(own, fold, gaps, purpose):
-            yield from blocking(own, part, log_shares)
+            if blocking:
+                yield from blocking(own, part, log_shares)
+            else:
+                yield block_of(own, part, log_shares, observational)
 
 
 def _completed(

@@ -16,7 +16,7 @@ import numpy as np
 from trialfuse.arrays import Floats, Ints
 from trialfuse.models.basis import Basis
 from trialfuse.models.chances import ChanceModel
-from trialfuse.models.rows import Block, blocks_of
+from trialfuse.models.rows import Block, block_of
 from trialfuse.models.selection import Selection, fit_selection
 from trialfuse.outcomes.family import Family
 from trialfuse.tables.table import Table
@@ -88,6 +88,8 @@ class TakeUp:
     selection: Selection | None = None
 
     def under(self, arm: int, basis: Basis, values: Floats) -> Taken:
+        if self.models[arm] is None:
+            return Taken(arm, self.taken[arm].tolist())
         main = basis.main_with_gaps(values, 0.0)[0][self.columns]
         columns = _with_steps(_standardized(main, self.centres, self.spreads))
         return Taken(arm, self.taken[arm].tolist(), self.models[arm], columns, self.selection)
@@ -102,7 +104,7 @@ class TakeUp:
             shares = None if log_shares is None else log_shares[:, assigned == arm]
             taken = self.under(arm, basis, own.values)
             copies = (replace(own, arm=np.full(len(own), at)) for at in taken.treatments)
-            yield _mixture(family, taken, [next(blocks_of(basis, at, shares)) for at in copies])
+            yield _mixture(family, taken, [block_of(basis, at, shares) for at in copies])
 
 
 def _mixture(family: Family, taken: Taken, blocks: list[Block]) -> Block:
