@@ -10,7 +10,8 @@ from reference.small_regressions import prior_of
 from scipy import special, stats
 
 import trialfuse as tf
-from trialfuse.outcomes.quasi import QuasiTwoPart
+from trialfuse.outcomes.count import NegativeBinomial
+from trialfuse.outcomes.quasi import OutlyingCounts, QuasiTwoPart, left_out, quasi
 
 DATA = Path(__file__).parents[2].parent / "shared" / "data"
 needs_data = pytest.mark.skipif(not DATA.exists(), reason="needs ../shared/data")
@@ -355,3 +356,100 @@ def test_a_planned_trial_is_as_noisy_as_a_real_one(family):
     real = tf.fit(None, halves, **roles, treatment="treatment").effects().iloc[-1]
     width = (real["upper"] - real["lower"]) * np.sqrt(len(halves) / 1000)
     assert plan.table.set_index("estimator").loc["trial", "width"] == pytest.approx(width, rel=0.15)
+
+
+def _with_whales(family, rows, rng, share=0.02, product=0.0):
+    """A few people have twenty times their mean. Gives the table, and its means by arm."""
+    table = pd.DataFrame(rng.normal(size=(rows, 4)), columns=list("abcd"))
+    logs = 1 + 0.35 * table.a - 0.25 * table.b + product * table.a * table.b
+    table["t"], means = np.arange(rows) % 2, np.exp([logs, logs + 0.2])
+    noise = rng.gamma(4, 1 / 4, rows) * np.where(rng.random(rows) < share, 20, 1) / (1 + 19 * share)
+    amounts = np.choose(table.t, means) * noise
+    return table.assign(y=rng.poisson(amounts) if family == "count" else amounts), means
+
+
+def _whale_fit(family, registry, trial):
+    roles = {"treatment": "t", "outcome": "y", "covariates": list("abcd"), "trusted": "y"}
+    return tf.fit(registry, trial, **roles, family=family, engine="laplace")
+
+
+def _covered(fit, people, means):
+    found = fit.predict(people, do=1)
+    return np.mean((found["lower"] <= means[1]) & (means[1] <= found["upper"]))
+
+
+@pytest.mark.parametrize("family", ["count", "amount"])
+def test_a_few_huge_outcomes_hide_no_covariate(family):
+    rng, whole, covered = np.random.default_rng(0), [], []
+    for _ in range(15):
+        trial, means = _with_whales(family, 400, rng)
+        fit = _whale_fit(family, None, trial)
+        whole.append(fit.boundary.covariates == ("a", "b"))
+        covered.append(_covered(fit, trial, means))
+    assert np.mean(whole) > 0.65  # by the mean alone, about a third
+    assert np.mean(covered) > 0.85
+
+
+@pytest.mark.parametrize("family", ["count", "amount"])
+def test_a_few_huge_outcomes_hide_no_product(family):
+    rng, pairs = np.random.default_rng(0), []
+    for _ in range(6):
+        fit = _whale_fit(family, None, _with_whales(family, 600, rng, product=0.25)[0])
+        pairs.append(fit.boundary.pairs.query("first == 'a' and second == 'b'").probability.sum())
+    assert np.mean(pairs) > 0.6
+
+
+@pytest.mark.parametrize("family", ["count", "amount"])
+def test_a_tail_that_only_the_trial_has_is_in_the_limits(family):
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(10):
+        trial, means = _with_whales(family, 400, rng, share=0.03)
+        fit = _whale_fit(family, _with_whales(family, 2000, rng, share=0.0)[0], trial)
+        covered.append(_covered(fit, trial, means))
+    assert np.mean(covered) > 0.85
+
+
+def test_a_variance_that_rests_on_few_rows_gives_students_limits():
+    """Ten equal squares among many zeros have 20 degrees of freedom, as a Poisson count has."""
+    counts, eta, own = np.ones(10_000), np.zeros((1, 1, 10_000)), np.full((1, 1), -16.0)
+    counts[:10] = 101
+    found = quasi(NegativeBinomial(), counts, np.ones(10_000), eta, own)
+    assert found.worth == pytest.approx((1.96 / stats.t.ppf(0.975, 20)) ** 2 / 10, rel=1e-3)
+
+
+def test_left_out_predictors_are_those_of_fits_without_each_person():
+    counts, ones = np.random.default_rng(0).poisson(4.0, 200) * 1.0, np.ones(200)
+    eta, own = np.full((1, 1, 200), np.log(counts.mean())), np.full((1, 1), -16.0)
+    found = left_out(NegativeBinomial(), counts, ones, eta, own, ones[None])
+    assert found[0, 0] == pytest.approx(np.log((counts.sum() - counts) / 199), abs=1e-4)
+
+
+def test_outlying_counts_are_a_mixture_of_negative_binomials():
+    counts, eta, own = np.array([0.0, 3, 60]), np.full((1, 1, 3), 1.0), np.array([[-1.0]])
+    parts = [stats.nbinom.pmf(counts, np.e, 1 / (1 + rate)) for rate in (1, 12)]
+    family, step = OutlyingCounts(), 1e-4
+    found = family.derivatives(counts, eta, own)
+    assert found.value[0] == pytest.approx(np.log(np.dot([0.97, 0.03], parts)))
+    up, down = (family.log_likelihood(counts, eta + by, own) - found.value for by in (step, -step))
+    assert found.score[:, 0] == pytest.approx((up - down) / (2 * step), abs=1e-5)
+    assert found.curvature[:, 0, 0] == pytest.approx(-(up + down) / step**2, abs=1e-4)
+    moved = family.log_likelihood(counts, eta, own + step) - found.value
+    assert found.own_score[:, 0] == pytest.approx(moved / step, abs=1e-3)
+
+
+def test_a_long_tail_takes_nothing_from_the_chance_of_any():
+    values, own, eta = np.array([0.0, 2, 7]), np.array([[-0.3]]), np.full((1, 2, 3), 0.5)
+    whole, tenth = (QuasiTwoPart(positive_worth=w).derivatives(values, eta, own) for w in (1, 0.1))
+    assert tenth.score[0] == pytest.approx(whole.score[0] * [[0.1], [1]])
+    assert tenth.value[0, 0] == pytest.approx(special.log_expit(-0.5))
+
+
+def test_a_fit_recovers_from_a_start_at_which_the_curvatures_overflow():
+    rng = np.random.default_rng(0)
+    trial = _with_whales("amount", 300, rng)[0]
+    trial[list("abcd")] = trial[list("abcd")].mask(rng.random((300, 4)) < 0.25)
+    problem = _whale_fit("amount", None, trial).with_rows().backend.problem.straight
+    columns = np.arange(problem.basis.width)[None]
+    usual = problem.observational.fit(columns).means
+    for start in 20 * rng.normal(size=(4, *usual.shape)):
+        assert problem.observational.fit(columns, start).means == pytest.approx(usual, abs=0.05)

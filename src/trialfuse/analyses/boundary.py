@@ -1,6 +1,6 @@
 """From the search's sample to the posterior over the user's columns."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -119,15 +119,19 @@ def describe_boundary(
     sample: Sample,
     diagnostics: SearchDiagnostics,
     bends: Sequence[Bend] = (),
+    held: Mapping[int, float] | None = None,
 ) -> tuple[BoundaryRecord, Mask]:
-    """The record, and for each row of its `models` the best subset of terms."""
+    """The record, and for each row of its `models` the best subset of terms. Every subset has the
+    covariates that are `held`, which matter with these probabilities."""
+    always = dict.fromkeys(schema.always, 1.0) | dict(held or {})
+    schema = replace(schema, always=tuple(always))
     leaders, log_evidence, probability = _by_covariates(schema, space, sample, bends)
     states = sample.states[leaders]
     subsets = name_tuples(schema, covariate_masks(schema, space, states, bends))
     names = [column.name for column in schema.covariates]
     roles = _roles(schema, space)
     chances = np.column_stack([_chances(sample, role) for role in roles])
-    chances[list(schema.always), 0] = 1.0
+    chances[list(always), 0] = list(always.values())
     curved, modifiers = name_tuples(schema, states[0] @ roles[1:])
     record = BoundaryRecord(
         covariates=subsets[0],

@@ -13,6 +13,7 @@ from trialfuse.fusion.tables import TableBackend, table_priors
 from trialfuse.inference.design_effects import for_likelihood, registry_design_effects
 from trialfuse.models.counts.cells import Subset, build_table_problem
 from trialfuse.models.counts.search import TableSearch, search_tables
+from trialfuse.models.drowned import with_drowned
 from trialfuse.models.flexible import all_bends
 from trialfuse.models.gap_error import flexible_with_gaps
 from trialfuse.models.problem import Problem, build_problem
@@ -50,7 +51,7 @@ class Found:
 def _among_regressions(
     dataset: Dataset, options: SearchOptions, tolerance: float = INCLUSION_TOLERANCE
 ) -> tuple[BoundaryRecord, Searched]:
-    problem, start = flexible_with_gaps(build_problem(dataset, options))
+    problem, start = with_drowned(*flexible_with_gaps(build_problem(dataset, options)))
     search = search_subsets(
         problem.observational, start[0].space, problem.options, start, tolerance
     )
@@ -65,8 +66,9 @@ def _among_regressions(
         refined=problem.refined,
         shrunk=tuple(dataset.schema.covariates[place].name for place in problem.basis.level_errors),
     )
+    bends = all_bends(problem, start)
     record, leaders = describe_boundary(
-        dataset.schema, search.space, search.sample, diagnostics, all_bends(problem, start)
+        dataset.schema, search.space, search.sample, diagnostics, bends, problem.held
     )
     return record, Searched(problem, search, leaders)
 

@@ -1,7 +1,7 @@
 """The fusion of two tables for the regression families."""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import compress
 
 import numpy as np
@@ -13,6 +13,7 @@ from trialfuse.fusion.bends import with_trial_bends
 from trialfuse.fusion.hypotheses import HYPOTHESES, LEARNING, RELATED, UNRELATED, prior_weights
 from trialfuse.fusion.predictive import Components, Draws, draw
 from trialfuse.fusion.published import Published
+from trialfuse.fusion.trial_tail import with_trial_worth
 from trialfuse.models.basis import MAIN, PRODUCT
 from trialfuse.models.gap_error import gap_doubt
 from trialfuse.models.problem import Problem
@@ -79,11 +80,14 @@ class RegressionBackend:
     def findimb(self) -> HypothesisPosterior:
         return self.published.over_hypotheses
 
+    def _with_trial_form(self) -> tuple[Problem, Search]:
+        problem = with_trial_worth(self.problem, self.search, self.boundary)
+        return with_trial_bends(problem, self.search, self.boundary)
+
     def fuse(self) -> Fusion:
         if self.options.borrowing == "findimb":
             return Fusion(self.published.averaged_prediction(), None, self.findimb())
-        bending = partial(with_trial_bends, self.problem, self.search, self.boundary)
-        problem, search = self.problem.once("trial bends", bending)
+        problem, search = self.problem.once("trial's form", self._with_trial_form)
         priors = prior_weights(self.options)
         anchors, wanted, parts = priors * ~LEARNING, list(compress(HYPOTHESES, priors)), []
         if related := [hypothesis for hypothesis in wanted if hypothesis in RELATED]:

@@ -26,7 +26,7 @@ from trialfuse.options import SearchOptions
 from trialfuse.outcomes.amount import TwoPart
 from trialfuse.outcomes.bent import Bend, Bent, BentLinear, bends_of, bent
 from trialfuse.outcomes.family import LogLinked
-from trialfuse.outcomes.quasi import quasi
+from trialfuse.outcomes.quasi import left_out, quasi, worth_of
 
 _ROUNDS = 4  # each sees what the noise of the one before hid
 _MOST_COEFFICIENTS, _ROWS_PER_COEFFICIENT = 200, 25  # of all products together
@@ -103,17 +103,21 @@ def no_richer_than(problem: Problem, other: Problem, start: Start) -> tuple[Prob
     return problem.informed(shifts, other.misfit), (screen, climb(screen, start[1])[0])
 
 
+def room_for_products(found: Residuals) -> int:
+    """The coefficients that further products may take."""
+    most = min(_MOST_COEFFICIENTS, int(found.table.weights.sum()) // _ROWS_PER_COEFFICIENT)
+    return most - int(np.sum(found.basis.product_of >= 0)) * found.family.predictors
+
+
 def _with_learned_terms(additive: Problem) -> tuple[Problem, Start]:
     options, start = additive.options, start_of(additive)
     if not additive.doubts_its_form:
         return additive, start
     assert isinstance(options, SearchOptions)
     problem, found = additive, _residuals(additive, start)
-    most = min(_MOST_COEFFICIENTS, int(found.table.weights.sum()) // _ROWS_PER_COEFFICIENT)
     for _ in range(_ROUNDS):
         basis = problem.basis
-        room = most - (basis.width - additive.basis.width) * found.family.predictors
-        if not (products := shortlist(found, room)):
+        if not (products := shortlist(found, room_for_products(found))):
             break
         problem = problem.with_basis(replace(basis, products=(*basis.products, *products)))
         found = found.with_products(problem)
@@ -189,9 +193,11 @@ def _for_means(problem: Problem) -> Problem:
         return problem
     mains = problem.basis.narrowed(np.flatnonzero(problem.basis.kinds <= MAIN))[0]
     found = _residuals(pilot := problem.with_basis(mains), start_of(pilot))
-    at = predictors(family, found.point, found.matrix[found.columns])
-    tried = quasi(family, found.table.outcome_columns, found.table.weights, *at)
-    if _gaps_cost_more(problem, found, at[0], tried.worth):
+    rows, matrix = (found.table.outcome_columns, found.table.weights), found.matrix[found.columns]
+    eta, own = predictors(family, found.point, matrix)
+    mixtures = bool(problem.dataset.rows_with_gaps or problem.take_up)
+    tried = quasi(family, *rows, left_out(family, *rows, eta, own, matrix), own, mixtures)
+    if _gaps_cost_more(problem, found, eta, worth_of(tried)):
         return problem
     return problem.with_family(tried)
 

@@ -59,6 +59,8 @@ class Problem:
     misfit: Misfit | None = None
     noise: NoiseShape | None = None  # if it weights the observational completions, once and for all
     shifts: dict[int, float] = field(default_factory=dict)  # for `Space.shifted`
+    # Covariates that every subset holds on other evidence, and the probability that each matters.
+    held: dict[int, float] = field(default_factory=dict)
     _found: dict[str, Any] = field(default_factory=dict, init=False)  # `replace` starts afresh
 
     def once(self, name: str, find: Callable[[], Found]) -> Found:
@@ -175,7 +177,7 @@ class Problem:
         return Regression(self.model, rows, self.observational.origin)
 
     def space(self, unavailable: Collection[int] = (), learned: bool = True) -> Space:
-        always = self.dataset.schema.always
+        always = (*self.dataset.schema.always, *(self.held if learned else ()))
         idle = {place for found in self.levels.values() for place in found.idle} - set(always)
         space = search_space(self.basis, always, {*unavailable, *idle}, learned)
         return space.shifted(self.shifts) if learned else space

@@ -60,8 +60,13 @@ class Regression:
         def expand(members: Ints, points: Floats) -> Quadratic:
             return self.expand(columns[members], points)
 
-        modes, found = maximize(expand, origins if starts is None else starts, ridge, tolerance)
-        fits = model.posterior(found, coordinates, model.scales_for(found, coordinates))
+        try:
+            modes, found = maximize(expand, origins if starts is None else starts, ridge, tolerance)
+            fits = model.posterior(found, coordinates, model.scales_for(found, coordinates))
+        except np.linalg.LinAlgError:  # a start so far out that the curvatures overflow
+            if starts is None:
+                raise
+            return Regression.fit(self, columns, None, tolerance)
         short = fits.means - modes
         lost = np.flatnonzero(~(np.vecdot(short, times(fits.precisions, short)) < 2.0))
         if starts is None or not len(lost):

@@ -72,6 +72,10 @@ class TwoPart(LogLinked):
     def own_count(self) -> int:
         return 2
 
+    @property
+    def mean_link(self) -> str | None:
+        return None if self.has_zeros else "log"
+
     def _form(self, own: Floats) -> Form:
         return Form.of(own)
 

@@ -10,7 +10,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -81,8 +81,6 @@ class Family(ABC):
     # Whether the own parameters leave the slopes alone, so that however little the rows say of
     # them, Laplace's error in them is common to all subsets.
     own_are_nuisance: ClassVar[bool] = False
-    # The link, if the likelihood finds the mean whatever the outcome's distribution is.
-    mean_link: ClassVar[Literal["identity", "log"] | None] = None
 
     level_count: int = 0  # zero for an outcome without levels
     centre: float = 0.0
@@ -112,6 +110,11 @@ class Family(ABC):
     def worth(self) -> float:
         """What multiplies each row's log likelihood, after its gaps are summed over."""
         return 1.0
+
+    @property
+    def mean_link(self) -> str | None:
+        """The link, "identity" or "log", if one predictor gives the mean of any distribution."""
+        return None
 
     @property
     def gives_chances(self) -> bool:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from trialfuse.simulation.simulate import simulate
 from trialfuse.studies.experiment import Experiment, Measures, Study, grid
-from trialfuse.studies.outcomes import survival, tails
+from trialfuse.studies.outcomes import predictions, survival, tails
 from trialfuse.studies.shared_registry import anchorings, searched
 
 _REGISTRY_ROWS, _TRIAL_ROWS = 2000, 200
@@ -53,6 +53,7 @@ _EXPERIMENTS = [
         title=f"the anchored 95% intervals, in trials of {_TRIAL_ROWS}",
     ),
     tails.EXPERIMENT,
+    predictions.EXPERIMENT,
     *survival.EXPERIMENTS,
 ]
 
@@ -65,6 +66,7 @@ def conclusions(runs: pd.DataFrame) -> pd.DataFrame:
     measures = runs.loc[:, "failure":].drop(columns="failure").astype(float)
     cells = measures.groupby([runs[name] for name in part.cells[0]], sort=False).mean()
     cells = tails.by_law(cells) if part is tails.EXPERIMENT else cells
+    cells = predictions.by_registry(cells) if part is predictions.EXPERIMENT else cells
     return cells.rename(columns=lambda name: name.replace("_", " "))
 
 

@@ -26,7 +26,7 @@ def _of(law: stats.rv_continuous, shape: float) -> _Law:
 
 
 # Each has a mean of one.
-_LAWS: dict[str, _Law] = {
+LAWS: dict[str, _Law] = {
     "log-normal, σ 0.5": _of(stats.lognorm, 0.5),
     "log-normal, σ 1.5": _of(stats.lognorm, 1.5),
     "Weibull, shape 0.5": _of(stats.weibull_min, 0.5),
@@ -46,7 +46,7 @@ def miss(seed: int, law: str, arms: str, ratio: float) -> Measures:
     """The treatment multiplies the outcome by `ratio`."""
     rng, arm = np.random.default_rng(seed), np.repeat([0, 1], list(map(int, arms.split(":"))))
     ones, measure, found = np.ones(len(arm)), _OUTCOME.headline, []
-    for values in _LAWS[law](rng, _TRIALS * len(arm)).reshape(_TRIALS, -1) * ratio**arm:
+    for values in LAWS[law](rng, _TRIALS * len(arm)).reshape(_TRIALS, -1) * ratio**arm:
         design = Design(Table(values, arm, np.empty((0, len(arm))), ones), 2)
         means = Scores(_OUTCOME, design, values[None], ones).arm_means()
         welch = Student.of(means.effect(measure, 1, 0))
@@ -78,7 +78,7 @@ def by_law(cells: pd.DataFrame) -> pd.DataFrame:
 EXPERIMENT = Experiment(
     "tails",
     miss,
-    grid(law=list(_LAWS), arms=["30:90", "90:30", "60:60", "200:200"], ratio=[1, 1.25, 2]),
+    grid(law=list(LAWS), arms=["30:90", "90:30", "60:60", "200:200"], ratio=[1, 1.25, 2]),
     runs=20,
     title=f"a mean difference's 95% interval beside Welch's, {_TRIALS} trials a run",
 )
