@@ -13,6 +13,7 @@ from trialfuse.fusion.effects import Estimators, Means
 from trialfuse.fusion.fitted import point_model
 from trialfuse.fusion.fused import FusedMeans
 from trialfuse.fusion.hypotheses import fuses_by_posterior, prior_weights
+from trialfuse.fusion.implied import Implied
 from trialfuse.fusion.prediction import Predictor
 from trialfuse.fusion.predictive import Predictive
 from trialfuse.fusion.sides import Sides
@@ -93,15 +94,19 @@ class Analysis:
         return Weighting(self.source, self.scores.trial)
 
     @cached_property
+    def _implied(self) -> Implied:
+        return Implied(self.source, self.scores)
+
+    @cached_property
     def sides(self) -> Sides:
-        return Sides.of(self.scores, self.source.model, self.weighting.correction())
+        return Sides.of(self._implied, self.weighting.correction())
 
     def sides_among(self, among: Mask, by: Sequence[int] = ()) -> Sides:
         """Over some of the rows of `scores`, which the covariates `by` set apart."""
         if among.all():
             return self.sides
         correction = self.weighting.correction(self.source.like(self.scores.trial.take(among), by))
-        return Sides.of(self.scores, self.source.model, correction, among)
+        return Sides.of(self._implied, correction, among)
 
     def carried_to(self, people: Table) -> Carried:
         source, weighting = self.source, Weighting(self.source, people)
@@ -111,7 +116,7 @@ class Analysis:
         ) -> Sides:
             correction = weighting.correction(source.like(people.take(inside), by))
             others = anchored, found.target, inside
-            return Sides.of(found.scores, source.model, correction, found.odds * among, others)
+            return Sides.of(Implied(source, found.scores), correction, found.odds * among, others)
 
         return sides
 

@@ -9,10 +9,10 @@ from trialfuse.arrays import Floats, Ints, softmax
 from trialfuse.fusion.predictive import Draws, Predictive, over_gaps
 from trialfuse.fusion.table_draws import TableDraws
 from trialfuse.inference.censoring import Censoring
-from trialfuse.models.rows import in_slices
+from trialfuse.models.rows import Purpose, in_slices
 from trialfuse.outcomes.family import Family
 from trialfuse.outcomes.hazards import Hazards
-from trialfuse.outcomes.product_limit import FollowUp
+from trialfuse.outcomes.product_limit import ALWAYS, FollowUp, Span
 from trialfuse.tables.table import Table
 
 PointModel = Draws | TableDraws
@@ -68,13 +68,13 @@ def _groups(model: PointModel, table: Table) -> Iterator[tuple[PointModel, int, 
 
 
 def _completed(
-    model: PointModel, table: Table, arm: int, needed: Ints
+    model: PointModel, table: Table, arm: int, purpose: Purpose, needed: Ints
 ) -> tuple[Ints, Table, Floats]:
     """The places of the rows, once for each completion; those completions; and their shares."""
     rows, shares = np.arange(len(table)), np.ones(len(table))
     if not np.isnan(table.values[needed].sum()):
         return rows, table, shares
-    found = model.gaps.complete(table, "observational", needed.tolist())
+    found = model.gaps.complete(table, purpose, needed.tolist())
     gappy, whole = found.rows.repeat(found.values.shape[2]), np.delete(rows, found.rows)
     copies = replace(table.take(gappy), values=found.values.reshape(len(table.values), -1))
     logs = found.log_weights + _log_likelihoods(model, copies, arm).reshape(len(found.rows), -1)
@@ -82,32 +82,37 @@ def _completed(
     return np.append(whole, gappy), table.take(whole).stack(copies), shares
 
 
+def completed_parts(
+    model: PointModel, table: Table, purpose: Purpose, needed: Ints | None = None
+) -> Iterator[tuple[PointModel, Ints, Floats, Table]]:
+    """In parts of one arm: a model whose remainder never saw them, rows' places, shares and values.
+
+    A row with gaps in the model's or the `needed` covariates stands once for each completion, by
+    its posterior share given the arm and outcome. So a covariate with gaps still adjusts.
+    """
+    needed = model.covariates if needed is None else np.union1d(needed, model.covariates)
+    for held_out, arm, rows in _groups(model, table):
+        places, part, shares = _completed(held_out, table.take(rows), arm, purpose, needed)
+        yield held_out, rows[places], shares, part
+
+
 def uncensored(family: Family, model: PointModel, rows: Table) -> Floats:
     return family.observed(rows.outcome_columns)
 
 
 def transformed(
-    censoring: Censoring, columns: Callable[[Table], Floats], model: PointModel, rows: Table
+    censoring: Censoring,
+    columns: Floats,
+    assigned: Ints,
+    model: PointModel,
+    rows: Table,
+    span: Span = ALWAYS,
 ) -> Floats:
-    """What stands in for the censored outcomes of some rows of one arm."""
+    """What stands in for the censored outcomes of some rows of one treatment, from what happened
+    within a `span`. Their censoring depends on the `columns` and the arms `assigned`."""
     assert isinstance(model, Draws)
     values, arms = np.nan_to_num(rows.values), [rows.arm[0]]
     family, eta = model.family_at(values, arms), model.predictors_at(model.points, values, arms)
     assert isinstance(family, Hazards)
     follow_up, own = FollowUp.of(rows.outcome_columns), model.points[:, : family.own_count]
-    return censoring.completed(family, follow_up, columns(rows), eta[0, 0], own)
-
-
-def residual_parts(
-    model: PointModel, observed: Observed, table: Table, needed: Ints
-) -> Iterator[tuple[Ints, Floats, Table, Floats]]:
-    """In parts: rows' places, shares, values and residuals (outputs, rows).
-
-    A row with gaps in the model's or the `needed` covariates stands once for each completion, by
-    its posterior share given the arm and outcome. So a covariate with gaps still adjusts.
-    """
-    needed = np.union1d(needed, model.covariates)
-    for held_out, arm, rows in _groups(model, table):
-        places, part, shares = _completed(held_out, table.take(rows), arm, needed)
-        residuals = observed(held_out, part) - expected(held_out, part, [arm])[0]
-        yield rows[places], shares, part, residuals
+    return censoring.completed(family, follow_up.within(span), columns, eta[0, 0], own, assigned)

@@ -19,6 +19,7 @@ from trialfuse.models.model import Fits
 from trialfuse.models.problem import Problem
 from trialfuse.models.tails import Tails
 from trialfuse.models.take_up import Taken, TakeUp, by_arm, treatments_of
+from trialfuse.models.unseen import Unseen
 from trialfuse.outcomes.bent import BentLinear, bends_of
 from trialfuse.outcomes.family import Family
 from trialfuse.tables.table import Table
@@ -98,6 +99,7 @@ class Draws:
     misfit: Misfit | None = None
     tails: Tails | None = None
     take_up: TakeUp | None = None  # None if everyone takes their arm's treatment
+    unseen: Unseen | None = None
 
     @cached_property
     def covariates(self) -> Ints:
@@ -147,9 +149,14 @@ class Draws:
         family = self.family.straight if bends_of(self.family) else self.family
         return replace(self, tails=Tails.of(family, eta, self._mean[:, : family.own_count]))
 
+    def with_unseen(self, spans: Floats, typical: Floats) -> "Draws":
+        """With its error outside each treatment's span of time."""
+        eta = self.predictors_at(self._mean, typical, range(self.basis.base_width))[:, 0]
+        return replace(self, unseen=Unseen(spans, eta.mean(axis=2), eta.std(axis=2)))
+
     @property
     def has_errors(self) -> bool:
-        return bool(self.misfit or self.tails or self.take_up)
+        return bool(self.misfit or self.tails or self.take_up or self.unseen)
 
     def with_errors(
         self, points: Floats, values: Floats, taken: list[Taken]
@@ -170,6 +177,10 @@ class Draws:
         if self.tails:
             eta = self._predictors(self._mean, matrix, len(arms))[:, 0]
             errors.append(self.tails.deviations(eta, arms))
+        if self.unseen:
+            eta = self._predictors(self._mean, matrix, len(arms))[:, 0]
+            own = self._mean[:, : self.family.own_count]
+            errors.append(self.unseen.deviations(self.family, own, eta, arms))
         if self.take_up and self.take_up.selection:
             moves = [move for each in taken for move in each.offsets(0.5) - each.offsets(-0.5)]
             errors.append(np.stack(np.broadcast_arrays(found[0, 0], *moves)[1:])[:, None])

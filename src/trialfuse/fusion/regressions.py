@@ -14,10 +14,12 @@ from trialfuse.fusion.hypotheses import HYPOTHESES, LEARNING, RELATED, UNRELATED
 from trialfuse.fusion.predictive import Components, Draws, draw
 from trialfuse.fusion.published import Published
 from trialfuse.fusion.trial_tail import with_trial_worth
+from trialfuse.loading.horizon import partly_seen
 from trialfuse.models.basis import MAIN, PRODUCT
 from trialfuse.models.gap_error import gap_doubt
 from trialfuse.models.problem import Problem
 from trialfuse.models.search.posterior import Search
+from trialfuse.models.unseen import MOSTLY_ENTERED
 from trialfuse.options import Options
 from trialfuse.outcomes.frailty import frailties_of
 from trialfuse.tables.table import Table
@@ -97,6 +99,7 @@ class RegressionBackend:
             parts.append(adaptive.unrelated(problem, worth))
         names = [hypothesis.name for part in parts for hypothesis in part.hypotheses]
         log_weights = np.concatenate([part.log_weights for part in parts])
+        spans = partly_seen(problem.dataset, MOSTLY_ENTERED)
 
         def posterior(chances: Floats) -> tuple[Floats, Draws]:
             by_name = {h.name: chance for h, chance in zip(HYPOTHESES, chances, strict=True)}
@@ -104,7 +107,10 @@ class RegressionBackend:
                 weights = softmax(log_weights + np.log([by_name[name] for name in names]))
             shares = np.split(weights, [len(parts[0].log_weights)])
             mixture = [part.components(share) for part, share in zip(parts, shares, strict=False)]
-            return weights, draw(problem, mixture)
+            found = draw(problem, mixture)
+            if spans and problem.doubts_its_form:
+                found = found.with_unseen(np.array(spans), problem.typical_values)
+            return weights, found
 
         weights, fused = posterior(priors)
         guard = posterior(anchors)[1] if anchors.any() and priors[LEARNING].any() else None

@@ -6,46 +6,18 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from trialfuse.arrays import Floats, Mask, sums_by
+from trialfuse.arrays import Floats, Mask
 from trialfuse.column import Label
-from trialfuse.fusion.fitted import PointModel, expected
+from trialfuse.fusion.fitted import expected
+from trialfuse.fusion.implied import Implied, mixed
 from trialfuse.fusion.source import Correction
 from trialfuse.inference.arm_means import ArmMeans
 from trialfuse.inference.design import Design
 from trialfuse.inference.estimate import Estimate
 from trialfuse.inference.intervals import Difference
-from trialfuse.inference.scores import Scores
 from trialfuse.inference.skewed import Skewed
 
 _LEAST_SHARE = 1e-3  # of the model's mean, which a correction could take below zero
-
-
-def _mixed(take_up: Floats, by_treatment: Floats) -> Floats:
-    return np.tensordot(take_up, by_treatment, 1)
-
-
-def _take_up(scores: Scores, shares: Floats) -> Floats:
-    """(assigned, taken): the share of each arm that took each treatment."""
-    trial, arms = scores.trial, scores.design.arms
-    if "received" not in trial.extras:
-        return np.eye(arms)
-    taken = trial.extras["received"] == np.arange(arms)[:, None]
-    found = sums_by(trial.arm, taken * shares * trial.weights, arms).T
-    return np.where(found.any(axis=1, keepdims=True), found, np.eye(arms))
-
-
-def _of_compliance(scores: Scores, shares: Floats, means: Floats, known: Mask) -> Estimate:
-    """What each arm's mean gains if m is taken at the treatment that each person received, and not
-    at the arm's shares of them. That weights the source's effect by who complies. Those who took
-    a treatment that the source lacks keep their own outcomes."""
-    trial, design = scores.trial, scores.design
-    # Only a drop-out, who has no share, may have a gap.
-    taken, rows = np.nan_to_num(trial.extras["received"]).astype(np.intp), np.arange(len(trial))
-    own = np.where(known[taken], means[taken, :, rows].T, scores.observed)
-    gaps = own - _mixed(_take_up(scores, shares), means)[trial.arm, :, rows].T
-    value = sums_by(trial.arm, gaps * shares * trial.weights, design.arms)
-    influence = design.influence(shares, gaps - value[:, trial.arm], np.zeros((1, 1, len(trial))))
-    return Estimate(value.T, (influence,))
 
 
 @dataclass(frozen=True)
@@ -56,8 +28,7 @@ class Sides:
 
     @staticmethod
     def of(
-        scores: Scores,
-        model: PointModel,
+        implied: Implied,
         correction: Correction,
         among: Floats | Mask | float = 1.0,
         others: tuple[ArmMeans, Design, Mask] | None = None,
@@ -65,19 +36,17 @@ class Sides:
         """Over the trial's people `among` its rows, or over the `others` to whom those weights
         lead: their anchored means, their table and its rows that count. A source records what was
         taken, so its means are turned into those of what was assigned."""
-        arms, shares = range(scores.design.arms), scores.shares(among)
-        take_up, means = _take_up(scores, shares), expected(model, scores.trial, arms)
+        scores, take_up = implied.scores, implied.take_up(implied.scores.shares(among))
         if others is None:
             anchored = scores.arm_means(among)
             exposures = scores.relative_exposures
-            modelled = scores.design.mean(_mixed(take_up, means), among * exposures)
+            modelled = scores.design.mean(mixed(take_up, implied.means), among * exposures)
         else:
             anchored, target, inside = others
-            modelled = target.mean(_mixed(take_up, expected(model, target.table, arms)), inside)
-        if "received" in scores.trial.extras:
-            modelled += _of_compliance(scores, shares, means, correction.sizes > 0)
-            mixed = correction.estimate.linear(lambda values: _mixed(take_up, values))
-            correction = replace(correction, estimate=mixed)
+            means = expected(implied.source.model, target.table, range(len(take_up)))
+            modelled = target.mean(mixed(take_up, means), inside)
+        added, correction = implied.adjusted(correction, among)
+        modelled = modelled if added is None else modelled + added
         return Sides(anchored, modelled, correction)
 
     @property

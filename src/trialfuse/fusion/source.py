@@ -17,7 +17,8 @@ from trialfuse.arrays import Floats, Ints, Mask, ratio_or_zero, sums_by, systema
 from trialfuse.fusion.fitted import (
     Observed,
     PointModel,
-    residual_parts,
+    completed_parts,
+    expected,
     responses_at,
     transformed,
     uncensored,
@@ -26,6 +27,7 @@ from trialfuse.fusion.predictive import Draws
 from trialfuse.inference.censoring import Censoring
 from trialfuse.inference.design import Design
 from trialfuse.inference.estimate import Estimate, Influence, Units
+from trialfuse.loading.horizon import partly_seen
 from trialfuse.missing.model import COMPLETIONS_GIVEN_OUTCOME
 from trialfuse.models.basis import Basis
 from trialfuse.models.basis_fitting import build_basis
@@ -35,7 +37,7 @@ from trialfuse.models.ridge import MOST_FITTED_ROWS
 from trialfuse.models.rows import SlicedTable, in_slices
 from trialfuse.outcomes.family import Family
 from trialfuse.outcomes.hazards import Hazards
-from trialfuse.outcomes.product_limit import FollowUp
+from trialfuse.outcomes.product_limit import ALWAYS, FollowUp, Span
 from trialfuse.tables.table import Dataset, Table
 
 _MOST_COLUMNS = 48  # that are balanced; m adjusts for the less promising ones alone
@@ -98,18 +100,31 @@ class _Entries:
     residuals: Floats  # (outputs, entries)
 
 
-def _observed(family: Family, columns: _Columns, table: Table) -> Observed:
+def _within(
+    censoring: Censoring, columns: _Columns, spans: list[Span], model: PointModel, rows: Table
+) -> Floats:
+    return transformed(censoring, columns(rows), rows.arm, model, rows, spans[rows.arm[0]])
+
+
+def _observed(family: Family, columns: _Columns, table: Table, spans: list[Span]) -> Observed:
+    """Each arm's G is of the people who are without an event when its span starts."""
     if not isinstance(family, Hazards):
         return partial(uncensored, family)
+    spans = spans or [ALWAYS] * family.arms
+    if (starts := np.array(spans)[table.arm, 0]).any():
+        extras = {**table.extras, "entry": np.maximum(table.extras["entry"], starts)}
+        table = replace(table, extras=extras).take((table.outcome > starts) | (starts == 0))
     rows, window = FollowUp.of(table.outcome_columns), (0.0, family.horizon)
     censoring = Censoring.fit(rows, table.weights, columns(table), family.arms, window)
-    return partial(transformed, censoring, columns)
+    return partial(_within, censoring, columns, spans)
 
 
 def _entries(model: PointModel, observed: Observed, columns: _Columns, table: Table) -> _Entries:
     parts = [
-        (rows, shares, columns(part), residuals)
-        for rows, shares, part, residuals in residual_parts(model, observed, table, columns.owners)
+        (rows, shares, columns(part), observed(own, part) - expected(own, part, [part.arm[0]])[0])
+        for own, rows, shares, part in completed_parts(
+            model, table, "observational", columns.owners
+        )
     ]
     return _Entries(*map(np.hstack, zip(*parts, strict=True)))
 
@@ -177,6 +192,12 @@ def _condensed(value: Floats, covariance: Floats, cubes: Floats, freedom: Floats
     )
 
 
+def of_shocks(errors: Floats) -> Estimate:
+    """Zero, with these loadings (arms, outputs, shocks) on independent standard normal errors."""
+    flat, zeros = errors.reshape(-1, errors.shape[2]), np.zeros(errors.shape[:2])
+    return _condensed(zeros, flat @ flat.T, zeros.ravel(), np.full(len(zeros), 1e9))
+
+
 def _held(dataset: Dataset, columns: int) -> Table:
     """The dataset's sample, or fewer if its completions would be too many."""
     table, gappy = dataset.sample, dataset.rows_with_gaps / dataset.counts["observational"].used
@@ -197,7 +218,8 @@ class Source:
         idle = np.isin(owners[order], [*basis.trial_only, *basis.level_errors])
         self.columns = _Columns(basis, order[~idle][:_MOST_COLUMNS])
         self.table = table = _held(dataset, len(self.columns.kept))
-        observed = _observed(outcome_family(dataset), self.columns, table)
+        self.spans = partly_seen(dataset)
+        observed = _observed(outcome_family(dataset), self.columns, table, self.spans)
         self.read = partial(_entries, model, observed, self.columns)
 
         self.entries = entries = self.read(table)
@@ -309,9 +331,7 @@ class Weighting:
             return None
         people = self.people.evenly(_order(self._columns), _PEOPLE_FOR_GAPS)
         means = responses_at(doubt, people, range(doubt.basis.base_width)).mean(axis=3)
-        errors = (means[:, 1:] - means[:, :1]).swapaxes(1, 2)
-        flat, zeros = errors.reshape(-1, errors.shape[2]), np.zeros(errors.shape[:2])
-        return _condensed(zeros, flat @ flat.T, zeros.ravel(), np.full(len(zeros), 1e9))
+        return of_shocks((means[:, 1:] - means[:, :1]).swapaxes(1, 2))
 
     def correction(self, inside: Mask | None = None) -> Correction:
         """From all rows, or from the entries `inside` a subgroup."""

@@ -35,6 +35,12 @@ def _cuts(times: Floats, most: int) -> Floats:
     return np.quantile(times, np.linspace(0, 1, most + 1), method="inverted_cdf")
 
 
+def _entry_cuts(entries: Floats, most: int) -> Floats:
+    """Between two of these, the number who have entered grows by the same factor."""
+    first = np.mean(entries == entries.min())
+    return np.quantile(entries, np.geomspace(first, 1, most + 1), method="inverted_cdf")
+
+
 def _slopes(
     rows: FollowUp, censored: Floats, weights: Floats, columns: Floats, arms: int
 ) -> Floats:
@@ -108,8 +114,9 @@ class Censoring:
         most = int(np.clip(_MOST_VALUES // len(weights), *_CELLS))
         cuts = [_cuts(rows.times[censored], most), np.array(window)]
         if rows.entries is not None:
-            cuts.append(_cuts(rows.entries[(start < rows.entries) & (rows.entries < end)], most))
-        edges = np.append(start, np.unique(np.concatenate(cuts)))
+            few = max(2 * most // max(arms, 2), 3)
+            cuts += [_entry_cuts(rows.entries[rows.arms == at], few) for at in np.unique(rows.arms)]
+        edges = np.append(start, np.unique(np.concatenate(cuts).clip(start, end)))
         middles = (edges[:-1] + edges[1:]) / 2
         slopes = _slopes(rows, 1.0 * censored, weights, columns, arms)
         relative = _relative_hazards(slopes, columns, rows.arms)
@@ -135,19 +142,28 @@ class Censoring:
         return np.exp(np.minimum(own - self.marginal.T[:, arms], np.log(self.caps)[arms]))
 
     def completed(
-        self, family: Hazards, rows: FollowUp, columns: Floats, eta: Floats, own: Floats
+        self,
+        family: Hazards,
+        rows: FollowUp,
+        columns: Floats,
+        eta: Floats,
+        own: Floats,
+        assigned: Ints | None = None,
     ) -> Floats:
-        """(outputs, rows): y*, given the model's `eta` (causes, rows) under each row's own arm."""
+        """(outputs, rows): y*, given the model's `eta` (causes, rows) under each row's own arm. G
+        is of the arms `assigned`, if those differ."""
         found = np.empty((family.outputs, len(rows.times)))
         for first in range(0, len(rows.times), _ROWS_AT_ONCE):
             part = slice(first, first + _ROWS_AT_ONCE)
+            arms = (rows.arms if assigned is None else assigned)[part]
+            weights = self.stabilized(columns[:, part], arms) * self.inverse.T[:, arms]
             found[:, part] = self._completed(
-                family.take(part), rows.take(part), columns[:, part], eta[:, part], own
+                family.take(part), rows.take(part), weights, eta[:, part], own
             )
         return found
 
     def _completed(
-        self, family: Hazards, rows: FollowUp, columns: Floats, eta: Floats, own: Floats
+        self, family: Hazards, rows: FollowUp, weights: Floats, eta: Floats, own: Floats
     ) -> Floats:
         horizon, everyone = family.horizon, np.arange(len(rows.times))
         edges = family.cut_at(self.edges)
@@ -175,7 +191,6 @@ class Censoring:
         final = np.where((rows.endings > 0) & (rows.times <= horizon), outcomes[: len(path)], final)
 
         # Summed by parts: the weights at the two ends, less M wherever the weight steps between.
-        weights = self.stabilized(columns, rows.arms) * self.inverse.T[:, rows.arms]
         weights = weights[np.searchsorted(self.edges[1:], edges[1:])]
         inner = np.arange(1, len(weights))[:, None]
         steps = np.diff(weights, axis=0) * ((first < inner) & (inner <= last))

@@ -91,6 +91,10 @@ class Scores:
         inverse = self.design.weights * among * self.seen / self.design.chances
         return inverse / np.maximum(self._by_arm(inverse), 1e-300)[self.trial.arm]
 
+    def rate_shares(self, among: Floats | Mask | float = 1.0) -> Floats:
+        """The same, where a rate counts in proportion to its exposure."""
+        return (shares := self.shares(among)) * self._relative_exposures(shares)
+
     def _missed_by_stratum(self, terms: Floats, parts: Floats) -> Floats:
         """(arms, outputs, rows): what m misses of the mean in each person's stratum. Centring takes
         that out of the residuals' `terms`, though it varies with who enters the trial. The

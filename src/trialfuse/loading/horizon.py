@@ -10,7 +10,8 @@ import numpy as np
 from trialfuse.arrays import Floats, ratio_or_zero, sums_by
 from trialfuse.disclosure import shared_quantiles, tally
 from trialfuse.errors import InputError
-from trialfuse.outcomes.product_limit import FollowUp
+from trialfuse.loading.settling import with_settled_entries
+from trialfuse.outcomes.product_limit import ALWAYS, FollowUp, Span
 from trialfuse.outcomes.survival import Survival
 from trialfuse.tables.findings import Findings, catalogue
 from trialfuse.tables.table import Dataset, Table
@@ -18,6 +19,7 @@ from trialfuse.tables.table import Dataset, Table
 _PIECES_BEFORE, _PIECES_AFTER, _EVENTS_PER_PIECE = 5, 2, 10
 _EARLY = 1.4  # a hazard changes fastest at first, so the first of five pieces has a tenth of events
 _MOST_ENDED = 0.9  # of the people, by the default horizon
+_AT_RISK = 2.0  # times the root of the most who ever are
 _FEW_UNSEEN = 0.05  # of a risk; that is about the error of a large table
 _FEW_TIES = 0.02  # of a piece's pairs of events; they move a risk by under a thousandth
 
@@ -28,13 +30,13 @@ catalogue(
             "or, if sooner, when few are left. To choose another time, give `horizon`."
         ),
         "short_follow_up": (
-            "The observational table follows nobody in arm {arm!r} up to the horizon, so its risks "
-            "there rest on the model. Consider an earlier `horizon`."
+            "The observational table follows too few in arm {arm!r} past {column!r} {end:,.10g}. "
+            "Its estimates take the later time from the trial, and the verdict leaves it out."
         ),
         "late_entry": (
-            "Nobody in arm {arm!r} of the observational table had entered by the time of the "
-            "trial's first events. Its estimates only guess at that early risk, so they may be "
-            "further off than their intervals say, and may conflict with the trial for that alone."
+            "Too few in arm {arm!r} of the observational table had entered before {column!r} "
+            "{start:,.10g}. Its estimates take that time from the trial, and the verdict leaves it "
+            "out."
         ),
     }
 )
@@ -56,11 +58,61 @@ def _followed(table: Table) -> dict[int, float]:
     return found
 
 
-def _unseen_share(table: Table, trial: Table, arm: int, horizon: float) -> float:
-    """Of the trial's events by the horizon, those before anyone entered the table's arm."""
-    first = table.extras["entry"][table.arm == arm].min() if "entry" in table.extras else 0.0
+def _seen_span(rows: FollowUp, weights: Floats, horizon: float, share: float) -> Span:
+    """From when enough are at risk, until censoring leaves too few. Hazards are taken only from
+    risk sets that grow as a power of the sample (Lai and Ying 1991). The first must also have this
+    `share` of the largest."""
+    curve = rows.product_limit(weights)
+    entries, entering = tally(0 * weights if rows.entries is None else rows.entries, weights)
+    left = np.append(0.0, curve.ended.sum(axis=0).cumsum())[curve.after(entries)]
+    at_risk = np.maximum(entering.cumsum() - left * (entries > 0), 0.0)
+    enough = min(_AT_RISK * at_risk.max() ** 0.5, at_risk.max() / 2)
+    start = entries[(at_risk >= max(enough, share * at_risk.max())).argmax()]
+    # Those who had an event are no loss, so the people at risk count over the share without one.
+    hazards = curve.hazards.sum(axis=0) * ((curve.times > start) | (start == 0))
+    alive = np.append(1.0, np.cumprod(1 - hazards[:-1]))
+    last = np.flatnonzero(curve.at_risk >= enough * alive)[-1]
+    stays = curve.at_risk[last] * np.exp(-curve.censoring_steps[last]) >= enough * alive[last]
+    end = np.inf if stays or curve.times[last] >= horizon else _rounded(curve.times[last], 2)
+    return _rounded(start, 2, math.ceil), end
+
+
+def _seen_spans(table: Table, arms: int, horizon: float, share: float = 0.0) -> list[Span]:
+    """By arm, when an observational table shows the hazards before the horizon."""
+    rows, found = FollowUp.of(table.outcome_columns), [ALWAYS] * arms
+    for arm in np.unique(table.arm).tolist():
+        own = table.arm == arm
+        found[arm] = _seen_span(rows.take(own), table.weights[own], horizon, share)
+    return found
+
+
+def partly_seen(dataset: Dataset, share: float = 0.0) -> list[Span]:
+    """Those spans, or none if no time is unseen."""
+    if not isinstance(outcome := dataset.schema.outcome, Survival):
+        return []
+    spans = _seen_spans(dataset.sample, outcome.arms, outcome.horizon, share)
+    return [] if set(spans) == {ALWAYS} else spans
+
+
+def _unseen_edges(dataset: Dataset, horizon: float, findings: Findings) -> set[float]:
+    """Knots, so that no piece carries the observational hazards into times that they do not show.
+    Those times are reported if they hold more than a few of the trial's events."""
+    schema, trial = dataset.schema, dataset.trial
+    assert trial is not None
+    spans, name = _seen_spans(dataset.sample, schema.arm_count, horizon), schema.outcome.name
     events = trial.weights * (trial.extras["event"] > 0) * (trial.outcome <= horizon)
-    return float(events @ (trial.outcome < first) / (events.sum() or 1.0))
+    if all(spans[arm][0] >= min(spans[arm][1], horizon) for arm in np.unique(dataset.sample.arm)):
+        raise InputError(
+            f"The observational table has too few under observation before {name!r}"
+            f" {horizon:,.10g} to say anything of the risk by then. Give a later `horizon`."
+        )
+    for arm, (start, end) in zip(schema.arm_labels, spans, strict=True):
+        if events @ (trial.outcome <= start) * (start > 0) > _FEW_UNSEEN * events.sum():
+            findings.warn("late_entry", name, arm=arm, start=start)
+        if events @ (trial.outcome > end) > _FEW_UNSEEN * events.sum():
+            findings.warn("short_follow_up", name, arm=arm, end=end)
+    inner = [[time for time in side if 0 < time < horizon] for side in zip(*spans, strict=True)]
+    return {pick(side) for side in inner if side for pick in (min, max)}
 
 
 def _default_horizon(table: Table) -> float:
@@ -72,10 +124,10 @@ def _default_horizon(table: Table) -> float:
     return _rounded(min((limit for limit in limits if limit > 0), default=1.0), 2)
 
 
-def _knots(times: Floats, weights: Floats, horizon: float) -> tuple[float, ...]:
+def _knots(times: Floats, weights: Floats, horizon: float, given: set[float]) -> tuple[float, ...]:
     """From the events' times: pieces up to the horizon and after it. They are rounded up, so that
     the events at a shared time still end their piece."""
-    knots: list[float] = []
+    knots = list(given)
     for side, most, last in (
         (times <= horizon, _PIECES_BEFORE, horizon),
         (times > horizon, _PIECES_AFTER, np.inf),
@@ -120,19 +172,16 @@ def with_horizon(dataset: Dataset, findings: Findings) -> Dataset:
                 + (f" in arm {labels[arm]!r}" if labels else "")
                 + ", so the risk by then is unknown. Give an earlier one, in that column's units."
             )
-    both, people = judged, judged.headcounts
+    both, people, edges = judged, judged.headcounts, set()
     if trial is not None and not dataset.alone:
+        dataset = with_settled_entries(dataset, horizon, findings)
         both, people = dataset.sample.stack(trial), np.append(dataset.sample.headcounts, people)
-        for arm, last in _followed(dataset.sample).items():
-            if horizon > last:
-                findings.warn("short_follow_up", arm=labels[arm])
-            if _unseen_share(dataset.sample, trial, arm, horizon) > _FEW_UNSEEN:
-                findings.warn("late_entry", arm=labels[arm])
+        edges = _unseen_edges(dataset, horizon, findings)
     events = both.extras["event"] > 0
     outcome = replace(
         outcome,
         horizon=horizon,
-        knots=_knots(both.outcome[events], people[events], horizon),
+        knots=_knots(both.outcome[events], people[events], horizon, edges),
         arms=schema.arm_count,
         reach=max(_rounded(both.outcome.max(), 1, math.ceil), horizon),
     )

@@ -22,7 +22,7 @@ from typing import Self
 
 import numpy as np
 
-from trialfuse.arrays import Floats, Ints, contrasts
+from trialfuse.arrays import Floats, Ints, contrasts, ratio_or_zero
 from trialfuse.outcomes.family import Derivatives, Family, normal_prior
 from trialfuse.outcomes.product_limit import FollowUp
 
@@ -292,6 +292,15 @@ class Hazards(Family):
         """(batch, causes, rows): each row's cumulative hazards by its own time."""
         passed = np.einsum("bcrk,kr->bcr", self._of_rows(own, arms), self._spent(times))
         return self._marginal(relative_hazards(eta) * passed)
+
+    def shares_within(self, spans: Floats, own: Floats) -> Floats:
+        """(arms, causes): of each baseline's cumulative hazard by the time of the risks, the part
+        in its arm's span. `spans` is (arms, 2), and `own` one point."""
+        times = np.append(np.where(spans > 0, spans, -self.lead), np.inf)
+        spent = self._spent(times.clip(max=self.horizon if self.time is None else self.time))
+        rates, within = self.baselines(own)[0], spent[:, 1::2] - spent[:, :-1:2]
+        parts = np.einsum("cak,ka->ca", rates, within.clip(0.0))
+        return ratio_or_zero(parts, rates @ spent[:, -1]).T
 
     def chances_below(self, edges: Floats, outcome: Floats, eta: Floats, own: Floats) -> Floats:
         """Of any event by each edge, were nobody censored."""

@@ -12,6 +12,8 @@ import numpy as np
 from trialfuse.arrays import Floats, Ints, Mask, from_here_on, ratio_or_zero
 
 Rows = Ints | Mask | slice
+Span = tuple[float, float]  # of time. It holds its end, and its start only if that is zero
+ALWAYS = (0.0, np.inf)
 
 
 class ProductLimit:
@@ -108,6 +110,16 @@ class FollowUp:
     def take(self, rows: Rows) -> "FollowUp":
         entries = None if self.entries is None else self.entries[rows]
         return FollowUp(self.times[rows], self.endings[rows], entries, self.arms[rows])
+
+    def within(self, span: Span) -> "FollowUp":
+        """As if observed only then. A row that lies outside is censored as it enters."""
+        if span == ALWAYS:
+            return self
+        (start, end), times = span, self.times
+        entries = np.maximum(0 * times if self.entries is None else self.entries, start)
+        inside = ((times > start) | (start == 0)) & (entries < end)
+        endings = self.endings * (inside & (times <= end))
+        return FollowUp(np.where(inside, times.clip(max=end), entries), endings, entries, self.arms)
 
     def product_limit(self, weights: Floats, rows: Rows = slice(None)) -> ProductLimit:
         part = self.take(rows)

@@ -55,8 +55,6 @@ def verdict_sentences(record: FitRecord, source: str = "") -> str:
         "consistent": f"A bias larger than the margin, {margin}, is ruled out.",
         "inconclusive": "Biases outside that interval are ruled out; those inside it are not.",
     }[label]
-    if label == "conflict" and record.description.schema.roles.received:
-        closing += " So could compliers who are sicker or healthier than their covariates show."
     if rejected(record) and source:
         closing += " They are set aside: predictions take nothing about the treatment from them."
     elif rejected(record):

@@ -178,19 +178,21 @@ class Parts(Protocol):
         be sent to other processes."""
 
 
-def _of_weighted(function: Callable[[Table], Sum], worth: float, part: Table) -> Sum:
-    return function(part.weighted(worth))
+def _of_changed(
+    function: Callable[[Table], Sum], change: Callable[[Table], Table], part: Table
+) -> Sum:
+    return function(change(part))
 
 
 @dataclass(frozen=True)
-class _WeightedParts:
+class _ChangedParts:
     parts: Parts
-    worth: float
+    change: Callable[[Table], Table]
 
     def fold(
         self, function: Callable[[Table], Sum], combine: Callable[[Sum, Sum], Sum], task: str
     ) -> Sum:
-        return self.parts.fold(partial(_of_weighted, function, self.worth), combine, task)
+        return self.parts.fold(partial(_of_changed, function, self.change), combine, task)
 
 
 @dataclass(frozen=True)
@@ -267,8 +269,15 @@ class Dataset:
         return replace(
             self,
             observational=self.observational.weighted(share),
-            stream=Stream(_WeightedParts(stream.parts, worth), *sums),
+            stream=Stream(_ChangedParts(stream.parts, partial(Table.weighted, worth=worth)), *sums),
         )
+
+    def changed(self, change: Callable[[Table], Table]) -> "Dataset":
+        """With a `change` of the observational rows that their margins do not depend on."""
+        stream = self.stream and replace(
+            self.stream, parts=_ChangedParts(self.stream.parts, change)
+        )
+        return replace(self, observational=change(self.observational), stream=stream)
 
     @cached_property
     def margins(self) -> Margins:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import trialfuse as tf
+from trialfuse.fusion.implied import Implied
 from trialfuse.fusion.sides import Sides
 from trialfuse.fusion.source import Weighting
 from trialfuse.fusion.verdict import judge
@@ -61,7 +62,7 @@ def headline(seed: int, scenario: str, bias: Bias) -> Measures:
         conflict = np.nan
         if bias == 0:
             correction = Weighting(analysis.source, trial.trial).correction()
-            sides = Sides.of(trial, analysis.source.model, correction)
+            sides = Sides.of(Implied(analysis.source, trial), correction)
             conflict = judge(schema, trial, sides, None).label == "conflict"
         errors = np.array([estimate, adjusted]) - difference
         found.append([lower <= leading <= upper, *errors**2, conflict])
