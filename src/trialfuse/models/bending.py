@@ -204,7 +204,7 @@ def dispersion_bends(problem: Problem, found: Residuals, matter: Ints) -> list[B
             continue
         matrix = np.vstack([*given, *curves([each.covariate for each in chosen])])
         rest = knowing(replace(found, matrix=matrix), scores=scores, curvatures=variances)
-        tests = ScoreTests.of(rest, bend.of(found.matrix), np.arange(len(matrix)))
+        tests = ScoreTests.of(rest, [bend.of(found.matrix)], np.arange(len(matrix)))
         if (odds := priors[bend] + tests.log_bayes_factors(slice(None)).min()) > 0:
             chosen.append(replace(bend, probability=float(sigmoid(np.array(odds)))))
     return chosen

@@ -17,7 +17,7 @@ from trialfuse.models.misfit import Misfit, unseen_variances
 from trialfuse.models.problem import Problem
 from trialfuse.models.residuals import Residuals, residuals_of
 from trialfuse.models.score_tests import overstatement
-from trialfuse.models.search.centring import centred_screen
+from trialfuse.models.search.centring import Near, centred_screen
 from trialfuse.models.search.climb import climb
 from trialfuse.models.search.screen import Screen
 from trialfuse.models.shortlist import shortlist
@@ -36,10 +36,10 @@ _MOST_DISCOUNTED = 20
 Start = tuple[Screen, Mask]
 
 
-def start_of(problem: Problem) -> Start:
+def start_of(problem: Problem, near: Near | None = None) -> Start:
     """The observational table's `centred_screen`, over the covariates that it has."""
     space = problem.space(unavailable=problem.basis.trial_only.tolist())
-    return centred_screen(problem.observational, space)
+    return centred_screen(problem.observational, space, near)
 
 
 def _height(start: Start) -> float:
@@ -109,8 +109,8 @@ def room_for_products(found: Residuals) -> int:
     return most - int(np.sum(found.basis.product_of >= 0)) * found.family.predictors
 
 
-def _with_learned_terms(additive: Problem) -> tuple[Problem, Start]:
-    options, start = additive.options, start_of(additive)
+def _with_learned_terms(additive: Problem, near: Near | None = None) -> tuple[Problem, Start]:
+    options, start = additive.options, start_of(additive, near)
     if not additive.doubts_its_form:
         return additive, start
     assert isinstance(options, SearchOptions)
@@ -130,9 +130,10 @@ def _with_learned_terms(additive: Problem) -> tuple[Problem, Start]:
     remainder = learn_remainder(found, options.learner) or problem.basis.remainder
     shifts = _discounts(found, start)
     if remainder or problem.basis.products:
+        near = found.columns, found.point
         del found, vars(additive)["observational"]  # a large table has room for one matrix only
         problem = problem.with_basis(replace(problem.basis, remainder=remainder))
-        start = start_of(problem)
+        start = start_of(problem, near)
         shifts |= _settled(start)
     return _informed(problem, start, shifts, _misfit(problem, start))
 
@@ -223,8 +224,11 @@ def flexible_problem(additive: Problem) -> tuple[Problem, Start]:
     point = screen.fit(columns).means
     # Terms that are left out act as a frailty or a drift does, so those are judged after them. They
     # are then learned again, since some only made up for the wrong form.
-    if (timed := with_time_course(problem, columns[0], point, matter)) is not problem.model.family:
-        return _with_learned_terms(additive.with_family(timed))
+    timed, at = with_time_course(problem, columns[0], point, matter)
+    if timed is not problem.model.family:
+        plain = columns[0, columns[0] < additive.basis.width]
+        at = at[:, : timed.own_count + len(plain) * timed.predictors]
+        return _with_learned_terms(additive.with_family(timed), (plain, at))
     bends = further_bends(problem, problem.observational, columns[0], point, matter)
     if not (bends and (family := bent(problem.model.family, bends))):
         return problem, (screen, state)

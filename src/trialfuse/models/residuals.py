@@ -11,7 +11,7 @@ from trialfuse.models.basis import Basis
 from trialfuse.models.likelihood import predictors
 from trialfuse.models.problem import Problem
 from trialfuse.models.regression import Regression
-from trialfuse.models.rows import Block, MemoryRows
+from trialfuse.models.rows import MemoryRows
 from trialfuse.outcomes.family import Family
 from trialfuse.tables.table import Table
 
@@ -69,7 +69,7 @@ class Residuals:
         ]
         matrix = np.vstack([self.matrix[:-1], *added, self.matrix[-1:]])
         columns = np.append(self.columns, np.arange(self.basis.width, basis.width))
-        rows = MemoryRows((Block(matrix, table.outcome_columns, table.weights),))
+        rows = MemoryRows.of_matrix(matrix, table)
         regression = Regression(
             wider.model, rows, self.family.start(table.outcome_columns, table.weights)
         )

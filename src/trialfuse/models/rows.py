@@ -67,6 +67,14 @@ class Rows(Protocol):
 class MemoryRows:
     blocks: tuple[Block, ...]
 
+    @staticmethod
+    def of_matrix(matrix: Floats, table: Table) -> "MemoryRows":
+        """Complete rows whose matrix is at hand."""
+        outcome, parts = table.outcome_columns, _even_slices(len(table), _block_rows(table))
+        return MemoryRows(
+            tuple(Block(matrix[:, p], outcome[..., p], table.weights[p]) for p in parts)
+        )
+
     @functools.cached_property
     def count(self) -> float:
         return float(sum(block.weights.sum() for block in self.blocks))
@@ -123,6 +131,11 @@ def _even_slices(count: int, most: int) -> Iterator[slice]:
     return (slice(count * part // parts, count * (part + 1) // parts) for part in range(parts))
 
 
+def _block_rows(table: Table) -> int:
+    """A baseline hazard doubles the arrays of a pass, which would then outgrow the cache."""
+    return _BLOCK_ROWS // (1 + ("event" in table.extras))
+
+
 def in_slices(table: Table, most: int = _BLOCK_ROWS) -> Iterator[Table]:
     return map(table.take, _even_slices(len(table), most))
 
@@ -162,8 +175,7 @@ def _completed(
         table = table.take(np.delete(np.arange(len(table)), filled.rows))
     if len(basis.trial_only):
         table = replace(table, values=np.nan_to_num(table.values))
-    # A baseline hazard doubles the arrays of a pass, which would then outgrow the cache.
-    for rows in in_slices(table, _BLOCK_ROWS // (1 + ("event" in table.extras))):
+    for rows in in_slices(table, _block_rows(table)):
         yield rows, None
 
 

@@ -5,6 +5,7 @@ under a slope of N(0, τ²). The model says that V = H. The sandwich's V (White 
 unequal noise, but is erratic where events are few. So the lesser of the two factors counts.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,19 +28,23 @@ class ScoreTests:
     variance: Floats
 
     @staticmethod
-    def of(found: Residuals, columns: Floats, given: Ints) -> "ScoreTests":
-        """`columns` (columns, rows), less their regression on the `given` ones of the basis."""
+    def of(found: Residuals, terms: Iterable[Floats], given: Ints) -> "ScoreTests":
+        """`terms`, each (columns, rows), less their regression on the basis's `given` columns.
+        Only one term is held at a time on all rows."""
         weights, fitted, moments = found.table.weights, found.matrix[given], []
         few = slice(None, None, step := 1 + len(weights) // _MOST_ROWS)
-        known, new, people = fitted[:, few].copy(), columns[:, few], step * weights[few]
-        for score, curvature in zip(found.scores * found.unit, found.curvatures, strict=True):
+        scores = found.scores * found.unit
+        counted = weights * scores
+        pulls, thinned = zip(*((counted @ t.T, t[:, few].copy()) for t in terms), strict=True)
+        known, new, people = fitted[:, few].copy(), np.vstack(thinned), step * weights[few]
+        for score, curvature, raw in zip(scores, found.curvatures, np.hstack(pulls), strict=True):
             bends = people * curvature[few] * found.unit**2
             weighted = known * bends
             gram = plus_diagonal(weighted @ known.T, np.full(len(known), 1e-2))
             slopes = np.linalg.solve(gram, weighted @ new.T).T
             rest = new - slopes @ known
             model, sandwich = rest * np.sqrt(bends), rest * (np.sqrt(people) * score[few])
-            pull = columns @ (weights * score) - slopes @ (fitted @ (weights * score))
+            pull = raw - slopes @ (fitted @ (weights * score))
             moments.append((pull, model @ model.T, sandwich @ sandwich.T))
         return ScoreTests(*map(np.array, zip(*moments, strict=True)))
 
@@ -64,7 +69,7 @@ class ScoreTests:
 def overstatement(found: Residuals, columns: Ints) -> float:
     """How far the model's log Bayes factor for a term of the basis, fitted or not, exceeds the
     sandwich's; zero if it does not, or if the term is beyond doubt either way."""
-    tests = ScoreTests.of(found, found.matrix[columns], np.setdiff1d(found.columns, columns))
+    tests = ScoreTests.of(found, [found.matrix[columns]], np.setdiff1d(found.columns, columns))
     slopes = found.slopes @ (found.columns[:, None] == columns) / found.unit
     without = ScoreTests(
         tests.score + times(tests.information, slopes), tests.information, tests.variance

@@ -5,6 +5,7 @@ another, given the fitted terms and each other, so that unequal noise admits not
 """
 
 from collections.abc import Iterator
+from math import prod
 
 import numpy as np
 
@@ -155,13 +156,13 @@ def shortlist(found: Residuals, room: int) -> list[Product]:
     tested = [p for p in _ranked(found) if (p.parts, p.by_arm) not in known]
     if not tested:
         return []
-    blocks = [each.of([found.matrix[at] for at in basis.factors_of(each)]) for each in tested]
+    blocks = (each.of([found.matrix[at] for at in basis.factors_of(each)]) for each in tested)
     # The splines are given, fitted or not: a step has to do better than a curve.
     splines = (basis.kinds == SPLINE) & np.isin(basis.owners, found.leading(_MOST_LEADING))
     given = np.union1d(found.columns, np.flatnonzero(splines))
-    tests = ScoreTests.of(found, np.vstack(blocks), given)
-    ends = np.cumsum([len(block) for block in blocks]).tolist()
-    left = {p: slice(end - len(b), end) for p, b, end in zip(tested, blocks, ends, strict=True)}
+    tests = ScoreTests.of(found, blocks, given)
+    ends = np.cumsum([0, *(prod(map(len, basis.factors_of(each))) for each in tested)]).tolist()
+    left = dict(zip(tested, map(slice, ends, ends[1:]), strict=True))
     chosen = []
     while left:
         both = {p: p.log_odds + tests.log_bayes_factors(term) for p, term in left.items()}

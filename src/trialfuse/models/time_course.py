@@ -21,6 +21,7 @@ from trialfuse.outcomes.frailty import FrailHazards
 from trialfuse.outcomes.hazards import Hazards
 
 _FRAILTIES = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.0)  # variances, all as likely
+_NEAR_ENOUGH = 1.0  # a last Newton step's gain, which the evidence then takes from the expansion
 _MOST_COLUMNS = 12  # that drift, over all causes; each has up to six parameters
 
 
@@ -40,7 +41,9 @@ class _Climb:
     def fitted(self, family: Hazards, near: _Form, log_odds: float = 0.0) -> _Form:
         regression = Regression(self.problem.model, self.rows, self.problem.observational.origin)
         start = carried(near.point, near.family, family)
-        fit = regression.under(self.problem.model_of(family)).fit(self.columns[None], start, 0.05)
+        fit = regression.under(self.problem.model_of(family)).fit(
+            self.columns[None], start, _NEAR_ENOUGH
+        )
         return _Form(family, fit.means, float(fit.log_evidence[0]) + log_odds)
 
     def with_frailty(self, best: _Form) -> _Form:
@@ -116,14 +119,17 @@ class _Climb:
         return best
 
 
-def with_time_course(problem: Problem, columns: Ints, point: Floats, matter: Ints) -> Family:
-    """The family with the frailty and the drifts that the observational rows ask for. `point`
+def with_time_course(
+    problem: Problem, columns: Ints, point: Floats, matter: Ints
+) -> tuple[Family, Floats]:
+    """The family with the frailty and the drifts that the observational rows ask for, and its fit.
+    `point`
     (1, coordinates) fits the subset `columns`, whose covariates `matter`."""
     if not isinstance(family := problem.model.family, Hazards) or family.normal_scale:
-        return family
+        return family, point
     climb = _Climb(problem, some_rows(problem.observational), columns, matter)
     plain = climb.fitted(family, _Form(family, point, 0.0))
     best = climb.with_drifts(frail := climb.with_frailty(plain))
     if frail is not plain and best is not frail:  # the frailty may only have stood in for a drift
         best = max(climb.with_drifts(plain), best, key=lambda form: form.height)
-    return best.family
+    return best.family, best.point

@@ -16,7 +16,7 @@ from trialfuse.arrays import Floats, Ints
 from trialfuse.outcomes.bent import Bend, Varying, carried
 from trialfuse.outcomes.family import Derivatives
 from trialfuse.outcomes.frailty import FrailHazards
-from trialfuse.outcomes.hazards import Hazards, capped_hazards
+from trialfuse.outcomes.hazards import Exposure, Hazards, capped_hazards
 
 # The prior deviation of the first cosine's slope; the j-th has 1/j of it. A hazard ratio of 2 for
 # each deviation of a covariate, which ends halfway through the events, needs 0.3.
@@ -57,38 +57,44 @@ class DriftingHazards(Varying, Hazards):
         rates = np.exp(logs.clip(-50.0, 50.0, out=logs), out=logs)
         return rates * super()._of_rows(own, arms)
 
-    def _by_piece(self, outcome: Floats, own: Floats) -> tuple[Floats, Floats, Ints, Floats]:
-        """As `_exposure`, with the cells in which rows end, and what passed in each piece."""
-        spent, cells, events = self._laid_out(outcome)
-        arms, pieces = np.divmod(cells, len(self._starts))
-        rates = self._of_rows(own, arms).mT
-        last = np.log(rates[:, :, pieces, np.arange(len(cells))] / self.horizon)
-        return events, last, cells, rates * spent.reshape(self.arms, -1, len(cells)).sum(axis=0)
+    def _exposure(self, outcome: Floats, own: Floats) -> Exposure:
+        spent, arms, pieces, events = self._by_piece(outcome)
+        logs = (self._by_cause(own) @ self._waves.T).mT @ self.features
+        rates = np.exp(logs.clip(-50.0, 50.0, out=logs), out=logs)
+        rates *= self.baselines(own).mT.take(arms, axis=3)
+        ends = pieces * len(arms) + np.arange(len(arms))
+        last = np.log(rates.reshape(*rates.shape[:2], -1).take(ends, axis=2) / self.horizon)
+        rates *= spent
+        return Exposure(events, last, rates.sum(axis=2), pieces + arms * len(spent), rates)
 
-    def _exposure(self, outcome: Floats, own: Floats) -> tuple[Floats, Floats, Floats]:
-        events, last, _, passed = self._by_piece(outcome, own)
-        return events, last, passed.sum(axis=2)
-
-    def derivatives(self, outcome: Floats, eta: Floats, own: Floats) -> Derivatives:
+    def _derivatives(self, exposure: Exposure, eta: Floats, own: Floats) -> Derivatives:
         """An own parameter's slope in a row's log hazard is one of the cell, times one or a z."""
-        (events, last, cells, passed), (batch, causes, rows) = (
-            self._by_piece(outcome, own),
-            eta.shape,
-        )
-        due = passed * capped_hazards(eta, passed.sum(axis=2))[:, :, None]
-        expected, apart = due.sum(axis=2), np.eye(causes)
+        (events, last, passed, cells, by_piece), (batch, causes, rows) = exposure, eta.shape
+        relative, apart = capped_hazards(eta, passed), np.eye(causes)
         members = cells // len(self._starts) == np.arange(self.arms)[:, None, None]
-        due = (due[:, :, None] * members).reshape(batch, causes, -1, rows)
+        due = by_piece[:, :, None] * (members * relative[:, :, None, None])
+        due, expected = due.reshape(batch, causes, -1, rows), relative * passed
 
         shared, z = self._slopes(self.baselines(own)), np.vstack([np.ones(rows), self.features])
         waves = np.tile(self._waves.T, (batch, causes, len(self.features), self.arms))
         slopes = np.concatenate([shared, waves], axis=2)
         owners = np.repeat(range(len(z)), [shared.shape[2], *[len(self.knots)] * (len(z) - 1)])
-        cross = (slopes @ due) * z[owners]
-        own_score = slopes.take(cells, axis=3) * z[owners] * events[:, None] - cross
+
+        # The cosines are the same for every z, so they meet the rows once.
+        count, once = shared.shape[2], slopes[:, :, : shared.shape[2] + len(self.knots)]
+        expecting = once @ due
+        scores = once.take(cells, axis=3) * events[:, None] - expecting
+
+        def in_order(values: Floats) -> Floats:
+            """(batch, own, rows)."""
+            found = np.empty((batch, self.own_count, rows))
+            found[:, : causes * count] = values[:, :, :count].reshape(batch, -1, rows)
+            drifts = found[:, causes * count :].reshape(batch, len(z) - 1, causes, -1, rows)
+            np.multiply(values[:, None, :, count:], z[1:, None, None], out=drifts)
+            return found
 
         places = np.arange(self.own_count)
-        first = places[: causes * shared.shape[2]].reshape(causes, -1)
+        first = places[: causes * count].reshape(causes, -1)
         order = np.argsort(
             np.hstack([first, self._by_cause(1.0 * places[None]).reshape(causes, -1)]), None
         )
@@ -103,13 +109,15 @@ class DriftingHazards(Varying, Hazards):
             whole = (blocks[:, :, :, None] * apart[:, None, :, None]).reshape(*own.shape, -1)
             return whole[:, order[:, None], order]
 
-        crossed = cross[:, :, :, None] * apart[:, None, :, None] if causes > 1 else cross
+        crossed = in_order(expecting)[:, :, None]
+        if causes > 1:
+            crossed = crossed * apart[order // len(owners), :, None]
         return Derivatives(
             (events * (eta + last) - expected).sum(axis=1),
             events - expected,
             expected[:, :, None] * apart[..., None],
-            own_score.reshape(batch, -1, rows)[:, order],
-            crossed.reshape(batch, -1, causes, rows)[:, order],
+            in_order(scores),
+            crossed,
             own_curvature,
         )
 

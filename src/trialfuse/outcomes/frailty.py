@@ -13,7 +13,7 @@ import numpy as np
 
 from trialfuse.arrays import Floats
 from trialfuse.outcomes.family import Derivatives, Family
-from trialfuse.outcomes.hazards import HIGHEST_PREDICTOR, Hazards, relative_hazards
+from trialfuse.outcomes.hazards import HIGHEST_PREDICTOR, Exposure, Hazards, relative_hazards
 from trialfuse.outcomes.product_limit import FollowUp
 
 
@@ -41,38 +41,42 @@ class FrailHazards(Hazards):
     def _theta(self) -> Floats:
         return np.array(self.variances)[:, None]
 
-    def _until_entry(self, outcome: Floats) -> Floats | None:
-        """The rows as if they were censored when they entered. None if all entered at zero."""
+    def _until_entry(self, outcome: Floats, own: Floats) -> Exposure | None:
+        """Of the rows as if they were censored when they entered. None if all entered at zero."""
         rows = FollowUp.of(outcome)
         if rows.entries is None:
             return None
-        return np.stack([self.at_risk(rows)[0], 0 * rows.entries, rows.arms])
+        return self._exposure(np.stack([self.at_risk(rows)[0], 0 * rows.entries, rows.arms]), own)
 
-    def _terms(self, outcome: Floats, eta: Floats, own: Floats) -> tuple[Floats, ...]:
-        """(batch, causes, rows) each: the log likelihood, whether the cause ends the row, the mean
-        frailty at entry, and the events that this frailty leads one to expect from then on."""
-        events, last, passed = self._exposure(outcome, own)
+    def _terms(
+        self, exposure: Exposure, before: Exposure | None, eta: Floats
+    ) -> tuple[Floats, ...]:
+        """(batch, causes, rows) each: the log likelihood, the mean frailty at entry, and the events
+        that this frailty leads one to expect from then on."""
+        events, last, passed, *_ = exposure
         # An event's reward must stop rising where its cost does, or wild points would seem best.
         eta = np.minimum(eta, HIGHEST_PREDICTOR)
         relative, entering = relative_hazards(eta), np.ones(1)
-        if (before := self._until_entry(outcome)) is not None:
-            entering = 1 / (1 + self._theta * relative * self._exposure(before, own)[2])
+        if before:
+            entering = 1 / (1 + self._theta * relative * before.passed)
         expected = entering * relative * passed
         value = events * (eta + np.log(entering) + last)
         value -= (1 + self._theta * events) * expected * _log1p_ratio(self._theta * expected)
-        return value, events, entering, expected
+        return value, entering, expected
 
     def log_likelihood(self, outcome: Floats, eta: Floats, own: Floats) -> Floats:
-        return self._terms(outcome, eta, own)[0].sum(axis=1)
+        exposures = self._exposure(outcome, own), self._until_entry(outcome, own)
+        return self._terms(*exposures, eta)[0].sum(axis=1)
 
     def derivatives(self, outcome: Floats, eta: Floats, own: Floats) -> Derivatives:
         """Those of `Hazards` at each row's posterior mean frailty, less the information that the
         frailty's variance takes (Louis 1982). The mean frailty at entry comes in by the chain rule,
         whose second derivative multiplies a score and is left out."""
-        value, events, entering, expected = self._terms(outcome, eta, own)
+        exposure, before = self._exposure(outcome, own), self._until_entry(outcome, own)
+        value, entering, expected = self._terms(exposure, before, eta)
         kept = 1 / (1 + self._theta * expected)
-        frailty = entering * (1 + self._theta * events) * kept
-        known = super().derivatives(outcome, eta + np.log(frailty), own)
+        frailty = entering * (1 + self._theta * exposure.events) * kept
+        known = self._derivatives(exposure, eta + np.log(frailty), own)
         assert isinstance(known.curvature, np.ndarray)
         found = Derivatives(
             value.sum(axis=1),
@@ -84,8 +88,8 @@ class FrailHazards(Hazards):
         cross, own_score, whole = known.cross_curvature, known.own_score, known.own_curvature
         assert cross is not None and own_score is not None and whole is not None
         curvature, chained = known.curvature_diagonal() + 1e-100, cross
-        if (before := self._until_entry(outcome)) is not None:
-            early = super().derivatives(before, eta + np.log(entering), own).cross_curvature
+        if before:
+            early = self._derivatives(before, eta + np.log(entering), own).cross_curvature
             assert early is not None
             slopes = -self._theta * early  # of the log of `entering`, in the own parameters
             own_score = own_score + (slopes * known.score[:, None]).sum(axis=2)

@@ -17,8 +17,8 @@ and, if others compete, their risk.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Self
+from functools import cache, cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -44,6 +44,33 @@ def relative_hazards(eta: Floats) -> Floats:
 def capped_hazards(eta: Floats, passed: Floats) -> Floats:
     """The `relative_hazards` of rows for which so much of the baseline has `passed`."""
     return np.minimum(relative_hazards(eta), _MOST_EXPECTED / (passed + 1e-100))
+
+
+def _cosines(pieces: int) -> Floats:
+    angles = np.outer(np.arange(pieces) + 0.5, np.arange(1, pieces)) * np.pi / pieces
+    return np.sqrt(2) * np.cos(angles)
+
+
+@cache
+def _baseline_shapes(arms: int, pieces: int) -> tuple[Floats, Floats]:
+    """(arms, pieces, shapes): what one cause's own parameters add to its log baselines. Then
+    their prior deviations."""
+    cosines, orders = _cosines(pieces), np.arange(1, pieces)
+    few = _MOST_ARM_SHAPES // max(arms - 1, 1)
+    by_arm = np.kron(contrasts(arms) / np.sqrt(2), cosines[:, :few])
+    shapes = np.hstack([np.tile(cosines, (arms, 1)), by_arm])
+    scales = np.append(_COMMON_SCALE / orders, np.tile(_ARM_SCALE / orders[:few], arms - 1))
+    return shapes.reshape(arms, pieces, len(scales)), scales
+
+
+class Exposure(NamedTuple):
+    """Rows against the baselines, where eta is zero. There is a cell for each arm and piece."""
+
+    events: Floats  # (causes, rows): whether each cause ends the row
+    last: Floats  # (batch, causes, rows): the log hazard at that end
+    passed: Floats  # (batch, causes, rows): the cumulative hazard while at risk
+    cells: Ints  # (rows,): in which each ends
+    parts: Floats  # (cells, rows) times at risk or, with a drift, `passed` by piece
 
 
 @dataclass(frozen=True)
@@ -96,23 +123,11 @@ class Hazards(Family):
     @property
     def cosines(self) -> Floats:
         """(pieces, pieces - 1): of ever shorter waves."""
-        pieces = len(self.knots) + 1
-        angles = np.outer(np.arange(pieces) + 0.5, np.arange(1, pieces)) * np.pi / pieces
-        return np.sqrt(2) * np.cos(angles)
+        return _cosines(len(self.knots) + 1)
 
-    @cached_property
+    @property
     def _shapes(self) -> tuple[Floats, Floats]:
-        """(arms, pieces, shapes): what one cause's own parameters add to its log baselines. Then
-        their prior deviations."""
-        pieces, cosines = len(self.knots) + 1, self.cosines
-        orders = np.arange(1, pieces)
-        few = _MOST_ARM_SHAPES // max(self.arms - 1, 1)
-        by_arm = np.kron(contrasts(self.arms) / np.sqrt(2), cosines[:, :few])
-        shapes = np.hstack([np.tile(cosines, (self.arms, 1)), by_arm])
-        scales = np.append(
-            _COMMON_SCALE / orders, np.tile(_ARM_SCALE / orders[:few], self.arms - 1)
-        )
-        return shapes.reshape(self.arms, pieces, len(scales)), scales
+        return _baseline_shapes(self.arms, len(self.knots) + 1)
 
     @cached_property
     def _widths(self) -> Floats:
@@ -157,32 +172,29 @@ class Hazards(Family):
         earlier = np.minimum(np.take(self.ties, pieces), halves)
         return entries, rows.times - earlier * (rows.endings > 0)
 
-    def _laid_out(self, outcome: Floats) -> tuple[Floats, Ints, Floats]:
-        """With a cell for each arm and piece: (cells, rows) times at risk, the cell in which each
-        row ends, and (causes, rows) whether each cause ends it."""
+    def _by_piece(self, outcome: Floats) -> tuple[Floats, Ints, Ints, Floats]:
+        """(pieces, rows) times at risk, each row's arm and last piece, and (causes, rows) whether
+        each cause ends it."""
         rows = FollowUp.of(outcome)
         entries, ends = self.at_risk(rows)
         spent = self._spent(ends)
-        cells = (spent[1:] > 0).sum(axis=0, dtype=np.uint8) + rows.arms * len(spent)
+        pieces = (spent[1:] > 0).sum(axis=0, dtype=np.uint8).astype(np.intp)
         if isinstance(entries, np.ndarray):
             spent -= self._spent(entries)
-        members = 1.0 * (rows.arms == np.arange(self.arms)[:, None, None])
         events = 1.0 * (rows.endings == np.arange(1, self.causes + 1)[:, None])
-        return (members * spent).reshape(-1, len(cells)), cells, events
+        return spent, rows.arms, pieces, events
 
-    def _last_logs(self, rates: Floats, cells: Ints) -> Floats:
-        return np.log(rates / self.horizon).take(cells, axis=2)
-
-    def _exposure(self, outcome: Floats, own: Floats) -> tuple[Floats, Floats, Floats]:
-        """Whether each cause ends each row. Then (batch, causes, rows) each, where eta is zero: the
-        log hazard at that end, and the cumulative hazard while at risk."""
-        spent, cells, events = self._laid_out(outcome)
+    def _exposure(self, outcome: Floats, own: Floats) -> Exposure:
+        spent, arms, pieces, events = self._by_piece(outcome)
+        cells, members = pieces + arms * len(spent), arms == np.arange(self.arms)[:, None, None]
+        spent = (1.0 * members * spent).reshape(-1, len(cells))
         rates = self.baselines(own).reshape(len(own), self.causes, -1)
         passed = (rates.reshape(-1, len(spent)) @ spent).reshape(*rates.shape[:2], -1)
-        return events, self._last_logs(rates, cells), passed
+        last = np.log(rates / self.horizon).take(cells, axis=2)
+        return Exposure(events, last, passed, cells, spent)
 
     def log_likelihood(self, outcome: Floats, eta: Floats, own: Floats) -> Floats:
-        events, last, passed = self._exposure(outcome, own)
+        events, last, passed, *_ = self._exposure(outcome, own)
         return (events * (eta + last) - relative_hazards(eta) * passed).sum(axis=1)
 
     def _slopes(self, baselines: Floats) -> Floats:
@@ -192,14 +204,16 @@ class Hazards(Family):
         return np.ascontiguousarray(slopes.reshape(*slopes.shape[:2], -1, shapes.shape[2]).mT)
 
     def derivatives(self, outcome: Floats, eta: Floats, own: Floats) -> Derivatives:
+        return self._derivatives(self._exposure(outcome, own), eta, own)
+
+    def _derivatives(self, exposure: Exposure, eta: Floats, own: Floats) -> Derivatives:
         """The bend of the baselines' normalizer multiplies each arm's score, and is left out."""
-        (spent, cells, events), (batch, causes, rows) = self._laid_out(outcome), eta.shape
+        (events, last, passed, cells, spent), (batch, causes, rows) = exposure, eta.shape
         by_arm = self.baselines(own)
         rates = by_arm.reshape(batch, causes, -1)
-        passed = rates @ spent
         relative = capped_hazards(eta, passed)
         expected = relative * passed
-        value = (events * (eta + self._last_logs(rates, cells)) - expected).sum(axis=1)
+        value = (events * (eta + last) - expected).sum(axis=1)
         apart = np.eye(causes)
         found = Derivatives(value, events - expected, expected[:, :, None] * apart[..., None])
         if not self.own_count:
@@ -310,10 +324,9 @@ class Hazards(Family):
 
     def start(self, outcome: Floats, weights: Floats) -> Floats:
         """Each piece's events over its time at risk, with half an event added at the mean rate."""
-        spent, cells, events = self._laid_out(outcome)
-        pieces = len(self._starts)
-        times = (spent @ weights).reshape(-1, pieces).sum(axis=0)
-        counts = np.array([np.bincount(cells % pieces, each * weights, pieces) for each in events])
+        spent, _, ends, events = self._by_piece(outcome)
+        pieces, times = len(spent), spent @ weights
+        counts = np.array([np.bincount(ends, each * weights, pieces) for each in events])
         means = (counts.sum(axis=1, keepdims=True) + 0.5) / (times.sum() or 1.0)
         rates, own = (counts + 0.5) / (times + 0.5 / means), np.zeros(self.own_count)
         common = np.log(rates) @ self._shapes[0][0, :, : pieces - 1] / pieces

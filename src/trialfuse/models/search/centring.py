@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from trialfuse.arrays import Mask
+from trialfuse.arrays import Floats, Ints, Mask
 from trialfuse.engines.newton import Quadratic
 from trialfuse.models.likelihood import value_and_gradient
 from trialfuse.models.regression import Regression
@@ -13,6 +13,8 @@ from trialfuse.models.search.screen import Screen, screen_at, whole_point
 from trialfuse.models.search.space import ALWAYS, Space
 
 _SHORTLIST = 150  # coefficients
+
+Near = tuple[Ints, Floats]  # some columns, and a point (1, coordinates) that about fits them
 
 
 def _first_screen(regression: Regression, space: Space) -> Screen:
@@ -38,10 +40,17 @@ def _first_screen(regression: Regression, space: Space) -> Screen:
     return Screen(model, space, whole, slice(0, None))
 
 
-def centred_screen(regression: Regression, space: Space) -> tuple[Screen, Mask]:
+def centred_screen(
+    regression: Regression, space: Space, near: Near | None = None
+) -> tuple[Screen, Mask]:
     """A screen expanded at the best subset that greedy ascent finds, and that subset."""
     state, height = np.zeros(len(space), dtype=bool), -np.inf
-    screen = _first_screen(regression, space)
+    if near is None:
+        screen = _first_screen(regression, space)
+    else:
+        point = np.zeros((1, regression.model.size))
+        point[:, regression.model.coordinates(near[0])] = near[1]
+        screen = screen_at(regression, space, point)
     for _ in range(10):
         found, screened_height = climb(screen, state)
         if screened_height < height + 3.0:
