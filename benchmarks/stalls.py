@@ -42,12 +42,17 @@ def simulated(
     levels: int = 0,
     steps: bool = False,
     gaps: float = 0.0,
+    refusing: float = 0.0,
     flags: str = "",
 ) -> Case:
     size = rows + trial
     x, arm = rng.normal(size=(numbers, size)), rng.integers(arms, size=size)
     frame = pd.DataFrame({f"x{place}": column for place, column in enumerate(x)})
-    mean = rng.choice([-0.4, 0.4], real) @ x[:real] + 0.4 * (arm % 2)
+    took = arm
+    if refusing:  # of the trial's people, who take any arm
+        strays = (rng.random(size) < refusing) & (np.arange(size) >= rows)
+        took = np.where(strays, rng.integers(arms, size=size), arm)
+    mean = rng.choice([-0.4, 0.4], real) @ x[:real] + 0.4 * (took % 2)
     if steps:
         high = x > rng.uniform(-0.8, 0.8, (numbers, 1))
         mean = rng.normal(size=numbers) @ high + rng.normal(size=numbers - 1) @ (
@@ -64,7 +69,11 @@ def simulated(
     frame = frame.assign(
         arm=np.char.add("a", arm.astype(str)), treated=arm % 2, event=1 * (latent > 0)
     )
-    if outcome == "categorical":
+    if refusing:
+        frame["took"], flags = np.char.add("a", took.astype(str)), f"{flags} --received took"
+    if outcome == "survival":
+        frame["y"], flags = rng.exponential(np.exp(-mean)), f"{flags} --event event"
+    elif outcome == "categorical":
         logits = rng.normal(size=(levels, 1)) * mean + rng.gumbel(size=(levels, size))
         frame["y"] = np.char.add("c", logits.argmax(axis=0).astype(str))
     elif outcome == "ordinal":
@@ -88,6 +97,7 @@ def stroke(folder: Path, factor: str, _: np.random.Generator) -> Case:
     return Case(registry, trial, f"{roles},STYPE,RSBP,{factor} --factors {factor}", roles)
 
 
+_REFUSING = {"refusing": 0.3, "gaps": 0.4, "arms": 3, "numbers": 6, "real": 4}
 SIMULATED: dict[str, dict[str, object]] = {
     "200 levels, 5 arms": {"factors": (200,), "arms": 5},
     "50 levels, 50 arms": {"factors": (50,), "arms": 50},
@@ -114,6 +124,8 @@ SIMULATED: dict[str, dict[str, object]] = {
     "2,000 covariates": {"rows": 2000, "trial": 300, "numbers": 2000, "real": 10},
     "100 covariates, gaps": {"rows": 3000, "trial": 300, "numbers": 100, "real": 10, "gaps": 0.1},
     "a trial of 200,000": {"trial": 200_000, "numbers": 10, "real": 6, "factors": (500,)},
+    "refusals, gaps, 3 arms, ordinal": {"outcome": "ordinal", "levels": 7, **_REFUSING},
+    "refusals, gaps, 3 arms, survival": {"outcome": "survival", **_REFUSING},
     "tables, 30 covariates": {"numbers": 30, "real": 10, "flags": "--family table"},
     "tables, 400 levels": {"factors": (400,), "flags": "--family table"},
 }  # fmt: skip

@@ -8,6 +8,7 @@ import pandas as pd
 from trialfuse.arrays import Floats, ratio_or_zero, systematic_sample
 from trialfuse.disclosure import FEWEST_PEOPLE
 from trialfuse.fusion.analysis import Analysis
+from trialfuse.fusion.averages import with_gaps_drawn
 from trialfuse.fusion.blend import predictor_of
 from trialfuse.fusion.prediction import Predictor
 from trialfuse.inference.censored_scores import CensoredScores
@@ -87,8 +88,9 @@ def _curve(table: Table, predictor: Predictor, times: Floats, scale: float) -> p
         for counts in (table.weights, table.headcounts)
     )
     some = np.arange(0, len(table), 1 + len(table) // (16 * _PEOPLE))
-    order = some[np.argsort(predictor.by(times[-1]).means(table.take(some), arm)[:, 0])]
-    people = table.take(order[systematic_sample(weights[order], _PEOPLE)])
+    people = with_gaps_drawn(predictor.fused, table.take(some))
+    order = np.argsort(predictor.by(times[-1]).means(people, arm)[:, 0])
+    people = people.take(order[systematic_sample(weights[some[order]], _PEOPLE)])
     frame = pd.DataFrame({"time": times, "at_risk": at_risk.round()})
     frame["observed"] = curve.incidences[0, curve.after(times)]
     frame["model"] = [predictor.by(time).means(people, arm).mean() for time in times.tolist()]

@@ -1,9 +1,11 @@
 """A posterior's responses, averaged over its draws or over people at a bounded cost."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from trialfuse.arrays import Floats, systematic_sample
-from trialfuse.fusion.predictive import Predictive
+from trialfuse.fusion.predictive import Draws, Predictive
 from trialfuse.tables.table import Table
 
 _MOST_PEOPLE, _PEOPLE_AT_ONCE, _RESPONSES_AT_ONCE = 1000, 32, 320
@@ -15,6 +17,16 @@ def affordable(people: int, responses: int) -> int:
     """So many people, or as many as cost the same where each has many `responses`. Never under
     a tenth, since they must still span the covariates."""
     return int(np.clip(people * _USUAL_RESPONSES // responses, people // 10 + 8, people))
+
+
+def with_gaps_drawn(posterior: Predictive, people: Table) -> Table:
+    """Each gap filled once. A mean over many people then averages over the gaps too, at a fraction
+    of the cost of doing so for each."""
+    if not (isinstance(posterior, Draws) and np.isnan(people.values[posterior.covariates]).any()):
+        return people
+    found, values = posterior.gaps.complete(people, "prediction"), people.values.copy()
+    values[:, found.rows] = found.drawn(np.random.default_rng(posterior.gaps.seed))
+    return replace(people, values=values)
 
 
 def mean_responses(posterior: Predictive, table: Table, arms: int, draws: int = 64) -> Floats:

@@ -9,7 +9,7 @@ from trialfuse.arrays import Floats
 from trialfuse.column import Label
 from trialfuse.disclosure import FEWEST_PEOPLE, shared_quantiles, tally
 from trialfuse.fusion.analysis import Analysis
-from trialfuse.fusion.averages import affordable, mean_responses
+from trialfuse.fusion.averages import affordable, mean_responses, with_gaps_drawn
 from trialfuse.fusion.prediction import spanned, summary_of
 from trialfuse.fusion.predictive import Predictive
 from trialfuse.results.fit import FitRecord
@@ -50,6 +50,7 @@ def _spread_by_prognosis(schema: Schema, trial: Table, posterior: Predictive) ->
     most = affordable(_PEOPLE, schema.arm_count * schema.outcome.outputs)
     if len(trial) <= most:
         return trial
+    trial = with_gaps_drawn(posterior, trial)
     order = np.argsort(mean_responses(posterior, trial, 1, draws=8)[0, -1], kind="stable")
     return trial.evenly(order, most)
 
