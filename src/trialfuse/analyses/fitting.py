@@ -13,7 +13,7 @@ from trialfuse.fusion.analysis import Analysis
 from trialfuse.fusion.backend import IDENTIFIABLE, AdjustmentTest, HypothesisPosterior
 from trialfuse.fusion.effects import people_bought, width_ratio
 from trialfuse.fusion.modifiers import modifiers
-from trialfuse.fusion.predictive import Draws, Predictive
+from trialfuse.fusion.predictive import Draws
 from trialfuse.outcomes.bent import bends_of
 from trialfuse.results.boundary import BoundaryRecord
 from trialfuse.results.description import Description
@@ -66,16 +66,17 @@ def _with_trial_only(
     return replace(boundary, terms=terms)
 
 
-def _with_modifiers(boundary: BoundaryRecord, fused: Predictive) -> BoundaryRecord:
+def _with_modifiers(boundary: BoundaryRecord, analysis: Analysis) -> BoundaryRecord:
     """From both tables, as are the bends. Tables of counts single out none."""
-    if not isinstance(fused, Draws):
+    if not isinstance(fused := analysis.fusion.fused, Draws):
         return boundary
     boundary = with_bends(boundary, bends_of(fused.family))
-    chances, named = modifiers(fused)
+    chances, named, both = modifiers(analysis, fused)
     terms = boundary.terms.assign(modifies_effect=chances)
     # What only the trial shows to modify the effect matters too.
     terms["inclusion"] = terms["inclusion"].where(~named, np.maximum(terms["inclusion"], chances))
-    return replace(boundary, terms=terms, modifiers=tuple(terms.index[named]))
+    kept, relative = (tuple(terms.index[each]) for each in (both, named & ~both))
+    return replace(boundary, terms=terms, modifiers=kept, relative_modifiers=relative)
 
 
 def describe_effects(
@@ -113,7 +114,7 @@ def describe_fit(
     record = describe_effects(
         analysis,
         replace(description, findings=findings),
-        _with_modifiers(_with_trial_only(boundary, schema, over_hypotheses), analysis.fusion.fused),
+        _with_modifiers(_with_trial_only(boundary, schema, over_hypotheses), analysis),
         hypotheses_frame(schema, over_hypotheses),
     )
     return replace(record, populations=populations)

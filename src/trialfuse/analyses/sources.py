@@ -40,7 +40,9 @@ def _merged(joint: JointDataset, found: list[BoundaryRecord], shares: np.ndarray
     names = [column.name for column in joint.schema.covariates]
     used = [(b, v, share) for b, v, share in zip(found, joint.views, shares, strict=True) if share]
     chances, pairs, spread = np.zeros((len(used), len(names), 3)), [], []
-    sets: dict[str, set[str]] = {"covariates": set(), "curved": set(), "modifiers": set()}
+    sets = {
+        role: set[str]() for role in ("covariates", "curved", "modifiers", "relative_modifiers")
+    }
     for own, (boundary, view, _) in zip(chances, used, strict=True):
         own[view.places] = boundary.terms.to_numpy()
         spelled = dict(zip(boundary.terms.index, (names[at] for at in view.places), strict=True))
@@ -54,7 +56,9 @@ def _merged(joint: JointDataset, found: list[BoundaryRecord], shares: np.ndarray
     lead = found[int(shares.argmax())]
     terms = pd.DataFrame(chances.max(axis=0), pd.Index(names, name="covariate"), lead.terms.columns)
     terms["modifies_effect"] = shares[shares > 0] @ chances[:, :, 2]
-    sets["modifiers"] &= set(terms.index[terms["modifies_effect"] > 0.5])
+    likely = set(terms.index[terms["modifies_effect"] > 0.5])
+    sets["modifiers"] &= likely
+    sets["relative_modifiers"] &= likely - sets["modifiers"]
     return replace(
         lead,
         terms=terms,

@@ -50,7 +50,7 @@ class Boundary(Result, BoundaryViews):
 
     @property
     def modifiers(self) -> tuple[str, ...]:
-        """The covariates that modify the treatment's effect in the best model."""
+        """The covariates that modify the treatment's effect in the best model, on its scale."""
         return self.record.modifiers
 
     @property

@@ -89,8 +89,14 @@ class Fit(Result, FitPredictions, FitViews):
 
     @property
     def modifiers(self) -> tuple[str, ...]:
-        """The covariates that the answer names as changing the effect, from both tables."""
+        """The covariates that the answer names as changing the effect, from both tables. They
+        change it both on the model's scale, such as the odds ratio, and as a difference."""
         return self.record.boundary.modifiers
+
+    @property
+    def relative_modifiers(self) -> tuple[str, ...]:
+        """Those that change the effect on the model's scale, but not plainly as a difference."""
+        return self.record.boundary.relative_modifiers
 
     @property
     def borrowed(self) -> float:
@@ -295,6 +301,7 @@ class Fit(Result, FitPredictions, FitViews):
             "sources": self.sources,
             "borrowed": record.borrowed,
             "modifiers": self.modifiers,
+            "relative_modifiers": self.relative_modifiers,
             "boundary": boundary_contents(record.boundary),
             "hypotheses": record.hypotheses,
             "boundary_adjustment_test": test,

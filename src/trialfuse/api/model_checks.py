@@ -120,7 +120,7 @@ def check_fit_odds(
     analysis: Analysis, boundary: BoundaryRecord, covariates: Names
 ) -> ProportionalOddsCheck:
     chosen = boundary.covariates if covariates is None else covariates
-    names = chosen, boundary.curved, boundary.modifiers
+    names = chosen, boundary.curved, boundary.on_link
     terms = CheckedTerms(*(_places(analysis.dataset.schema, each) for each in names))
     return _odds(analysis.dataset, terms, analysis.options.seed)
 

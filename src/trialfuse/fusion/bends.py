@@ -3,8 +3,8 @@
 import numpy as np
 
 from trialfuse.arrays import Ints, Mask
-from trialfuse.fusion.modifiers import excludes_zero
 from trialfuse.fusion.predictive import Draws, Predictive
+from trialfuse.fusion.wald import excludes_zero
 from trialfuse.models.bending import further_bends
 from trialfuse.models.problem import Problem
 from trialfuse.models.search.centring import centred_screen

@@ -238,6 +238,12 @@ class Basis:
             place = slice(first[covariate], first[covariate] + len(code))
             out[place] = code.take(values[covariate].astype(np.intp), axis=1)
 
+    def filled(self, values: Floats) -> Floats:
+        """With a plain value in each gap: the centre, or a factor's first level."""
+        plain = self.centres.copy()
+        plain[list(self.codes)] = 0.0
+        return np.where(np.isnan(values), plain[:, None], values)
+
     def main_with_gaps(self, values: Floats, fill: float) -> tuple[Floats, Ints]:
         """The main columns with `fill` in their covariates' gaps, and each column's covariate."""
         gaps, main = np.isnan(values), np.empty((len(self._main_owners), values.shape[1]))

@@ -11,7 +11,7 @@ from trialfuse.arrays import Floats, Mask
 from trialfuse.models.basis import INTERACTION, MAIN, PRODUCT, SPLINE
 from trialfuse.models.bending import dispersion_bends, further_bends
 from trialfuse.models.boosting import learn_remainder
-from trialfuse.models.equal_differences import equal_differences
+from trialfuse.models.equal_differences import are_equal, equal_differences
 from trialfuse.models.likelihood import predictors
 from trialfuse.models.misfit import Misfit, unseen_variances
 from trialfuse.models.problem import Problem
@@ -124,7 +124,7 @@ def _with_learned_terms(additive: Problem, near: Near | None = None) -> tuple[Pr
     if equal := equal_differences(found, options.learner is not None):
         tried = problem.with_basis(replace(problem.basis, remainder=equal))
         without = _height(start if problem is additive else start_of(problem))
-        if _height(other := start_of(tried)) > without:
+        if _height(other := start_of(tried)) > without and are_equal(tried.basis, *other):
             problem, start, found = tried, other, _residuals(tried, other)
         del tried
     remainder = learn_remainder(found, options.learner) or problem.basis.remainder

@@ -87,9 +87,7 @@ class Problem:
         rows' order is no matter. Each gap has a plain value."""
         table = self.dataset.sample.sampled(_PILOT_CELLS // self.basis.width)
         order = np.argsort(self.basis.distances(table.values), kind="stable")
-        values, plain = table.evenly(order, _TYPICAL_PEOPLE).values, self.basis.centres.copy()
-        plain[list(self.basis.codes)] = 0.0
-        return np.where(np.isnan(values), plain[:, None], values)
+        return self.basis.filled(table.evenly(order, _TYPICAL_PEOPLE).values)
 
     def left_out(self, purpose: Purpose) -> LeftOut | None:
         return self.levels[purpose].left_out if purpose in self.levels else None

@@ -43,6 +43,7 @@ class Outcome(ABC):
     model_name: ClassVar[str]
     average_name: ClassVar[str] = "mean"
     formula: ClassVar[str] = ""  # how to read the coefficients, where conventions differ
+    link_effect: ClassVar[str] = "effect"  # what the model holds equal, without a modifier
     link_note: ClassVar[str] = ""  # why effects differ between people even without a modifier
     in_percent: ClassVar[bool] = False  # its `quantities` are chances
     shown_by_level: ClassVar[bool] = False  # no one number sums an arm up
@@ -188,6 +189,7 @@ class NonNegative(Outcome):
     """A number that is never negative, whose mean is modelled on a log scale."""
 
     range = (0.0, np.inf)
+    link_effect = "ratio between the arms"
     link_note = "The same ratio changes a large value more than a small one"
     is_whole: ClassVar[bool] = False
 
@@ -211,6 +213,7 @@ class Levelled(Outcome):
 
     range = (0.0, 1.0)
     loss_name = "log loss"
+    link_effect = "odds ratio"
     link_note = "The same odds ratio changes a middling risk more than a very low or high one"
     in_percent = shown_by_level = True
 

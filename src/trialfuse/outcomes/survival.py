@@ -39,6 +39,7 @@ class Survival(Outcome):
     loss_name = "Brier score"
     model_name = "piecewise-exponential regression (a baseline hazard for each arm)"
     formula = "the log of the cumulative hazard by the horizon is x·b"
+    link_effect = "hazard ratio"
     link_note = "The same hazard ratio changes a middling risk more than a very low or high one"
 
     horizon: float = 1.0

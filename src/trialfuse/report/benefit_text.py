@@ -51,7 +51,17 @@ def trial_check(names: Sequence[str], tests: pd.DataFrame) -> str:
 def doubtful_modifiers(record: FitRecord) -> list[str]:
     """Likelier than not to modify the effect, but by a size that could be nil."""
     chances = record.boundary.terms["modifies_effect"]
-    return [name for name in chances.index[chances > 0.5] if name not in record.boundary.modifiers]
+    return [name for name in chances.index[chances > 0.5] if name not in record.boundary.on_link]
+
+
+def _relative_sentence(record: FitRecord) -> str:
+    names, outcome = record.boundary.relative_modifiers, record.description.schema.outcome
+    return (
+        f" The {outcome.link_effect} varies with {listing(names)}, but the change in"
+        f" {followed(record)} does not clearly do so."
+        if names
+        else ""
+    )
 
 
 def follows_take_up(record: FitRecord) -> bool:
@@ -65,7 +75,8 @@ def who_sentences(record: FitRecord, curves: Sequence[Curve]) -> str:
         " Whatever taking the treatment does, being assigned it does less for people who are less"
         " likely to take it, and each person's prediction allows for that."
     )
-    return _of_modifiers(record, curves) + take_up * follows_take_up(record)
+    found = _of_modifiers(record, curves) + _relative_sentence(record)
+    return found + take_up * follows_take_up(record)
 
 
 def _of_modifiers(record: FitRecord, curves: Sequence[Curve]) -> str:
@@ -80,6 +91,8 @@ def _of_modifiers(record: FitRecord, curves: Sequence[Curve]) -> str:
         return f"The effect appears to vary with {listing(record.boundary.modifiers)}."
     if not named:
         doubtful = listing(doubtful_modifiers(record))
+        if record.boundary.relative_modifiers and not doubtful:
+            return "People may respond differently, but no one can be singled out."
         return "People may respond differently, but no one can be singled out: " + (
             f"the effect may vary with {doubtful}, but the data do not settle how."
             if doubtful

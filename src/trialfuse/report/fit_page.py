@@ -85,8 +85,13 @@ def _covariates(found: Summaries) -> list[Block]:
     if len(boundary.terms):
         roles = page_tables.terms_grid(boundary)
         chances = Beside([inclusion_panel(boundary, record.description), roles])
-        note = "The answer names a modifier only if its size is also clearly not zero."
-        blocks += [chances, Text(note * bool(doubtful_modifiers(record)), "note")]
+        note = "The answer names a modifier only if its size is also clearly not zero"
+        if boundary.relative_modifiers:
+            note += (
+                f", both in the {record.description.schema.outcome.link_effect} and as a difference"
+            )
+        unnamed = doubtful_modifiers(record) or boundary.relative_modifiers
+        blocks += [chances, Text(f"{note}." * bool(unnamed), "note")]
     if found.curves:
         part = len(found.curves) < len(boundary.covariates)
         curves: list[Block] = [
@@ -141,7 +146,7 @@ def _lookup(found: Summaries) -> list[Block]:
         " not what will happen to anyone. A kind is left out if the trial has under"
         f" {FEWEST_PEOPLE} such people."
     )
-    if not (record.boundary.modifiers or record.options.tabulated):
+    if not (record.boundary.on_link or record.options.tabulated):
         effect = "one effect" + " of taking the treatment" * follows_take_up(record)
         note += (
             f" As no modifier was found, the model carries {effect} over to every kind. That"

@@ -25,7 +25,7 @@ Returned = TypeVar("Returned")
 # What the fields of records, and the columns of frames, hold under these names.
 _NAMES = {"covariate", "covariates", "curved", "modifiers", "shrunk", "influential", "first"}
 _NAMES |= {"second", "of", "cluster", "strata", "probability", "weights", "sampling_weights"}
-_NAMES |= {"received"}
+_NAMES |= {"received", "relative_modifiers"}
 _ARMS = {"arm", "against", "untouched", "dropouts_of", "of", "rivals"}
 _COVARIATE_LEVELS = {"values", "group"}  # of the `covariate` beside them
 _AS_THEY_ARE = {"predictor", "analysis", "options", "findings", "drawn", "_makers"}

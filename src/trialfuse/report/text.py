@@ -114,7 +114,9 @@ def boundary_sentence(record: BoundaryRecord, description: Description) -> str:
         text += f" Some act together: {listing(together)}."
     text += _spread_sentences(record.spread, description)
     if record.modifiers and "trial" not in description.counts:  # a fit says who benefits
-        text += f" The effect of treatment appears to vary with {listing(record.modifiers)}."
+        effect = description.schema.outcome.link_effect
+        scale = "" if effect == "effect" else f", as the {effect},"
+        text += f" The effect of treatment{scale} appears to vary with {listing(record.modifiers)}."
     return text
 
 

@@ -41,6 +41,13 @@ class BoundaryRecord:
     diagnostics: SearchDiagnostics
     pairs: pd.DataFrame = field(default_factory=lambda: pairs_frame([]))
     spread: pd.DataFrame = field(default_factory=lambda: spread_frame([]))
+    # Of a fit: those that change the effect on the link's scale, but not plainly as a difference.
+    relative_modifiers: tuple[str, ...] = ()
+
+    @property
+    def on_link(self) -> tuple[str, ...]:
+        """All that plainly modify the effect on the link's scale."""
+        return self.modifiers + self.relative_modifiers
 
     @property
     def ranking(self) -> Ints:

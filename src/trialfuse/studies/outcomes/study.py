@@ -8,7 +8,7 @@ import pandas as pd
 
 from trialfuse.simulation.simulate import simulate
 from trialfuse.studies.experiment import Experiment, Measures, Study, grid
-from trialfuse.studies.outcomes import predictions, survival, tails
+from trialfuse.studies.outcomes import modifiers, predictions, survival, tails
 from trialfuse.studies.shared_registry import anchorings, searched
 
 _REGISTRY_ROWS, _TRIAL_ROWS = 2000, 200
@@ -54,19 +54,24 @@ _EXPERIMENTS = [
     ),
     tails.EXPERIMENT,
     predictions.EXPERIMENT,
+    modifiers.EXPERIMENT,
     *survival.EXPERIMENTS,
 ]
+_LAYOUTS = {
+    "tails": tails.by_law,
+    "predictions": predictions.by_registry,
+    "modifiers": modifiers.by_effect,
+}
 
 
 def conclusions(runs: pd.DataFrame) -> pd.DataFrame:
-    """Of an experiment that was run alone: each cell's means, or for `tails` each law's."""
+    """Of an experiment that was run alone: each cell's means, laid out as it asks."""
     part, *others = (each for each in _EXPERIMENTS if each.name in set(runs["experiment"]))
     if others:
         return pd.DataFrame()
     measures = runs.loc[:, "failure":].drop(columns="failure").astype(float)
     cells = measures.groupby([runs[name] for name in part.cells[0]], sort=False).mean()
-    cells = tails.by_law(cells) if part is tails.EXPERIMENT else cells
-    cells = predictions.by_registry(cells) if part is predictions.EXPERIMENT else cells
+    cells = _LAYOUTS[part.name](cells) if part.name in _LAYOUTS else cells
     return cells.rename(columns=lambda name: name.replace("_", " "))
 
 
