@@ -10,6 +10,7 @@ from scipy.special import expit
 import trialfuse as tf
 from trialfuse.models import likelihood
 from trialfuse.models.rows import Block
+from trialfuse.outcomes.amount import TwoPart
 from trialfuse.outcomes.count import NegativeBinomial
 from trialfuse.tables.table import Table
 
@@ -123,6 +124,52 @@ def test_limits_from_moments_are_those_from_draws_and_survive_saving(law, tmp_pa
             for by in (True, False)
         )
         assert (np.abs(moments - draws) / np.diff(draws[:, 1:])).max() < 0.2
+
+
+def test_the_shape_of_amounts_is_not_taken_for_an_effect():
+    """Who takes the treatment explains some of the spread that the registry leaves as noise."""
+
+    def draw(rows, is_trial):
+        x, hidden, arm = *rng.normal(size=(2, rows)), rng.integers(2, size=rows)
+        took = 1 * (2 * hidden + rng.logistic(size=rows) > 2.5 - 3.5 * arm) if is_trial else arm
+        found, means = amounts(rng, 0.5 * x + 0.8 * hidden, -took)
+        return pd.DataFrame({"x": x, "arm": arm, "took": took, "mean": means} | found)
+
+    rng = np.random.default_rng(5)
+    tables = draw(10_000, False).drop(columns="took"), draw(12_000, True)
+    fit = tf.fit(*tables, **ROLES, family="amount", trusted=["y"])
+    true = draw(10**6, True).groupby("arm")["mean"].mean().diff()[1]
+    assert fit.benefit(tables[1])["estimate"].mean() == pytest.approx(true, rel=0.25)
+
+
+def test_an_amount_is_fitted_by_its_chance_and_its_mean_over_the_treatments():
+    rng, family, rows = np.random.default_rng(6), TwoPart(centre=1.0), 20_000
+    matrix = np.vstack([rng.normal(size=(2, 2 * rows)), np.zeros(2 * rows)])
+    chances, columns, point = rng.dirichlet([1, 1], rows).T, np.arange(2), rng.normal(0, 0.5, 6)
+
+    def pooled(at):
+        logs, logits = (at[2:].reshape(2, 2).T @ matrix[:2]).reshape(2, 2, rows)
+        some = chances * expit(logits)
+        return (some * np.exp(logs)).sum(axis=0) / some.sum(axis=0), some.sum(axis=0)
+
+    def value(at):
+        means, some = pooled(at)
+        eta = np.log([[means, some / (1 - some)]])
+        return family.log_likelihood(y, eta, at[None, :2]).sum()
+
+    point[:2], (means, some) = (0.0, 8.0), pooled(point)  # all but exponential
+    y = rng.exponential(means) * (rng.random(rows) < some)
+    block = Block(matrix, y, np.ones(rows), log_chances=np.log(chances))
+    steps = 1e-5 * np.eye(6)
+    slopes = [(value(point + step) - value(point - step)) / 2e-5 for step in steps]
+    found = likelihood.value_and_gradient(family, columns, point, block)
+    assert found == pytest.approx([value(point), *slopes], rel=1e-4, abs=1e-4)
+    padded = np.append(point, [0.0, 0.0])[None]
+    assert likelihood.mean_gradient(family, padded, block)[:6] == pytest.approx(found[1:])
+    moved = [likelihood.value_and_gradient(family, columns, point + s, block) for s in steps[2:]]
+    curvatures = (found - moved)[:, 3:] / 1e-5
+    information = likelihood.expansions(family, columns[None], point[None], block).information
+    assert np.abs(information[0, 2:, 2:] - curvatures).max() < 0.05 * curvatures.max()
 
 
 def test_a_count_is_fitted_by_its_mean_rate_over_the_treatments():

@@ -8,7 +8,7 @@ import numpy as np
 from trialfuse.arrays import Floats, Ints, logsumexp
 from trialfuse.engines.newton import Quadratic, times
 from trialfuse.models.rows import Block
-from trialfuse.outcomes.family import Derivatives, Family, LevelCovariance
+from trialfuse.outcomes.family import Derivatives, Family, LevelCovariance, LogLinked
 
 _CACHED_VALUES = 1 << 17  # about what the processor's inner caches hold
 
@@ -28,27 +28,29 @@ def in_block(
     family: Family, points: Floats, matrix: Floats, block: Block
 ) -> tuple[Floats, Floats, Floats | None]:
     """`predictors` from some of a block's columns. Then, if it has `log_chances`, their slopes
-    (batch, treatments, rows) in each treatment's predictor."""
+    in each treatment's predictors, as `LogLinked.pooled` gives them."""
     eta, own = predictors(family, points, matrix)
     if block.offset is not None:
         eta += block.offset
     if block.log_chances is None:
         return eta, own, None
-    parts = eta.reshape(len(eta), *block.log_chances.shape) + block.log_chances
-    eta = logsumexp(parts, axis=1)[:, None]
-    return eta, own, np.exp(parts - eta)
+    assert isinstance(family, LogLinked)
+    parts = eta.reshape(*eta.shape[:2], *block.log_chances.shape)
+    eta, slopes = family.pooled(parts, block.log_chances)
+    return eta, own, slopes
 
 
 def _derivatives(
     family: Family, points: Floats, matrix: Floats, block: Block
 ) -> tuple[Derivatives, Floats]:
     """With the predictors' slopes in the coefficients, which are `matrix` (batch, columns, rows)
-    unless rates are pooled. Their own curvature then multiplies a score, and is left out."""
+    unless means are pooled. Their own curvature then multiplies a score, and is left out. Several
+    pooled predictors each have their own slopes: (batch, predictors, coefficients, rows)."""
     eta, own, slopes = in_block(family, points, matrix, block)
     if slopes is not None:
-        matrix = (matrix.reshape(*matrix.shape[:2], *slopes.shape[1:]) * slopes[:, None]).sum(
-            axis=2
-        )
+        matrix = matrix.reshape(*matrix.shape[:2], *slopes.shape[3:])
+        matrix = np.einsum("bctr,bpqtr->bpcqr", matrix, slopes)
+        matrix = matrix.reshape(len(eta), *eta.shape[1:2] * (eta.shape[1] > 1), -1, eta.shape[2])
     return family.derivatives(block.outcome, eta, own), matrix
 
 
@@ -75,6 +77,8 @@ def log_likelihoods(family: Family, columns: Ints, points: Floats, block: Block)
 
 
 def _gradient(matrix: Floats, rows: Derivatives, weights: Floats) -> Floats:
+    if matrix.ndim == 4:
+        return times(row_scores(matrix, rows), weights)
     linear = (matrix @ (rows.score * weights[..., None, :]).mT).reshape(len(matrix), -1)
     if rows.own_score is None:
         return linear
@@ -97,17 +101,33 @@ def mean_gradient(family: Family, points: Floats, block: Block) -> Floats:
     weights = np.broadcast_to(mixed(family, block, rows.value)[1], rows.value.shape)[:, None]
     scores = rows.score * weights
     if slopes is not None:
-        scores = (scores * slopes).reshape(len(points), 1, -1)
+        scores = np.einsum("bpr,bpqtr->bqtr", scores, slopes).reshape(*scores.shape[:2], -1)
     linear = (block.matrix @ scores.mean(axis=0).T).ravel()
     if rows.own_score is None:
         return linear
     return np.append((rows.own_score * weights).sum(axis=2).mean(axis=0), linear)
 
 
+def _pooled_information(own: int, slopes: Floats, rows: Derivatives, weights: Floats) -> Floats:
+    """Of predictors that share no curvature, as the parts of an amount."""
+    weights = weights[..., None, :]
+    scaled = slopes * np.sqrt(np.abs(rows.curvature_diagonal()) * weights)[:, :, None]
+    information = np.pad((scaled @ scaled.mT).sum(axis=1), ((0, 0), (own, 0), (own, 0)))
+    if rows.cross_curvature is not None:
+        cross = (rows.cross_curvature.swapaxes(1, 2) * weights[..., None, :]) @ slopes.mT
+        information[:, :own, own:] = cross.sum(axis=1)
+        information[:, own:, :own] = cross.sum(axis=1).mT
+    if rows.own_curvature is not None:
+        information[:, :own, :own] = rows.own_curvature(weights[..., 0, :])
+    return information
+
+
 def information_of(family: Family, matrix: Floats, rows: Derivatives, weights: Floats) -> Floats:
     if isinstance(rows.curvature, LevelCovariance):
         return rows.curvature.information(matrix, weights)
     own, width = family.own_count, family.predictors
+    if matrix.ndim == 4:
+        return _pooled_information(own, matrix, rows, weights)
     size = own + matrix.shape[1] * width
     information = np.zeros((len(matrix), size, size))
     for first in range(width):
@@ -129,7 +149,11 @@ def information_of(family: Family, matrix: Floats, rows: Derivatives, weights: F
 
 def row_scores(matrix: Floats, rows: Derivatives) -> Floats:
     """(batch, coordinates, rows)."""
-    scores = (matrix[:, :, None] * rows.score[:, None]).reshape(len(matrix), -1, matrix.shape[2])
+    if matrix.ndim == 4:
+        scores = np.einsum("bpcr,bpr->bcr", matrix, rows.score)
+    else:
+        scores = matrix[:, :, None] * rows.score[:, None]
+        scores = scores.reshape(len(matrix), -1, matrix.shape[2])
     return scores if rows.own_score is None else np.concatenate([rows.own_score, scores], axis=1)
 
 

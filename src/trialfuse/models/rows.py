@@ -33,7 +33,7 @@ class Block:
     log_shares: Floats | None = None  # (completions, rows); None for complete rows
     offset: Floats | None = None  # (predictors, completions * rows)
     # (treatments, completions * rows). The matrix and offset then stand once for each treatment,
-    # and a row's predictor is the log of its mean rate: log Σ chance · exp(predictor).
+    # and a row's predictors are those of the mixture's mean: see `LogLinked.pooled`.
     log_chances: Floats | None = None
 
 

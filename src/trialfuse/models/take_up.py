@@ -18,7 +18,7 @@ from trialfuse.models.basis import Basis
 from trialfuse.models.chances import ChanceModel
 from trialfuse.models.rows import Block, block_of
 from trialfuse.models.selection import Selection, fit_selection
-from trialfuse.outcomes.family import Family
+from trialfuse.outcomes.family import Family, LogLinked
 from trialfuse.tables.table import Table
 
 _FARTHEST = 3.0  # standard deviations, past which the trial says little of take-up
@@ -115,7 +115,7 @@ def _mixture(family: Family, taken: Taken, blocks: list[Block]) -> Block:
         return replace(first, matrix=taken.mean(matrices))
     offset = np.hstack(list(taken.offsets())) if taken.selection else None
     each, logs = replace(first, matrix=np.hstack(matrices), offset=offset), np.log(taken.chances)
-    if link == "log":
+    if isinstance(family, LogLinked):
         return replace(each, log_chances=logs)
     logs = logs.reshape(len(blocks), -1, people := len(first.weights))
     logs = logs if first.log_shares is None else logs + first.log_shares

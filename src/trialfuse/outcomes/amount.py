@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from trialfuse.arrays import Floats, sigmoid
+from trialfuse.arrays import Floats, logsumexp, sigmoid, softplus
 from trialfuse.outcomes.binary import Logistic
 from trialfuse.outcomes.family import Derivatives, Family, LogLinked, normal_prior
 from trialfuse.outcomes.measures import Measure, ratio_of_means
@@ -143,6 +143,20 @@ class TwoPart(LogLinked):
         score = np.concatenate([size.score, chance.score], axis=1)
         value = size.value + chance.value
         return replace(size, value=value, score=score, curvature=curvature, cross_curvature=cross)
+
+    def pooled(self, eta: Floats, log_chances: Floats) -> tuple[Floats, Floats]:
+        """The mixture's chance of any amount, and its mean if any."""
+        if not self.has_zeros:
+            return super().pooled(eta, log_chances)
+        chances, logs = sigmoid(eta[:, 1]), log_chances - softplus(-eta[:, 1])
+        parts = np.stack([logs + eta[:, 0], logs, logs - eta[:, 1]])
+        mean, some, none = totals = logsumexp(parts, axis=2)
+        of_mean, of_some, of_none = np.exp(parts - totals[:, :, None])
+        slopes = [
+            [of_mean, (of_mean - of_some) * (1 - chances)],
+            [0 * of_mean, of_some * (1 - chances) + of_none * chances],
+        ]
+        return np.stack([mean - some, some - none], axis=1), np.moveaxis(np.array(slopes), 2, 0)
 
     def chance_of_any(self, eta: Floats) -> Floats:
         return sigmoid(eta[:, 1]) if self.has_zeros else np.ones((len(eta), 1))

@@ -14,7 +14,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from trialfuse.arrays import LOG_TWO_PI, Floats
+from trialfuse.arrays import LOG_TWO_PI, Floats, logsumexp
 
 _ROWS_AT_ONCE = 1024
 
@@ -220,6 +220,12 @@ class LogLinked(Family):
     def origin(self) -> float:
         """The log of that mean where the predictor is zero."""
         return 0.0 if self.normal_scale or self.centre <= 0 else math.log(self.centre)
+
+    def pooled(self, eta: Floats, log_chances: Floats) -> tuple[Floats, Floats]:
+        """From `eta` (batch, predictors, treatments, rows), the predictors that give
+        a mixture's mean. Then their slopes (batch, predictors, *eta's other axes)."""
+        pooled = logsumexp(eta + log_chances, axis=2)
+        return pooled, np.exp(eta + log_chances - pooled[:, :, None])[:, None]
 
     def exp_predictor(self, eta: Floats) -> Floats:
         """(batch, rows). The cap keeps the square of a wild draw finite."""
