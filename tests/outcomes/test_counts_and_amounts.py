@@ -453,3 +453,17 @@ def test_a_fit_recovers_from_a_start_at_which_the_curvatures_overflow():
     usual = problem.observational.fit(columns).means
     for start in 20 * rng.normal(size=(4, *usual.shape)):
         assert problem.observational.fit(columns, start).means == pytest.approx(usual, abs=0.05)
+
+
+def test_a_trial_alone_has_limits_that_hold_those_of_a_doubtful_covariates_fit():
+    """The slope of `a` is 1.9 of its errors, so the average over subsets all but drops it."""
+    rng = np.random.default_rng(0)
+    columns = np.linalg.qr(
+        np.column_stack([np.ones(400), np.arange(400) % 2, rng.normal(size=(400, 6))])
+    )
+    table = pd.DataFrame(20 * columns[0][:, 2:], columns=[*"abcde", "y"])
+    table = table.assign(t=np.arange(400) % 2, y=table.y + 0.095 * table.a + 0.3 * table.b)
+    fit = tf.fit(None, table, treatment="t", outcome="y", covariates=list("abcde"))
+    found = fit.predict(pd.DataFrame({"a": [3.0]} | dict.fromkeys("bcde", 0.0)), do=0).iloc[0]
+    assert 0.1 < fit.boundary.inclusion["a"] < 0.5 and found["estimate"] < 0.15
+    assert found["upper"] == pytest.approx(0.285 + 1.96 * np.hypot(0.15, 200**-0.5), rel=0.07)

@@ -43,7 +43,9 @@ class Analysis:
     def fusion(self) -> Fusion:
         if self.dataset.alone:  # the table that was searched is the trial
             own, subsets = self.backend.observational, np.empty((0, len(self.ranking)), dtype=bool)
-            return Fusion(own, None, HypothesisPosterior(subsets, [], np.empty(0)))
+            return Fusion(
+                own, self.backend.inclusive(), HypothesisPosterior(subsets, [], np.empty(0))
+            )
         found = self.backend.fuse()
         # A table whose average effect is wrong says nothing of whom the treatment suits.
         if found.guard is not None and self.verdict.label == "conflict":

@@ -23,6 +23,7 @@ class HypothesisPosterior:
 class Fusion:
     fused: Predictive
     # Takes nothing about the treatment from the observational table, where `fused` may or may not.
+    # For a trial alone, it takes no doubtful term's slope for zero.
     guard: Predictive | None
     over_hypotheses: HypothesisPosterior
 
@@ -40,6 +41,10 @@ class Backend(Protocol):
     @property
     def observational(self) -> Predictive:
         """The posterior from the observational table alone."""
+
+    def inclusive(self) -> Predictive | None:
+        """That table's fit of all the terms that it cannot rule out, if any is in doubt. An average
+        over subsets draws such a slope towards zero, by more than its limits allow for."""
 
     @property
     def gap_doubt(self) -> Draws | None:

@@ -25,6 +25,7 @@ from trialfuse.outcomes.frailty import frailties_of
 from trialfuse.tables.table import Table
 
 _NEGLIGIBLE = 7.0  # in log posterior weight
+_IN_DOUBT = 0.1  # the probability from which a term cannot be ruled out
 
 
 def _worth_searching(related: adaptive.Candidates, anchors: Floats) -> float:
@@ -50,6 +51,15 @@ class RegressionBackend:
     @cached_property
     def observational(self) -> Draws:
         return draw(self.problem, [self._searched], assigned=False)
+
+    def inclusive(self) -> Draws | None:
+        chances, search = self.search.sample.inclusion, self.search
+        if not np.any((chances > _IN_DOUBT) & (chances < 1 - _IN_DOUBT)):
+            return None
+        state = chances[None] > _IN_DOUBT
+        columns = search.space.columns(state & search.space.allowed(state))
+        fits = search.fit(self.problem.observational, columns)
+        return draw(self.problem, [Components.of(columns, fits, np.ones(1))], assigned=False)
 
     @cached_property
     def gap_doubt(self) -> Draws | None:

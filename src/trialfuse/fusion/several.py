@@ -53,6 +53,9 @@ class Backends:
         parts = tuple(each.backend.observational for each in self.analyses.values())
         return Blended(parts, self.views, tuple((people / people.sum()).tolist()))
 
+    def inclusive(self) -> None:
+        return None
+
     @property
     def gap_doubt(self) -> None:
         return None

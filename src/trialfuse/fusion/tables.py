@@ -90,6 +90,9 @@ class TableBackend:
     def frailties(self) -> tuple[float, ...]:
         return ()
 
+    def inclusive(self) -> None:
+        return None
+
     @property
     def gap_doubt(self) -> None:
         return None
