@@ -75,7 +75,8 @@ class Question(NamedTuple):
 @dataclass(frozen=True)
 class Predictor:
     """Estimates come from `fused`. Intervals span its own and the `guard`'s, which takes the
-    treatment's effect from the trial alone, so they hold under a bias that the trial cannot see."""
+    treatment's effect from the trial alone, so they hold under a bias that the trial cannot see.
+    For a trial alone, the guard is the fit of every term that is in doubt."""
 
     fused: Predictive
     guard: Predictive | None
