@@ -112,6 +112,9 @@ def test_the_answer_says_where_only_the_ratio_varies(tmp_path):
     assert "The ratio between the arms varies with a" in " ".join(str(fit).split())
     saved = tf.load(fit.save(tmp_path / "model.tfz", validate=False))
     assert saved.relative_modifiers == fit.relative_modifiers
+    if not fit.modifiers:
+        found = saved.benefit(pd.DataFrame({"a": [-3.0, 3.0], "b": [-3.0, 3.0], "c": 0.0}))
+        assert (found["lower"] < 1.08).all() and (found["upper"] > 0.92).all()
 
 
 def test_a_registrys_bias_of_one_ratio_does_not_pass_for_a_difference_that_varies():

@@ -26,7 +26,7 @@ def effect(fit, estimator="trial", **options):
 def simulated(family, **settings):
     settings = {"covariates": 3, "observational_rows": 1500, "trial_rows": 300} | settings
     sim = tf.simulate(family=family, **settings)
-    return sim.observational, sim.trial, sim.roles
+    return sim.observational, sim.trial, sim.roles | {"trusted": "outcome"}
 
 
 def test_a_rate_is_events_over_exposure():
@@ -112,7 +112,7 @@ def test_impossible_values_are_refused(change, options, message):
 def test_exposures_in_other_units_are_refused_and_longer_ones_are_not():
     registry, trial, roles = simulated("count")
     with pytest.raises(tf.InputError, match=r"exposure 'exposure' .* same units"):
-        tf.fit(registry, trial.assign(exposure=12 * trial["exposure"]), **roles)
+        tf.fit(registry, trial.assign(exposure=12 * trial["exposure"]), **roles | {"trusted": []})
     longer = trial.assign(exposure=12 * trial["exposure"], outcome=12 * trial["outcome"])
     assert tf.check(registry, longer, **roles).ok
 

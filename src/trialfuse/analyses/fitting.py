@@ -10,9 +10,11 @@ from trialfuse.analyses.cautions import cautions
 from trialfuse.analyses.survival_curves import describe_medians
 from trialfuse.checks.populations import Populations, compare_populations
 from trialfuse.fusion.analysis import Analysis
+from trialfuse.fusion.averages import average_draws
 from trialfuse.fusion.backend import IDENTIFIABLE, AdjustmentTest, HypothesisPosterior
 from trialfuse.fusion.effects import people_bought, width_ratio
 from trialfuse.fusion.modifiers import modifiers
+from trialfuse.fusion.prediction import Predictor
 from trialfuse.fusion.predictive import Draws
 from trialfuse.outcomes.bent import bends_of
 from trialfuse.results.boundary import BoundaryRecord
@@ -20,6 +22,8 @@ from trialfuse.results.description import Description
 from trialfuse.results.fit import FindImb, FitRecord
 from trialfuse.results.thresholds import check_scales
 from trialfuse.tables.table import Schema
+
+_DRAWS = 250
 
 
 def hypotheses_frame(schema: Schema, over_hypotheses: HypothesisPosterior) -> pd.DataFrame:
@@ -79,6 +83,16 @@ def _with_modifiers(boundary: BoundaryRecord, analysis: Analysis) -> BoundaryRec
     return replace(boundary, terms=terms, modifiers=kept, relative_modifiers=relative)
 
 
+def _predictor(analysis: Analysis, boundary: BoundaryRecord) -> Predictor:
+    """A time's difference, if equal at the horizon, cannot be so at all other times."""
+    predictor, schema = analysis.predictor, analysis.dataset.schema
+    if boundary.modifiers or not boundary.relative_modifiers or schema.outcome.is_censored:
+        return predictor
+    posterior, discrete = predictor.fused.thinned(_DRAWS), bool(schema.outcome.levels)
+    averages = average_draws(posterior, analysis.scores.people, schema.arm_count, discrete)
+    return replace(predictor, averages=averages)
+
+
 def describe_effects(
     analysis: Analysis, description: Description, boundary: BoundaryRecord, hypotheses: pd.DataFrame
 ) -> FitRecord:
@@ -117,4 +131,4 @@ def describe_fit(
         _with_modifiers(_with_trial_only(boundary, schema, over_hypotheses), analysis),
         hypotheses_frame(schema, over_hypotheses),
     )
-    return replace(record, populations=populations)
+    return replace(record, populations=populations, predictor=_predictor(analysis, record.boundary))

@@ -82,6 +82,9 @@ class Predictor:
     guard: Predictive | None
     outputs: int
     by_moments: bool = False  # wherever a `SingleIndex` serves; otherwise always by draws
+    # (draws, arms, outputs): the mean responses, if the effect's ratio varies but its difference
+    # may be the same for all. Modifiers only approach that, so a benefit's limits span theirs too.
+    averages: Floats | None = None
 
     @cached_property
     def _posteriors(self) -> list[Predictive]:
@@ -106,7 +109,7 @@ class Predictor:
             return replace(posterior, family=replace(posterior.family, time=time))
 
         guard = self.guard and moved(self.guard)
-        return replace(self, fused=moved(self.fused), guard=guard, outputs=1)
+        return replace(self, fused=moved(self.fused), guard=guard, outputs=1, averages=None)
 
     @cached_property
     def _read(self) -> Ints:
@@ -168,6 +171,16 @@ class Predictor:
 
     def answers(self, table: Table, questions: Sequence[Question]) -> Floats:
         """(rows, questions, 4): several `summaries`, which share their completions or draws."""
+        found = self._answers(table, questions)
+        for place, (arms, weights) in enumerate(questions):
+            if self.averages is not None and len(arms) == 2:
+                draws = (self.averages[:, arms[0]] - self.averages[:, arms[1]]) @ weights
+                _, lower, upper, _ = summary_of(draws[None], draws.mean(keepdims=True))
+                found[:, place, 1] = np.minimum(found[:, place, 1], lower)
+                found[:, place, 2] = np.maximum(found[:, place, 2], upper)
+        return found
+
+    def _answers(self, table: Table, questions: Sequence[Question]) -> Floats:
         arms, shape = sorted({arm for each in questions for arm in each.arms}), (len(questions), 4)
 
         def by_moments(people: Completed) -> Floats:

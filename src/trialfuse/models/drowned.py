@@ -16,9 +16,8 @@ from trialfuse.models.flexible import Start, room_for_products, start_of
 from trialfuse.models.problem import Problem
 from trialfuse.models.regression import Regression
 from trialfuse.models.residuals import residuals_of
-from trialfuse.models.search.centring import centred_screen
+from trialfuse.models.search.centring import Near, centred_screen
 from trialfuse.models.search.screen import Screen
-from trialfuse.models.search.space import Space
 from trialfuse.models.shortlist import shortlist
 from trialfuse.outcomes.family import LogLinked
 from trialfuse.outcomes.quasi import for_typical_outcomes, worth_of
@@ -28,16 +27,26 @@ _PLAIN = 3.5  # log odds
 _MOVES_THE_MEAN = np.log(9.0)  # the prior log odds, for what moves the typical outcome
 
 
-def _typical_start(problem: Problem, family: LogLinked, space: Space) -> Start:
+def _best(start: Start) -> Near:
+    columns = start[0].space.columns(start[1][None])
+    return columns[0], start[0].fit(columns).means
+
+
+def _typical_start(problem: Problem, family: LogLinked, start: Start) -> Start:
     sample, rows = problem.dataset.sample, some_rows(problem.observational)
-    origin = family.start(sample.outcome_columns, sample.weights)
-    return centred_screen(Regression(problem.model_of(family), rows, origin), space)
+    origin, (columns, point) = family.start(sample.outcome_columns, sample.weights), _best(start)
+    point = np.hstack(
+        [origin[None, : family.own_count], point[:, start[0].model.family.own_count :]]
+    )
+    regression = Regression(problem.model_of(family), rows, origin)
+    near = columns, regression.fit(columns[None], point, tolerance=0.1).means
+    return centred_screen(regression, start[0].space, near)
 
 
 def _with_products(problem: Problem, typical: Start) -> Problem:
-    columns, basis = typical[0].space.columns(typical[1][None]), problem.basis
+    basis = problem.basis
     same_rows = knowing(replace(problem, model=typical[0].model), **known(problem, "gaps"))
-    found = residuals_of(same_rows, columns[0], typical[0].fit(columns).means)
+    found = residuals_of(same_rows, *_best(typical))
     if not (products := shortlist(found, room_for_products(found))):
         return problem
     del found, vars(problem)["observational"]  # a large table has room for one matrix only
@@ -68,10 +77,10 @@ def with_drowned(problem: Problem, start: Start) -> tuple[Problem, Start]:
     if not (isinstance(family, LogLinked) and worth_of(family) < _LONG_TAILED):
         return problem, start
     family = for_typical_outcomes(family)
-    typical = _typical_start(problem, family, start[0].space)
+    typical = _typical_start(problem, family, start)
     if problem.doubts_its_form and (wider := _with_products(problem, typical)) is not problem:
         problem, start = wider, start_of(wider)
-        typical = _typical_start(problem, family, start[0].space)
+        typical = _typical_start(problem, family, start)
     (screen, seen), space = typical, start[0].space
     ours, theirs = (each.log_odds(seen[None])[0] for each in (start[0], screen))
     odds = np.minimum(theirs, _MOVES_THE_MEAN + _agreement(start[0], screen, seen))
@@ -86,4 +95,4 @@ def with_drowned(problem: Problem, start: Start) -> tuple[Problem, Start]:
         return problem, start
     same_rows = known(problem, "gaps", "observational")
     problem = knowing(replace(problem, held=held, shifts=shifts), **same_rows)
-    return problem, start_of(problem)
+    return problem, start_of(problem, _best(start))
