@@ -15,7 +15,7 @@ from trialfuse.models.counts.cells import Subset, build_table_problem
 from trialfuse.models.counts.search import TableSearch, search_tables
 from trialfuse.models.drowned import with_drowned
 from trialfuse.models.flexible import all_bends
-from trialfuse.models.gap_error import flexible_with_gaps
+from trialfuse.models.gap_fitting import flexible_with_gaps
 from trialfuse.models.problem import Problem, build_problem
 from trialfuse.models.search.posterior import (
     INCLUSION_TOLERANCE,

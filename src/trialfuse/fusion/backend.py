@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from trialfuse.arrays import Floats, Mask
-from trialfuse.fusion.predictive import Draws, Predictive
+from trialfuse.fusion.fitted import GapDoubt
+from trialfuse.fusion.predictive import Predictive
 from trialfuse.tables.table import Table
 
 IDENTIFIABLE, NOT_IDENTIFIABLE = "identifiable", "not identifiable"
@@ -47,9 +48,8 @@ class Backend(Protocol):
         over subsets draws such a slope towards zero, by more than its limits allow for."""
 
     @property
-    def gap_doubt(self) -> Draws | None:
-        """Its points are a fit of that table, and then that fit moved by each of the independent
-        errors that gaps add. None if there are no gaps, or no regression."""
+    def gap_doubt(self) -> GapDoubt | None:
+        """None if there are no gaps, or no regression."""
 
     def prognosis(self, people: Table) -> Floats:
         """(arms, predictors, rows): that posterior's linear predictors."""

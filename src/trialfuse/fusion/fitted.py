@@ -1,7 +1,7 @@
 """What an observational model expects of people, and what it leaves of its own table's rows."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from trialfuse.arrays import Floats, Ints, softmax
 from trialfuse.fusion.predictive import Draws, Predictive, over_gaps
 from trialfuse.fusion.table_draws import TableDraws
 from trialfuse.inference.censoring import Censoring
+from trialfuse.models.noise_shape import NoiseShape
 from trialfuse.models.rows import Purpose, in_slices
 from trialfuse.outcomes.family import Family
 from trialfuse.outcomes.hazards import Hazards
@@ -19,6 +20,15 @@ PointModel = Draws | TableDraws
 Observed = Callable[[PointModel, Table], Floats]  # (outputs, rows): y
 _ROWS_AT_ONCE = 4096
 _TABLES = 64  # draws that pick the tables of counts whose means are averaged
+
+
+@dataclass(frozen=True)
+class GapDoubt:
+    """What a regression knows of its own table's gaps."""
+
+    # Its points are a fit, and then that fit moved by each of the independent errors that gaps add.
+    draws: Draws
+    noise: NoiseShape | None
 
 
 def point_model(posterior: Predictive) -> PointModel:
@@ -68,7 +78,12 @@ def _groups(model: PointModel, table: Table) -> Iterator[tuple[PointModel, int, 
 
 
 def _completed(
-    model: PointModel, table: Table, arm: int, purpose: Purpose, needed: Ints
+    model: PointModel,
+    table: Table,
+    arm: int,
+    purpose: Purpose,
+    needed: Ints,
+    noise: NoiseShape | None,
 ) -> tuple[Ints, Table, Floats]:
     """The places of the rows, once for each completion; those completions; and their shares."""
     rows, shares = np.arange(len(table)), np.ones(len(table))
@@ -77,13 +92,21 @@ def _completed(
     found = model.gaps.complete(table, purpose, needed.tolist())
     gappy, whole = found.rows.repeat(found.values.shape[2]), np.delete(rows, found.rows)
     copies = replace(table.take(gappy), values=found.values.reshape(len(table.values), -1))
-    logs = found.log_weights + _log_likelihoods(model, copies, arm).reshape(len(found.rows), -1)
+    if noise and isinstance(model, Draws):
+        logs = noise.log_densities(model.basis, copies)
+    else:
+        logs = _log_likelihoods(model, copies, arm)
+    logs = found.log_weights + logs.reshape(len(found.rows), -1)
     shares = np.append(shares[whole], softmax(logs))
     return np.append(whole, gappy), table.take(whole).stack(copies), shares
 
 
 def completed_parts(
-    model: PointModel, table: Table, purpose: Purpose, needed: Ints | None = None
+    model: PointModel,
+    table: Table,
+    purpose: Purpose,
+    needed: Ints | None = None,
+    noise: NoiseShape | None = None,
 ) -> Iterator[tuple[PointModel, Ints, Floats, Table]]:
     """In parts of one arm: a model whose remainder never saw them, rows' places, shares and values.
 
@@ -91,8 +114,11 @@ def completed_parts(
     its posterior share given the arm and outcome. So a covariate with gaps still adjusts.
     """
     needed = model.covariates if needed is None else np.union1d(needed, model.covariates)
+    if noise:
+        fitted = noise.pilot.basis.covariates_in(noise.pilot.columns[None])[0]
+        needed = np.union1d(needed, np.flatnonzero(fitted))
     for held_out, arm, rows in _groups(model, table):
-        places, part, shares = _completed(held_out, table.take(rows), arm, purpose, needed)
+        places, part, shares = _completed(held_out, table.take(rows), arm, purpose, needed, noise)
         yield held_out, rows[places], shares, part
 
 

@@ -10,6 +10,7 @@ from trialfuse.arrays import Floats, Ints, logsumexp, softmax
 from trialfuse.fusion import adaptive
 from trialfuse.fusion.backend import AdjustmentTest, Fusion, HypothesisPosterior
 from trialfuse.fusion.bends import with_trial_bends
+from trialfuse.fusion.fitted import GapDoubt
 from trialfuse.fusion.hypotheses import HYPOTHESES, LEARNING, RELATED, UNRELATED, prior_weights
 from trialfuse.fusion.predictive import Components, Draws, draw
 from trialfuse.fusion.published import Published
@@ -62,13 +63,15 @@ class RegressionBackend:
         return draw(self.problem, [Components.of(columns, fits, np.ones(1))], assigned=False)
 
     @cached_property
-    def gap_doubt(self) -> Draws | None:
+    def gap_doubt(self) -> GapDoubt | None:
         problem, columns = self.problem, self.boundary
         if not problem.dataset.rows_with_gaps:
             return None
         point = self.search.screen.fit(columns[None]).means[0]
-        points = np.vstack([point, point + gap_doubt(problem, columns, point).T])
-        return Draws(problem.basis, problem.model.family, problem.gaps, columns, points)
+        near, root = gap_doubt(problem, columns, point)
+        points = np.vstack([near.point, near.point + root.T])
+        draws = Draws(near.basis, near.family, problem.gaps, near.columns, points)
+        return GapDoubt(draws, problem.noise)
 
     def prognosis(self, people: Table) -> Floats:
         return self.observational.mean_predictors(people)

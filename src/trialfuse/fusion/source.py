@@ -15,6 +15,7 @@ import numpy as np
 
 from trialfuse.arrays import Floats, Ints, Mask, ratio_or_zero, sums_by, systematic_sample
 from trialfuse.fusion.fitted import (
+    GapDoubt,
     Observed,
     PointModel,
     completed_parts,
@@ -28,10 +29,10 @@ from trialfuse.inference.censoring import Censoring
 from trialfuse.inference.design import Design
 from trialfuse.inference.estimate import Estimate, Influence, Units
 from trialfuse.loading.horizon import partly_seen
-from trialfuse.missing.model import COMPLETIONS_GIVEN_OUTCOME
 from trialfuse.models.basis import Basis
 from trialfuse.models.basis_fitting import build_basis
 from trialfuse.models.chances import ChanceModel
+from trialfuse.models.noise_shape import NoiseShape
 from trialfuse.models.problem import outcome_family
 from trialfuse.models.ridge import MOST_FITTED_ROWS
 from trialfuse.models.rows import SlicedTable, in_slices
@@ -119,13 +120,17 @@ def _observed(family: Family, columns: _Columns, table: Table, spans: list[Span]
     return partial(_within, censoring, columns, spans)
 
 
-def _entries(model: PointModel, observed: Observed, columns: _Columns, table: Table) -> _Entries:
-    parts = [
-        (rows, shares, columns(part), observed(own, part) - expected(own, part, [part.arm[0]])[0])
-        for own, rows, shares, part in completed_parts(
-            model, table, "observational", columns.owners
-        )
-    ]
+def _entries(
+    model: PointModel, observed: Observed, columns: _Columns, noise: NoiseShape | None, table: Table
+) -> _Entries:
+    parts = []
+    for own, rows, shares, part in completed_parts(
+        model, table, "observational", columns.owners, noise
+    ):
+        residuals = observed(own, part) - expected(own, part, [part.arm[0]])[0]
+        if noise and isinstance(own, Draws):  # or they would bring back the completions' bias
+            residuals += noise.mean_moves(own.basis, part)
+        parts.append((rows, shares, columns(part), residuals))
     return _Entries(*map(np.hstack, zip(*parts, strict=True)))
 
 
@@ -198,10 +203,10 @@ def of_shocks(errors: Floats) -> Estimate:
     return _condensed(zeros, flat @ flat.T, zeros.ravel(), np.full(len(zeros), 1e9))
 
 
-def _held(dataset: Dataset, columns: int) -> Table:
+def _held(dataset: Dataset, model: PointModel, columns: int) -> Table:
     """The dataset's sample, or fewer if its completions would be too many."""
     table, gappy = dataset.sample, dataset.rows_with_gaps / dataset.counts["observational"].used
-    copies = 1 + (COMPLETIONS_GIVEN_OUTCOME - 1) * min(gappy, 1.0)
+    copies = 1 + (model.gaps.completions - 1) * min(gappy, 1.0)
     return table.sampled(int(_MOST_CELLS / max(columns, 1) / copies))
 
 
@@ -209,7 +214,7 @@ class Source:
     """All that does not depend on the trial, so one serves many."""
 
     def __init__(
-        self, dataset: Dataset, model: PointModel, ranking: Ints, gap_doubt: Draws | None
+        self, dataset: Dataset, model: PointModel, ranking: Ints, gap_doubt: GapDoubt | None
     ) -> None:
         self.dataset, self.model, self.gap_doubt = dataset, model, gap_doubt
         basis = build_basis(dataset)
@@ -217,10 +222,12 @@ class Source:
         order = np.argsort(np.argsort(ranking)[owners], kind="stable")
         idle = np.isin(owners[order], [*basis.trial_only, *basis.level_errors])
         self.columns = _Columns(basis, order[~idle][:_MOST_COLUMNS])
-        self.table = table = _held(dataset, len(self.columns.kept))
+        self.table = table = _held(dataset, model, len(self.columns.kept))
         self.spans = partly_seen(dataset)
         observed = _observed(outcome_family(dataset), self.columns, table, self.spans)
-        self.read = partial(_entries, model, observed, self.columns)
+        self.read = partial(
+            _entries, model, observed, self.columns, gap_doubt.noise if gap_doubt else None
+        )
 
         self.entries = entries = self.read(table)
         self.arm, self.order = table.arm[entries.rows], _order(entries.columns)
@@ -330,7 +337,7 @@ class Weighting:
         if (doubt := self.source.gap_doubt) is None:
             return None
         people = self.people.evenly(_order(self._columns), _PEOPLE_FOR_GAPS)
-        means = responses_at(doubt, people, range(doubt.basis.base_width)).mean(axis=3)
+        means = responses_at(doubt.draws, people, range(doubt.draws.basis.base_width)).mean(axis=3)
         return of_shocks((means[:, 1:] - means[:, :1]).swapaxes(1, 2))
 
     def correction(self, inside: Mask | None = None) -> Correction:

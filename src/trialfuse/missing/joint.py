@@ -30,6 +30,9 @@ class Guide:
         """Whether the outcome can narrow a missing covariate down."""
         return self.variance < 0.5
 
+    def wider(self, factor: float) -> "Guide":
+        return replace(self, variance=factor * self.variance)
+
     def centred_scores(self, outcome: Floats) -> Floats:
         return np.interp(outcome, self.outcomes, self.scores)
 

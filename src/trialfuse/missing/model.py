@@ -16,7 +16,8 @@ from trialfuse.tables.table import Dataset, Table
 
 Purpose = Literal["observational", "trial", "prediction"]
 
-COMPLETIONS_GIVEN_OUTCOME = 8
+COMPLETIONS_GIVEN_OUTCOME, WIDE_COMPLETIONS = 8, 16
+_WIDER = 9.0  # times the guide's variance: the reach that matched a fine grid under long tails
 _COMPLETIONS = 16  # blind to the outcome, they must span the covariates' whole range
 
 
@@ -28,6 +29,21 @@ class GapModel:
     in_observational: Mask  # (covariates,)
     seed: int
     tilt: Tilt | None = None
+    # Under long-tailed noise, an outlying outcome leaves a gap's posterior where its prior was.
+    # Observational completions must then reach both places, so there are twice as many.
+    wide: bool = False
+
+    @property
+    def completions(self) -> int:
+        """Of an observational row."""
+        return WIDE_COMPLETIONS if self.wide else COMPLETIONS_GIVEN_OUTCOME
+
+    @property
+    def _guided(self) -> Joint:
+        if not self.wide:
+            return self.joint
+        guide, raw = self.joint.guide, self.joint.raw_guide
+        return replace(self.joint, guide=guide.wider(_WIDER), raw_guide=raw and raw.wider(_WIDER))
 
     def unfitted_tilt(self, covariates: Ints, links: int) -> Tilt:
         return Tilt.unfitted(self.joint, covariates, links, self.in_observational)
@@ -52,13 +68,13 @@ class GapModel:
         tilt = self.tilt if guided else None
         if needed is not None:
             counted &= np.isin(np.arange(len(counted)), [*needed, *(tilt.read if tilt else ())])
-        count = COMPLETIONS_GIVEN_OUTCOME if guided else _COMPLETIONS
+        joint, count = (self._guided, self.completions) if guided else (self.joint, _COMPLETIONS)
         if purpose == "trial" and self.joint.guide.is_sharp:
             count *= 2
         rows = np.flatnonzero(np.isnan(table.values)[counted].any(axis=0))
         if not len(rows):
             return Completions(rows, np.empty((len(counted), 0, count)), np.empty((0, count)))
-        found = Completer(self.joint, counted, guided, count, self.seed).complete(table, rows)
+        found = Completer(joint, counted, guided, count, self.seed).complete(table, rows)
         if tilt:
             values, arm = found.values.reshape(len(counted), -1), table.arm[rows].repeat(count)
             logs = (tilt.slopes @ tilt.features(self.joint, values, arm)).reshape(-1, count)

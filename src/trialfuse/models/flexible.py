@@ -7,7 +7,7 @@ from math import copysign
 
 import numpy as np
 
-from trialfuse.arrays import Floats, Mask
+from trialfuse.arrays import Mask
 from trialfuse.models.basis import INTERACTION, MAIN, PRODUCT, SPLINE
 from trialfuse.models.bending import dispersion_bends, further_bends
 from trialfuse.models.boosting import learn_remainder
@@ -23,10 +23,9 @@ from trialfuse.models.search.screen import Screen
 from trialfuse.models.shortlist import shortlist
 from trialfuse.models.time_course import with_time_course
 from trialfuse.options import SearchOptions
-from trialfuse.outcomes.amount import TwoPart
 from trialfuse.outcomes.bent import Bend, Bent, BentLinear, bends_of, bent
 from trialfuse.outcomes.family import LogLinked
-from trialfuse.outcomes.quasi import left_out, quasi, worth_of
+from trialfuse.outcomes.quasi import left_out, quasi
 
 _ROUNDS = 4  # each sees what the noise of the one before hid
 _MOST_COEFFICIENTS, _ROWS_PER_COEFFICIENT = 200, 25  # of all products together
@@ -89,18 +88,12 @@ def _misfit(problem: Problem, start: Start) -> Misfit | None:
     return Misfit(unseen_variances(chosen, curves, information))
 
 
-def no_richer_than(problem: Problem, other: Problem, start: Start) -> tuple[Problem, Start]:
-    """The `problem`'s rows under the form of the `other`, whose screen is `start`. No refinement is
-    likelier than it is there."""
-    problem = problem.with_family(other.model.family).with_basis(other.basis)
-    screen = start_of(problem := problem.informed(other.shifts, other.misfit))[0]
-    ours, theirs = (each.log_odds(start[1][None])[0] for each in (screen, start[0]))
-    space, more = screen.space, {}
-    for term in np.flatnonzero((space.kinds > MAIN) & (ours > theirs)).tolist():
-        more[int(space.columns_of_terms[term][0])] = float(theirs[term] - ours[term])
-    screen = replace(screen, space=space.shifted(more))
-    shifts = {at: other.shifts.get(at, 0.0) + more.get(at, 0.0) for at in other.shifts | more}
-    return problem.informed(shifts, other.misfit), (screen, climb(screen, start[1])[0])
+def recentred(problem: Problem, near: Near) -> tuple[Problem, Start]:
+    """After its rows have been weighted anew, which may unsettle a product."""
+    kinds = problem.basis.kinds
+    kept = {column: odds for column, odds in problem.shifts.items() if kinds[column] < PRODUCT}
+    start = start_of(problem := problem.informed({}, problem.misfit), near)
+    return _informed(problem, start, kept | _settled(start), problem.misfit)
 
 
 def room_for_products(found: Residuals) -> int:
@@ -167,28 +160,7 @@ def _with_bends(
     return _informed(problem, start, discounts | _settled(start), misfit)
 
 
-def _gaps_cost_more(problem: Problem, found: Residuals, eta: Floats, worth: float) -> bool:
-    """Whether a gamma would bias an amount's log means more than the full likelihood does.
-
-    A gamma explains a large amount by what a gap hides. That steepens a slope by about its share
-    of gaps times the share of the variance that the gamma overlooks. The full likelihood's bias is
-    the regression of amount / mean - 1 on its terms, whose noise counts against it too."""
-    sample, table, family = problem.dataset.sample, found.table, found.family
-    if not (isinstance(family, TwoPart) and problem.dataset.rows_with_gaps):
-        return False
-    shares = np.append(np.average(np.isnan(sample.values), 1, sample.weights), 0.0)
-    slopes = found.point[0, family.own_count :: family.predictors]
-    steepened = (1 - worth) * np.linalg.norm(shares[found.basis.owners[found.columns]] * slopes)
-    root = np.sqrt(table.weights * (table.outcome > 0))
-    matrix, excess = (
-        found.matrix[found.columns] * root,
-        table.outcome / family.exp_predictor(eta) - 1,
-    )
-    missed = np.linalg.lstsq(matrix.T, excess[0] * root)[0] @ matrix
-    return bool(np.linalg.norm(missed) < steepened * np.linalg.norm(root))
-
-
-def _for_means(problem: Problem) -> Problem:
+def for_means(problem: Problem) -> Problem:
     """A count or an amount under its quasi-likelihood."""
     if not isinstance(family := problem.model.family, LogLinked) or family.normal_scale:
         return problem
@@ -197,10 +169,8 @@ def _for_means(problem: Problem) -> Problem:
     rows, matrix = (found.table.outcome_columns, found.table.weights), found.matrix[found.columns]
     eta, own = predictors(family, found.point, matrix)
     mixtures = bool(problem.dataset.rows_with_gaps or problem.take_up)
-    tried = quasi(family, *rows, left_out(family, *rows, eta, own, matrix), own, mixtures)
-    if _gaps_cost_more(problem, found, eta, worth_of(tried)):
-        return problem
-    return problem.with_family(tried)
+    eta = left_out(family, *rows, eta, own, matrix)
+    return problem.with_family(quasi(family, *rows, eta, own, mixtures))
 
 
 def all_bends(problem: Problem, start: Start) -> Sequence[Bend]:
@@ -212,11 +182,10 @@ def all_bends(problem: Problem, start: Start) -> Sequence[Bend]:
     return dispersion_bends(problem, found, matter)
 
 
-def flexible_problem(additive: Problem) -> tuple[Problem, Start]:
+def flexible_problem(additive: Problem, near: Near | None = None) -> tuple[Problem, Start]:
     """The problem with what its observational rows call for, and its `centred_screen`. Additive
     rows of equal noise pay only for a look at their residuals."""
-    additive = _for_means(additive)
-    options, (problem, (screen, state)) = additive.options, _with_learned_terms(additive)
+    options, (problem, (screen, state)) = additive.options, _with_learned_terms(additive, near)
     if not (isinstance(options, SearchOptions) and (options.interactions or options.splines)):
         return problem, (screen, state)
     columns = screen.space.columns(state[None])

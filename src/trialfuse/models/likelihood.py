@@ -59,6 +59,9 @@ def mixed(family: Family, block: Block, values: Floats) -> tuple[Floats, Floats]
     counted = block.weights * family.worth
     if block.log_shares is None:
         return values @ counted, counted
+    if block.anchor:
+        found = block.anchor.at(values)
+        return found.value @ counted, (found.shares * counted).reshape(values.shape)
     joint = values.reshape(len(values), *block.log_shares.shape) + block.log_shares
     by_row = logsumexp(joint, axis=1)
     weights = np.exp(joint - by_row[:, None]) * counted
@@ -162,7 +165,10 @@ def _lost_information(matrix: Floats, rows: Derivatives, weights: Floats, block:
     batch, people, scores = len(matrix), len(block.weights), row_scores(matrix, rows)
     by_completion = scores.reshape(*scores.shape[:2], -1, people)
     shares = weights.reshape(batch, -1, people)
-    shares = shares / shares.sum(axis=1, keepdims=True)
+    if block.anchor:
+        shares = block.anchor.at(rows.value).doubts * shares.sum(axis=1, keepdims=True)
+        weights = shares.reshape(weights.shape)
+    shares = shares / (shares.sum(axis=1, keepdims=True) + 1e-300)
     by_completion -= np.einsum("bkcr,bcr->bkr", by_completion, shares)[:, :, None]
     scores *= np.sqrt(weights)[:, None]
     return scores @ scores.mT

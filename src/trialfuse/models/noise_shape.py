@@ -1,132 +1,164 @@
-"""Gaps beside a continuous outcome or an amount whose noise is not of the family's shape.
+"""Gaps beside an outcome whose noise is not of the family's shape.
 
 A mean can be fitted under the wrong shape, but a gap's posterior cannot: an outlying outcome passes
-for an outlying covariate, and curves are found to reach it. Here the completions are weighted by
-the noise's own density at a pilot fit, and then count as complete rows (fractional imputation; Kim
-2011). That is only roughly what the rows know, so it serves to rule terms out, and no more.
+for an outlying covariate, and curves are found to reach it. So the completions are weighted by the
+noise's own density f, and the family's score is averaged over them (fractional imputation; Kim
+2011). The slopes stay those of the family. A likelihood under f would find the outcome's mode, and
+draw the slopes towards it.
+
+An `Anchor` makes a likelihood of that score. Its temper is the slope of log f on the family's log
+likelihood over a row's completions, so that the weights follow a change of fit as a posterior does.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
-from trialfuse.arrays import Floats, Ints, Mask, logsumexp
+from trialfuse.arrays import Floats, Ints, logsumexp, softmax
+from trialfuse.missing.model import COMPLETIONS_GIVEN_OUTCOME
+from trialfuse.models.anchor import Anchor, thinned
 from trialfuse.models.basis import Basis
-from trialfuse.models.likelihood import lost_information, predictors
-from trialfuse.models.noise_law import NoiseLaw, is_normal
+from trialfuse.models.likelihood import in_block, mixed, predictors
+from trialfuse.models.noise_law import Noise, NoiseLaw, is_normal, noise_of
 from trialfuse.models.regression import Regression
 from trialfuse.models.rows import Block, MemoryRows, block_of
-from trialfuse.outcomes.amount import TwoPart
-from trialfuse.outcomes.continuous import Linear
 from trialfuse.outcomes.family import Family
 from trialfuse.tables.table import Table
 
-_ROUNDS = 12
+_ROUNDS, _LAW_STEPS = 8, 2  # of EM: for the pilot, and for the law within each
+_COLDEST = 1e-6
 
 
 @dataclass(frozen=True)
-class _Noise:
-    """Of a block's rows, at one fit."""
+class Pilot:
+    """One fit of one subset."""
 
-    values: Floats  # residuals in their deviations, or those of an amount's log
-    told: Mask  # an amount of zero has none
-    log_rest: Floats  # the outcome's log density, less the noise's
-    arm: Ints
+    family: Family
+    basis: Basis
+    columns: Ints
+    point: Floats  # (1, coordinates)
 
-    @staticmethod
-    def of(family: Family, basis: Basis, columns: Ints, point: Floats, block: Block) -> "_Noise":
-        eta, own = predictors(family, point, block.matrix[columns])
-        codes, outcome = basis.arm_codes.T, block.outcome
-        nearness = codes @ block.matrix[1 : basis.base_width] - (codes**2).sum(axis=1)[:, None] / 2
+    def narrowed(self) -> "Pilot":
+        basis, columns = self.basis.narrowed(self.columns)
+        return replace(self, basis=basis, columns=columns)
+
+    def block(self, basis: Basis, rows: Table) -> Block:
+        """The rows' own `basis` codes their levels, and has a remainder that never saw them."""
+        remainder = self.basis.remainder
+        if remainder and basis.remainder:
+            remainder = replace(basis.remainder, features=remainder.features)
+        own = replace(self.basis, codes=basis.codes, remainder=remainder)
+        rows = replace(rows, values=np.nan_to_num(rows.values))  # in columns that it does not fit
+        return block_of(own, rows, None, observational=True)
+
+    def at(self, block: Block) -> tuple[Floats, Floats]:
+        return in_block(self.family, self.point, block.matrix[self.columns], block)[:2]
+
+    def log_likelihoods(self, block: Block) -> Floats:
+        return self.family.at(block.matrix).log_likelihood(block.outcome, *self.at(block))[0]
+
+    def noise(self, block: Block) -> Noise:
+        codes = self.basis.arm_codes.T
+        nearness = codes @ block.matrix[1 : len(codes)] - (codes**2).sum(axis=1)[:, None] / 2
         arm = nearness.argmax(axis=0)
-        if isinstance(family, TwoPart):
-            told, any_at_all = outcome > 0, family.chance_of_any(eta)[0]
-            rest = np.log(np.where(told, any_at_all, 1 - any_at_all) + 1e-100)
-            return _Noise(np.log(np.where(told, outcome, 1.0)) - eta[0, 0], told, rest, arm)
-        means, variances = (each[0] for each in family.at(block.matrix).moments(outcome, eta, own))
-        values = (outcome - means) / np.sqrt(variances)
-        return _Noise(values, np.ones(len(arm), bool), -np.log(variances) / 2, arm)
+        return noise_of(self.family.at(block.matrix), block.outcome, *self.at(block), arm)
 
-    def log_parts(self, law: NoiseLaw) -> Floats:
-        return self.told * law.log_parts(self.values, self.arm) + self.log_rest
 
-    def sums(self, people: Floats, powers: int, arms: int) -> Floats:
-        """(powers, parts, arms), of the `people` (parts, rows)."""
-        terms = np.vander(self.values, powers, increasing=True).T[:, None] * (people * self.told)
-        return terms @ (self.arm[:, None] == np.arange(arms))
+@dataclass(frozen=True)
+class Remasked:
+    """What `remasking` finds of a pilot, in its coordinates."""
+
+    shift: Floats  # against its bias
+    covariance: Floats  # of the pilot less that bias, by the sandwich
+    without_gaps: Floats  # the same for a fit to complete rows
+
+
+@dataclass(frozen=True)
+class NoiseShape:
+    law: NoiseLaw
+    pilot: Pilot
+    covariance: Floats  # that the pilot would claim if its rows were complete
+    remasked: Remasked | None = None  # an offset then moves every fit by its shift
+
+    def _log_densities(self, block: Block) -> Floats:
+        return logsumexp(self.pilot.noise(block).log_parts(self.law), axis=0)
+
+    def log_densities(self, basis: Basis, rows: Table) -> Floats:
+        """(rows,): of completed rows' outcomes."""
+        return self._log_densities(self.pilot.block(basis, rows))
+
+    def _moves(self, block: Block) -> Floats:
+        shift = self.remasked.shift[None] if self.remasked else 0 * self.pilot.point
+        return predictors(self.pilot.family, shift, block.matrix[self.pilot.columns])[0][0]
+
+    def mean_moves(self, basis: Basis, rows: Table) -> Floats:
+        """(outputs, rows): what the shift adds to completed rows' means."""
+        block, response = self.pilot.block(basis, rows), self.pilot.family.response
+        eta, own = self.pilot.at(block)
+        return (response(eta + self._moves(block), own) - response(eta, own))[0]
+
+    def blocks(self, basis: Basis, rows: Table, log_shares: Floats | None) -> Iterator[Block]:
+        """The `Blocking` of observational rows."""
+        own, anchor = self.pilot.block(basis, rows), None
+        offset = -self._moves(own) if self.remasked else None
+        if log_shares is not None:
+            true = self._log_densities(own).reshape(log_shares.shape)
+            claimed = self.pilot.log_likelihoods(own).reshape(log_shares.shape)
+            shares = softmax(log_shares + true, axis=0)
+            tempers = _tempers(shares, true, claimed)
+            kept, shares = thinned(shares, COMPLETIONS_GIVEN_OUTCOME)
+            anchor = Anchor(shares, claimed.ravel()[kept], tempers)
+            rows, log_shares = rows.take(kept.ravel()), np.log(shares + 1e-300)
+            offset = None if offset is None else offset[:, kept.ravel()]
+        yield replace(block_of(basis, rows, log_shares, True), anchor=anchor, offset=offset)
+
+
+def _tempers(shares: Floats, true: Floats, claimed: Floats) -> Floats:
+    centred = claimed - (shares * claimed).sum(axis=0)
+    slopes = (shares * centred * true).sum(axis=0) / ((shares * centred**2).sum(axis=0) + 1e-12)
+    return np.clip(slopes, _COLDEST, 1.0)
+
+
+def _powers(rows: MemoryRows, pilot: Pilot) -> Floats:
+    """(5, arms): the sums of the noise's powers."""
+
+    def of(block: Block) -> Floats:
+        noise, values = pilot.noise(block), pilot.log_likelihoods(block)
+        people = mixed(pilot.family, block, values[None])[1] / pilot.family.worth
+        terms = list(np.vander(noise.values, 5, increasing=True).T[1:])
+        return noise.sums(people.reshape(1, -1), terms, pilot.basis.base_width)[:, 0]
+
+    return rows.total(of)
+
+
+def has_normal_noise(rows: MemoryRows, pilot: Pilot) -> bool:
+    return is_normal(_powers(rows, pilot))
 
 
 def _people_in(block: Block, log_parts: Floats) -> Floats:
     """(parts, completions * rows): by each part of the noise and each completion."""
     logs = log_parts.reshape(len(log_parts), -1, len(block.weights))
     logs = logs if block.log_shares is None else logs + block.log_shares
-    totals = logsumexp(logs.reshape(-1, logs.shape[2]), axis=0)
-    return (np.exp(logs - totals) * block.weights).reshape(log_parts.shape)
+    shares = softmax(logs.reshape(-1, len(block.weights)), axis=0)
+    return (shares * block.weights).reshape(log_parts.shape)
 
 
-def _as_complete(block: Block, people: Floats) -> Block:
-    return replace(block, weights=people.sum(axis=0), log_shares=None)
-
-
-@dataclass(frozen=True)
-class NoiseShape:
-    law: NoiseLaw
-    family: Family
-    basis: Basis
-    columns: Ints
-    point: Floats  # (1, coordinates): the pilot
-    worth: float  # of each row: the share of the slopes' information that the gaps leave
-
-    def log_parts(self, basis: Basis, rows: Table) -> Floats:
-        """(parts, rows): the density of completed rows' outcomes. Their `basis` codes levels."""
-        block = block_of(replace(self.basis, codes=basis.codes), rows, None, observational=True)
-        noise = _Noise.of(self.family, self.basis, self.columns, self.point, block)
-        return noise.log_parts(self.law)
-
-    def blocks(self, basis: Basis, rows: Table, log_shares: Floats | None) -> Iterator[Block]:
-        """The `Blocking` of observational rows."""
-        block = block_of(basis, rows, log_shares, observational=True)
-        if log_shares is not None:
-            block = _as_complete(block, _people_in(block, self.log_parts(basis, rows)))
-        yield replace(block, weights=self.worth * block.weights)
-
-
-def _worth(regression: Regression, columns: Ints, point: Floats) -> float:
-    """On average over the slopes, by the principle of missing information (Louis 1982)."""
-    family = regression.model.family
-    lost = np.diag(regression.rows.total(partial(lost_information, family, columns, point[0])))
-    kept = np.diag(regression.likelihood(columns[None], point).information[0])
-    return float(np.mean((kept / (kept + lost + 1e-100))[family.own_count :]))
-
-
-def fit_noise_shape(
-    regression: Regression, basis: Basis, columns: Ints, point: Floats
-) -> NoiseShape | None:
-    """By EM from `point` (1, coordinates), which fits the subset `columns`. None for another kind
-    of outcome, and for a continuous one whose noise is normal."""
-    assert isinstance(regression.rows, MemoryRows)
-    family, blocks, law = regression.model.family, regression.rows.blocks, None
-    if not isinstance(family.straight, Linear | TwoPart):
-        return None
-    first = point
+def fit_noise_shape(regression: Regression, pilot: Pilot) -> NoiseShape:
+    """By EM, which also moves the `pilot` to where its own mean score is zero."""
+    rows = regression.rows
+    assert isinstance(rows, MemoryRows)
+    law, arms = NoiseLaw.guess(_powers(rows, pilot)), pilot.basis.base_width
     for _ in range(_ROUNDS):
-        sums, rows = np.zeros(1), []
-        for block in blocks:
-            noise = _Noise.of(family, basis, columns, point, block)
-            if law is None:
-                at = predictors(family, point, block.matrix[columns])
-                logs = family.at(block.matrix).log_likelihood(block.outcome, *at)
-            people = _people_in(block, noise.log_parts(law) if law else logs)
-            sums = sums + noise.sums(people, 3 if law else 5, basis.base_width)
-            rows.append(_as_complete(block, people))
-        if law is None and isinstance(family.straight, Linear) and is_normal(sums[:, 0]):
-            return None
-        law = law.refitted(sums) if law else NoiseLaw.guess(sums[:, 0])
-        imputed = replace(regression, rows=MemoryRows(tuple(rows)))
-        point = imputed.fit(columns[None], point, tolerance=np.inf).means
-    assert law is not None
-    return NoiseShape(
-        law, family, *basis.narrowed(columns), point, _worth(regression, columns, first)
-    )
+        noises = [pilot.noise(block) for block in rows.blocks]
+        for _ in range(_LAW_STEPS):
+            sums, imputed = np.zeros(1), []
+            for block, noise in zip(rows.blocks, noises, strict=True):
+                people = _people_in(block, noise.log_parts(law))
+                sums = sums + noise.sums(people, noise.moments(law), arms)
+                imputed.append(replace(block, weights=people.sum(axis=0), log_shares=None))
+            law = law.refitted(sums)
+        complete = replace(regression, rows=MemoryRows(tuple(imputed)))
+        fit = complete.fit(pilot.columns[None], pilot.point, tolerance=np.inf)
+        pilot = replace(pilot, point=fit.means)
+    return NoiseShape(law, pilot, np.linalg.inv(fit.precisions[0]))

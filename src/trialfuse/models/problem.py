@@ -57,7 +57,7 @@ class Problem:
     levels: Mapping[Purpose, LevelEffects] = field(default_factory=dict)  # by the table they fit
     refined: int | None = None  # the covariates with curves and interactions, if not all have them
     misfit: Misfit | None = None
-    noise: NoiseShape | None = None  # if it weights the observational completions, once and for all
+    noise: NoiseShape | None = None  # if it weights the observational completions
     shifts: dict[int, float] = field(default_factory=dict)  # for `Space.shifted`
     # Covariates that every subset holds on other evidence, and the probability that each matters.
     held: dict[int, float] = field(default_factory=dict)

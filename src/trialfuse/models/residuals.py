@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from trialfuse.arrays import Floats, Ints, logsumexp, systematic_sample
-from trialfuse.missing.model import COMPLETIONS_GIVEN_OUTCOME, with_heavy_rows_split
+from trialfuse.arrays import Floats, Ints, systematic_sample
+from trialfuse.missing.model import with_heavy_rows_split
 from trialfuse.models.basis import Basis
 from trialfuse.models.likelihood import predictors
 from trialfuse.models.problem import Problem
@@ -91,7 +91,7 @@ class Residuals:
 
 def _sample(problem: Problem) -> Table:
     table = problem.dataset.sample
-    copies = COMPLETIONS_GIVEN_OUTCOME if problem.dataset.rows_with_gaps else 1
+    copies = problem.gaps.completions if problem.dataset.rows_with_gaps else 1
     size = min(_MOST_ROWS, _MOST_CELLS // max(problem.basis.width, copies * len(table.values)))
     if len(table) <= size:
         return with_heavy_rows_split(table) if problem.dataset.rows_with_gaps else table
@@ -107,10 +107,8 @@ def _filled(problem: Problem, table: Table, basis: Basis, columns: Ints, point: 
         rows, (narrow, places) = table.take(found.rows), basis.narrowed(columns)
         for copy, log_weights in enumerate(found.log_weights.T if len(rows) else ()):
             if problem.noise:
-                parts = problem.noise.log_parts(
-                    basis, replace(rows, values=found.values[..., copy])
-                )
-                log_weights += logsumexp(parts, axis=0)
+                completed = replace(rows, values=found.values[..., copy])
+                log_weights += problem.noise.log_densities(basis, completed)
                 continue
             matrix = narrow.matrix(found.values[:, :, copy], rows.arm, observational=True)
             at = predictors(family, point, matrix[places])

@@ -11,6 +11,7 @@ import numpy as np
 from trialfuse import progress
 from trialfuse.arrays import Floats
 from trialfuse.missing.model import GapModel, with_heavy_rows_split
+from trialfuse.models.anchor import Anchor
 from trialfuse.models.basis import Basis
 from trialfuse.tables.table import Parts, Sum, Table
 
@@ -35,6 +36,7 @@ class Block:
     # (treatments, completions * rows). The matrix and offset then stand once for each treatment,
     # and a row's predictors are those of the mixture's mean: see `LogLinked.pooled`.
     log_chances: Floats | None = None
+    anchor: Anchor | None = None  # if another model weights the completions
 
 
 # Makes blocks of completed rows. They stand once for each of their log shares, if they have any.
@@ -152,14 +154,14 @@ def encode(
     table, observational = _collapsed(table), purpose == "observational"
     for own, rows in basis.held_out(table.values) if observational else [(basis, slice(None))]:
         own, fold = left_out(own, table.take(rows)) if left_out else (own, table.take(rows))
-        for part, log_shares in _completed(own, fold, gaps, purpose):
+        for part, log_shares in completed(own, fold, gaps, purpose):
             if blocking:
                 yield from blocking(own, part, log_shares)
             else:
                 yield block_of(own, part, log_shares, observational)
 
 
-def _completed(
+def completed(
     basis: Basis, table: Table, gaps: Callable[[], GapModel], purpose: Purpose
 ) -> Iterator[tuple[Table, Floats | None]]:
     lacking = np.isnan(table.values.sum(axis=1))

@@ -52,6 +52,10 @@ def _log_coefficient(counts: Floats, sizes: Floats) -> Floats:
     return gammaln(counts + sizes) - gammaln(sizes) - gammaln(counts + 1)
 
 
+def log_coefficients(counts: Floats, sizes: Floats) -> Floats:
+    return _by_count(counts, lambda values: _log_coefficient(values, sizes))
+
+
 class NegativeBinomial(LogLinked):
     mean_link = "log"
 
@@ -70,7 +74,7 @@ class NegativeBinomial(LogLinked):
     def log_likelihood(self, outcome: Floats, eta: Floats, own: Floats) -> Floats:
         (counts, exposures), sizes = _split(outcome), _sizes(own)
         odds = self._log_odds(exposures, eta, sizes)
-        coefficient = _by_count(counts, lambda values: _log_coefficient(values, sizes))
+        coefficient = log_coefficients(counts, sizes)
         return coefficient + counts * odds - (counts + sizes) * logistic_loss(odds)[0]
 
     def derivatives(self, outcome: Floats, eta: Floats, own: Floats) -> Derivatives:

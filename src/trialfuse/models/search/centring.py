@@ -47,10 +47,11 @@ def centred_screen(
     state, height = np.zeros(len(space), dtype=bool), -np.inf
     if near is None:
         screen = _first_screen(regression, space)
-    else:
-        point = np.zeros((1, regression.model.size))
-        point[:, regression.model.coordinates(near[0])] = near[1]
-        screen = screen_at(regression, space, point)
+    else:  # one screen then serves, unless it points to a better subset
+        state = np.isin(np.arange(len(space)), space.term_of_column[near[0]])
+        fits = regression.fit(near[0][None], near[1], tolerance=2e-3)
+        height = fits.log_evidence[0] + space.log_prior(state[None])[0]
+        screen = screen_at(regression, space, whole_point(regression.model, fits))
     for _ in range(10):
         found, screened_height = climb(screen, state)
         if screened_height < height + 3.0:
