@@ -4,17 +4,21 @@ import warnings
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from scipy.special import ndtri
 
 import trialfuse as tf
-from trialfuse.arrays import Floats, sigmoid
 from trialfuse.errors import Caution
 from trialfuse.results.boundary import BoundaryRecord
 from trialfuse.simulation.simulate import Simulation, simulate
 from trialfuse.studies.coverage import covered
 from trialfuse.studies.experiment import Experiment, Measures, Study, grid
-from trialfuse.tables.roles import FamilyName
+from trialfuse.studies.gaps.hard_case import (
+    LOG_LINK_SCALE,
+    NOISES,
+    SHAPES,
+    family_of,
+    hard_case,
+    hidden,
+)
 
 _SETTINGS: dict[str, Any] = {
     "observational_rows": 2_000,
@@ -24,15 +28,9 @@ _SETTINGS: dict[str, Any] = {
     "correlation": 0.3,
 }
 _ROLES: dict[str, Any] = {"outcome": "y", "treatment": "treated", "covariates": "all"}
-_DIFFERENCES = ["risk_difference", "mean_difference"]
+_DIFFERENCES = ["risk_difference", "mean_difference", "rate_difference"]
+_TRUSTED = ["x1", "y"]  # whose long tails are no typos
 _PEOPLE = 100
-# Each has unit variance, and is a rising function of the normal covariate that it replaces.
-_SHAPES = {
-    "normal": lambda values: values,
-    "skewed": lambda values: np.exp(0.8 * values) / 1.30,
-    "zero-inflated": lambda values: np.maximum(values - 0.25, 0) / 0.50,
-    "two-valued": lambda values: 2.0 * (values > 0),
-}
 
 
 def with_gaps(seed: int, family: str, missing: float) -> Measures:
@@ -76,53 +74,18 @@ def _scores(sim: Simulation, rival_name: str, rival: "tf.Fit") -> Measures:
     }
 
 
-def _hard_case(
-    random: np.random.Generator, rows: int, family: FamilyName, shape: str, randomized: bool
-) -> tuple[pd.DataFrame, Floats]:
-    """People with a strong confounder, and their (arms, rows) expected outcomes."""
-    latent = np.sqrt(0.3) * random.normal(size=rows) + np.sqrt(0.7) * random.normal(size=(3, rows))
-    full = pd.DataFrame({"x1": _SHAPES[shape](latent[0]), "x2": latent[1], "x3": latent[2]})
-    confounder = full["x1"] - _SHAPES[shape](ndtri(np.arange(0.5, 2000) / 2000)).mean()
-    full["treated"] = 1.0 * ((0 if randomized else confounder) > random.logistic(size=rows))
-    untreated = (2 * confounder + full["x2"] - full["x3"]).to_numpy()
-    linear, by_arm = full["treated"] + untreated, np.stack([untreated, untreated + 1])
-    if family == "binary":
-        return full.assign(y=1 * (linear > random.logistic(size=rows))), sigmoid(by_arm)
-    return full.assign(y=linear + 0.75 * random.normal(size=rows)), by_arm
-
-
-def _hidden(random: np.random.Generator, full: pd.DataFrame, missing: float) -> pd.DataFrame:
-    """With gaps in two covariates that follow the outcome and the treatment."""
-    chances = missing * (0.1 + 1.8 * (full["y"].rank() + full["treated"].rank()).rank(pct=True))
-    gappy = {name: full[name].mask(random.random(len(full)) < chances) for name in ("x1", "x2")}
-    return full.assign(**gappy)
-
-
 def _has_curve(boundary: BoundaryRecord) -> bool:
     return bool(boundary.curved or (boundary.pairs["probability"] > 0.5).any())
 
 
-def other_noise(seed: int, noise: str, gaps: str) -> Measures:
-    """The outcome is straight in normal covariates, of which two lack three values in ten."""
-    random, rows = np.random.default_rng(seed), 20_000
-    full, means = _hard_case(random, rows, "continuous", "normal", False)
-    drawn = random.standard_t(3, rows) if noise == "heavy" else random.lognormal(0, 0.8, rows)
-    full["y"] = means[0] + full["treated"] + drawn
-    seen = _hidden(random, full, 0.3)
-    if gaps == "by chance":
-        seen = full.mask(seen.isna().to_numpy()[random.permutation(rows)])
-    found = tf.markov_boundary(seen, **_ROLES, family="continuous", seed=seed).record
-    return {"false_curve": _has_curve(found), "false_modifier": bool(found.modifiers)}
-
-
-def predictions(seed: int, family: FamilyName, shape: str, missing: float, rows: int) -> Measures:
+def predictions(seed: int, outcome: str, shape: str, missing: float, rows: int) -> Measures:
     """No curve, product or modifier is real, and the trial agrees with the other table."""
     random = np.random.default_rng(seed)
-    seen = _hidden(random, _hard_case(random, rows, family, shape, False)[0], missing)
-    trial = _hard_case(random, rows // 7, family, shape, True)[0]
-    effect = np.diff(_hard_case(random, 10**5, family, shape, True)[1].mean(axis=1))[0]
-    people, truth = _hard_case(random, 3 * _PEOPLE, family, shape, True)
-    fit = tf.fit(seen, trial, **_ROLES, family=family, seed=seed)
+    seen = hidden(random, hard_case(random, rows, outcome, shape, False)[0], missing)
+    trial = hard_case(random, rows // 7, outcome, shape, True)[0]
+    effect = np.diff(hard_case(random, 10**5, outcome, shape, True)[1].mean(axis=1))[0]
+    people, truth = hard_case(random, 3 * _PEOPLE, outcome, shape, True)
+    fit = tf.fit(seen, trial, **_ROLES, trusted=_TRUSTED, family=family_of(outcome), seed=seed)
     effects = fit.effects().query("estimator == 'observational'")
     with warnings.catch_warnings(action="ignore", category=Caution):  # of a far, skewed value
         found, benefits = [fit.predict(people, do=arm) for arm in (0, 1)], fit.benefit(people)
@@ -138,16 +101,28 @@ def predictions(seed: int, family: FamilyName, shape: str, missing: float, rows:
     }
 
 
-def coefficients(seed: int, family: FamilyName, shape: str, missing: float) -> Measures:
+def coefficients(seed: int, outcome: str, shape: str, missing: float) -> Measures:
     random = np.random.default_rng(seed)
-    full = _hard_case(random, _SETTINGS["observational_rows"], family, shape, False)[0]
-    seen = _hidden(random, full, missing)
+    full = hard_case(random, _SETTINGS["observational_rows"], outcome, shape, False)[0]
+    seen = hidden(random, full, missing)
     wanted, found = (
-        tf.regress(table, outcome="y", covariates="all", family=family, seed=seed).summary()
+        tf.regress(
+            table,
+            outcome="y",
+            covariates="all",
+            trusted=_TRUSTED,
+            family=family_of(outcome),
+            seed=seed,
+        ).summary()
         for table in (full, seen)
     )
     measures: dict[str, float | bool] = {}
-    for name, term, truth in (("effect", "treated", 1), ("slope", "x1", 2)):
+    scale = LOG_LINK_SCALE if family_of(outcome) in ("count", "amount") else 1.0
+    part = ": if any" if family_of(outcome) == "amount" else ""
+    for name, term, truth in (
+        ("effect", "treated" + part, scale),
+        ("slope", "x1" + part, 2 * scale),
+    ):
         row = found.loc[term]
         measures[f"{name}_shift"] = float(row["mean"] - wanted.loc[term, "mean"])
         measures[f"{name}_covered"] = bool(row["lower"] <= truth <= row["upper"])
@@ -173,20 +148,26 @@ STUDY = Study(
         Experiment(
             "predictions",
             predictions,
-            grid(family=_FAMILIES, shape=list(_SHAPES)[:3], missing=[0.5], rows=[2_000, 20_000]),
+            grid(outcome=_FAMILIES, shape=list(SHAPES)[:3], missing=[0.5], rows=[2_000, 20_000]),
             title="predictions for complete rows, after a fit with gaps in a strong confounder",
         ),
         Experiment(
             "noise",
-            other_noise,
-            grid(noise=["heavy", "skewed"], gaps=["by chance", "by the outcome"]),
-            title="terms that are not there, with gaps and noise that is not normal",
+            predictions,
+            grid(outcome=list(NOISES), shape=["skewed"], missing=[0.3], rows=[2_000, 20_000]),
+            title="the same, with noise that is not normal",
         ),
         Experiment(
             "coefficients",
             coefficients,
-            grid(family=_FAMILIES, shape=list(_SHAPES), missing=[0.2, 0.5]),
+            grid(outcome=_FAMILIES, shape=list(SHAPES), missing=[0.2, 0.5]),
             title="a regression's coefficients (true values 1 and 2), less those without gaps",
+        ),
+        Experiment(
+            "noise-coefficients",
+            coefficients,
+            grid(outcome=list(NOISES), shape=["skewed"], missing=[0.3]),
+            title="the same, with noise that is not normal",
         ),
     ),
 )
