@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -85,6 +87,20 @@ def test_a_small_arm_with_a_long_tail_is_covered_on_each_side(measure):
     welch = stats.ttest_ind(treated, control, axis=1, equal_var=False).confidence_interval()
     assert np.mean(welch.low > 0) > 0.045
     assert np.mean(np.array(found) * [1, -1] > 0, axis=0).max() < 0.04
+
+
+def test_a_doubled_tail_that_the_treated_arm_missed_is_allowed_for():
+    rng = np.random.default_rng(0)
+    control, treated = rng.gamma(8, 1 / 8, (2, 60)) * np.array([[1.0], [2.0]])
+    control[:2] = 20.0
+    means = arm_means(control, treated, kind=Amount)
+    assert means.scales[1] / means.scales[0] == pytest.approx(2, rel=0.3)
+    scaled, alike = (
+        each.compare(means.outcome.headline, 1, 0).limits()[1]
+        for each in (means, replace(means, scales=None))
+    )
+    assert alike < scaled
+    assert scaled > 2 * control.mean() - control.mean()
 
 
 def test_the_ratio_of_two_poisson_counts_has_the_textbook_interval():

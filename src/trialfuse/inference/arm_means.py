@@ -26,6 +26,7 @@ class ArmMeans:
     estimate: Estimate  # (arms, outputs)
     sizes: Floats  # (arms,): effective numbers of units; zero for an arm that no one had
     exposures: Floats | None = None  # (arms,): the mean one, if the means are rates
+    scales: Floats | None = None  # (arms,): the typical size of a count or an amount, if it has any
 
     def _as_binomial(self, risks: Estimate, sizes: Floats) -> tuple[Floats, float, float]:
         """For one risk or two: the simple random samples that would be as precise (Korn and
@@ -99,7 +100,8 @@ class ArmMeans:
         if _is_lone(sizes):
             return Student(float(effect.value), np.inf, range=range)
         if not measure.is_ratio:
-            return Skewed.of(effect, range, [against, arm])
+            scales = 1.0 if self.scales is None else self.scales[[against, arm]]
+            return Skewed.of(effect, range, [against, arm], scales=scales)
         if self.outcome.outputs == 1 and pair.value.min() > 0:
             return self._ratio_of_means([against, arm])
         return Student.of(effect, range)

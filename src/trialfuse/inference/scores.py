@@ -18,7 +18,7 @@ from trialfuse.arrays import Floats, Mask, sums_by
 from trialfuse.inference.arm_means import ArmMeans
 from trialfuse.inference.design import Design
 from trialfuse.inference.estimate import Estimate
-from trialfuse.outcomes.outcome import Outcome
+from trialfuse.outcomes.outcome import NonNegative, Outcome
 from trialfuse.tables.table import Table
 
 # Of a level or a mean that is not zero, which a correction could take below zero.
@@ -113,6 +113,24 @@ class Scores:
         kept = np.sqrt(np.maximum(1 - noise / np.maximum(apart, 1e-300), 0.0))[:, None]
         return ((common + kept * (means - common)) * ~design.thin).take(design.stratum, axis=2)
 
+    def _scales(self, shares: Floats, sizes: Floats) -> Floats | None:
+        """(arms,): the geometric means of the positive outcomes, which a rare huge one hardly
+        moves. They differ only by what chance does not explain (James and Stein 1961)."""
+        if not isinstance(self.outcome, NonNegative):
+            return None
+        values = self.observed[0] * self._exposures
+        logs = np.log(np.where(values > 0, values, 1.0))
+        some, sums, squares = self._by_arm(shares * np.stack([values > 0, logs, logs**2]))
+        if (known := (people := some * sizes) > 0).sum() < 2:
+            return None
+        means, people = sums[known] / some[known], people[known]
+        variance = people @ (squares[known] / some[known] - means**2) / max(sum(people - 1), 1.0)
+        means -= np.average(means, weights=people)
+        chance = variance * (len(people) - 1) / (people @ means**2 + 1e-100)
+        scales = np.ones(len(sizes))
+        scales[known] = np.exp(means * max(1 - chance, 0.0))
+        return scales
+
     def arm_means(
         self, among: Floats | Mask | float = 1.0, modelled: Estimate | None = None
     ) -> ArmMeans:
@@ -144,4 +162,4 @@ class Scores:
             estimate = replace(estimate, value=value)
         exposures = self._by_arm(shares * self._exposures)
         sizes = design.effective_sizes(shares) * (exposures > 0)
-        return ArmMeans(self.outcome, estimate, sizes, exposures)
+        return ArmMeans(self.outcome, estimate, sizes, exposures, self._scales(shares, sizes))

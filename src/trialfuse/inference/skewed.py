@@ -19,14 +19,17 @@ from trialfuse.inference.intervals import Interval, Student
 _SIGNS = np.array([-1.0, 1.0])
 
 
-def _moments(influence: Influence, compared: list[int], granted: Floats | float) -> Floats:
+def _moments(
+    influence: Influence, compared: list[int], granted: Floats | float, scales: Floats | float
+) -> Floats:
     """(3, groups): the variances, the third cumulants and the jumps. Two compared arms share one
-    jump for each person, since the arm that missed its tail cannot show it."""
+    jump for each person, in units of their `scales`, since the arm that missed its tail cannot
+    show it."""
     squares, cubes = influence.by_group(2), influence.by_group(3)
     jumps = ratio_or_zero(cubes, squares)
     if compared and max(compared) < len(jumps) and influence.freedom[compared].all():
         cubes[compared] -= _SIGNS * granted * squares[compared]
-        sizes = _SIGNS * (influence.freedom[compared] + 1)
+        sizes = _SIGNS * (influence.freedom[compared] + 1) / scales
         shared = sizes**3 @ cubes[compared] / max(sizes**2 @ squares[compared], 1e-300)
         jumps[compared] = shared / sizes
     return np.array([squares, cubes, jumps])
@@ -52,13 +55,16 @@ class Skewed(Student):
         range: tuple[float, float] = (-np.inf, np.inf),
         compared: Sequence[int] = (),
         granted: Floats | float = 0.0,
+        scales: Floats | float = 1.0,
     ) -> Student:
         """Of a mean, or of the second of two `compared` arms against the first. `granted` is the
         part of their jumps that the estimate's scale allows for already."""
         plain, influences = Student.of(estimate, range), estimate.influences
         if not 0 < (error := plain.standard_error) < np.inf:
             return plain
-        moments = np.hstack([_moments(each, list(compared), granted) for each in influences])
+        moments = np.hstack(
+            [_moments(each, list(compared), granted, scales) for each in influences]
+        )
         shares, cubes, jumps = moments / error ** np.array([[2], [3], [1]])
         return Skewed(**vars(plain), shares=shares, jumps=jumps, own=float(cubes.sum()))
 

@@ -1,5 +1,4 @@
-"""Each side of a mean difference's interval, in bare trials without covariates. None of these laws
-was used to choose the interval."""
+"""Each side of a mean difference's interval, in bare trials without covariates."""
 
 from collections.abc import Callable
 
@@ -12,12 +11,12 @@ from trialfuse.column import Column
 from trialfuse.inference.design import Design
 from trialfuse.inference.intervals import Student
 from trialfuse.inference.scores import Scores
+from trialfuse.outcomes.amount import Amount
 from trialfuse.outcomes.continuous import Continuous
 from trialfuse.studies.experiment import Experiment, Measures, grid
 from trialfuse.tables.table import Table
 
 _TRIALS = 100  # in a run
-_OUTCOME = Continuous(Column("y"))
 _Law = Callable[[np.random.Generator, int], Floats]
 
 
@@ -45,10 +44,12 @@ LAWS: dict[str, _Law] = {
 def miss(seed: int, law: str, arms: str, ratio: float) -> Measures:
     """The treatment multiplies the outcome by `ratio`."""
     rng, arm = np.random.default_rng(seed), np.repeat([0, 1], list(map(int, arms.split(":"))))
-    ones, measure, found = np.ones(len(arm)), _OUTCOME.headline, []
-    for values in LAWS[law](rng, _TRIALS * len(arm)).reshape(_TRIALS, -1) * ratio**arm:
+    trials = LAWS[law](rng, _TRIALS * len(arm)).reshape(_TRIALS, -1) * ratio**arm
+    outcome = (Continuous if trials.min() < 0 else Amount)(Column("y"))
+    ones, measure, found = np.ones(len(arm)), outcome.headline, []
+    for values in trials:
         design = Design(Table(values, arm, np.empty((0, len(arm))), ones), 2)
-        means = Scores(_OUTCOME, design, values[None], ones).arm_means()
+        means = Scores(outcome, design, values[None], ones).arm_means()
         welch = Student.of(means.effect(measure, 1, 0))
         found.append([means.compare(measure, 1, 0).limits(), welch.limits()])
     lower, upper = np.transpose(found) - (ratio - 1)  # (intervals, trials) each
