@@ -175,3 +175,12 @@ def test_any_columns_and_arms_whatever_the_order_of_the_rows(family, rows):
     )
     assert np.isfinite(first[["estimate", "standard_error"]]).all(axis=None)
     assert ((first["estimate"] - second["estimate"]).abs() < 0.2 * first["standard_error"]).all()
+
+
+def test_one_wild_outcome_among_few_rows_leaves_the_shift_in_bounds():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=25)
+    y = np.append(1e7, rng.poisson(np.exp(x[1:] / 2)))
+    table = pd.DataFrame({"x": np.where(np.arange(25) > 6, np.nan, x), "y": y})
+    noise = tf.markov_boundary(table, **QUICK, family="count").searched.problem.noise
+    assert noise.remasked.shift @ noise.precision @ noise.remasked.shift < 25

@@ -19,9 +19,7 @@ from trialfuse.fusion.predictive import Draws
 from trialfuse.fusion.wald import excludes_zero, usual_terms
 from trialfuse.inference.intervals import joint_test
 
-_DIFFERENCE_LEVEL = (
-    0.03  # short of 5%, since the models of gaps and of censoring are taken as known
-)
+_DIFFERENCE_LEVEL = 0.03  # short of 5%: the models of gaps and of censoring count as known
 _SLIGHT = 0.1  # a modifier's bias
 
 

@@ -11,7 +11,6 @@ from functools import partial
 import numpy as np
 
 from trialfuse.arrays import Floats, Ints
-from trialfuse.engines.newton import plus_diagonal
 from trialfuse.models.gap_fitting import (
     LINKS_IN_A_SEARCH,
     affordable,
@@ -64,10 +63,8 @@ def _doubt_by_tilt(problem: Problem, columns: Ints, point: Floats) -> Floats:
 def gap_doubt(problem: Problem, columns: Ints, point: Floats) -> tuple[Pilot, Floats]:
     """The fit `point` of the subset `columns`, or one near it. Then a root of the covariance that
     gaps add to that fit, over that of complete rows."""
-    if problem.noise and (found := problem.noise.remasked):
-        floor = 1e-9 * np.diag(found.without_gaps) + 1e-100
-        precision = np.linalg.inv(plus_diagonal(found.without_gaps, floor))
-        return problem.noise.pilot, _excess(precision, found.covariance)
+    if problem.noise and problem.noise.remasked:
+        return problem.noise.pilot, problem.noise.remasked.doubt
     pilot = Pilot(problem.model.family, problem.basis, columns, point[None])
     return pilot, _doubt_by_tilt(problem, columns, point)
 
@@ -95,7 +92,8 @@ def gap_error(problem: Problem, columns: Ints, point: Floats) -> GapError | None
         found = remasked(shaped, noise, table := people_for(shaped, noise.pilot))
         fixed = problem.regression_on(table, "observational").fit(columns[None], point[None])
         shift = (noise.pilot.point - fixed.means)[0] + found.shift
-        return GapError(shift, _excess(fixed.precisions[0], found.covariance))
+        covariance = found.without_gaps + found.doubt @ found.doubt.T
+        return GapError(shift, _excess(fixed.precisions[0], covariance))
     if not len(covariates := weightiest(problem, columns, point)):
         return None
     tilt = problem.gaps.unfitted_tilt(covariates, _LINKS)

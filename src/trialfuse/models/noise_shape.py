@@ -70,15 +70,15 @@ class Remasked:
     """What `remasking` finds of a pilot, in its coordinates."""
 
     shift: Floats  # against its bias
-    covariance: Floats  # of the pilot less that bias, by the sandwich
-    without_gaps: Floats  # the same for a fit to complete rows
+    without_gaps: Floats  # the covariance of a fit to complete rows, by the sandwich
+    doubt: Floats  # a root of what the gaps and the shift add to that
 
 
 @dataclass(frozen=True)
 class NoiseShape:
     law: NoiseLaw
     pilot: Pilot
-    covariance: Floats  # that the pilot would claim if its rows were complete
+    precision: Floats  # that the pilot would claim if its rows were complete
     remasked: Remasked | None = None  # an offset then moves every fit by its shift
 
     def _log_densities(self, block: Block) -> Floats:
@@ -161,4 +161,4 @@ def fit_noise_shape(regression: Regression, pilot: Pilot) -> NoiseShape:
         complete = replace(regression, rows=MemoryRows(tuple(imputed)))
         fit = complete.fit(pilot.columns[None], pilot.point, tolerance=np.inf)
         pilot = replace(pilot, point=fit.means)
-    return NoiseShape(law, pilot, np.linalg.inv(fit.precisions[0]))
+    return NoiseShape(law, pilot, fit.precisions[0])

@@ -25,7 +25,7 @@ from trialfuse.models.rows import completed
 from trialfuse.tables.table import Table
 
 _HIDINGS_PER_GAP, _MOST_HIDINGS = 2, 4  # on average, and in one row
-_MOST_LEVERAGE = 0.5
+_MOST_LEVERAGE, _BIAS_SCALE = 0.5, 0.5
 
 
 def _odds_of_gaps(problem: Problem, table: Table) -> Floats:
@@ -74,14 +74,15 @@ class _Scored(NamedTuple):
 
     @staticmethod
     def of(problem: Problem, noise: NoiseShape, basis: Basis, table: Table) -> "_Scored":
-        pilot, parts, squares = noise.pilot, [], np.zeros_like(noise.covariance)
+        pilot, parts, covariance = noise.pilot, [], np.linalg.inv(noise.precision)
+        squares = np.zeros_like(covariance)
         own, width = pilot.family.own_count, pilot.family.predictors
         for rows, log_shares in completed(basis, table, lambda: problem.gaps, "observational"):
             (block,) = noise.blocks(basis, rows, log_shares)
             family, matrix = pilot.family.at(block.matrix), block.matrix[pilot.columns]
             found = family.derivatives(block.outcome, *pilot.at(block))
-            influences = noise.covariance @ row_scores(matrix[None], found)[0]
-            variances = noise.covariance[own::width, own::width] @ matrix * matrix
+            influences = covariance @ row_scores(matrix[None], found)[0]
+            variances = covariance[own::width, own::width] @ matrix * matrix
             leverages = found.curvature_diagonal()[0, 0] * variances.sum(axis=0)
             weighted = np.vstack([influences, leverages]) * mixed(family, block, found.value)[1]
             parts.append(weighted.reshape(len(weighted), -1, len(block.weights)).sum(axis=1))
@@ -94,8 +95,8 @@ class _Scored(NamedTuple):
 def remasked(problem: Problem, noise: NoiseShape, people: Table) -> Remasked:
     """Of the `noise`'s pilot, among the `people` whom it was fitted to. They have a row each."""
     hidings, left_out = _hidings(problem, people), problem.left_out("observational")
-    shift = np.zeros(len(noise.covariance))
-    covariance, without_gaps = np.zeros((2, *noise.covariance.shape))
+    shift = np.zeros(len(noise.precision))
+    covariance, without_gaps = np.zeros((2, *noise.precision.shape))
     for basis, rows in noise.pilot.basis.held_out(people.values):
         fold, weights = people.take(rows), hidings[:, rows]
         basis, fold = left_out(basis, fold) if left_out else (basis, fold)
@@ -113,4 +114,10 @@ def remasked(problem: Problem, noise: NoiseShape, people: Table) -> Remasked:
         shift += changes.sum(axis=1)
         covariance += influences @ influences.T
         without_gaps += seen.squares
-    return Remasked(shift, covariance, without_gaps)
+    # A prior on the bias, in units of one person's information (Kass and Wasserman 1995), decides
+    # only where a few wild rows leave it unmeasured.
+    root, prior = np.linalg.cholesky(noise.precision), _BIAS_SCALE**2 * people.weights.sum()
+    added, axes = np.linalg.eigh(root.T @ (covariance - without_gaps) @ root)
+    kept, back = prior / (prior + (added := np.maximum(added, 0))), np.linalg.solve(root.T, axes)
+    shift = back @ (kept * (shift @ root @ axes))
+    return Remasked(shift, without_gaps, back * np.sqrt(kept * added))

@@ -228,8 +228,8 @@ class LogLinked(Family):
         return pooled, np.exp(eta + log_chances - pooled[:, :, None])[:, None]
 
     def exp_predictor(self, eta: Floats) -> Floats:
-        """(batch, rows). The cap keeps the square of a wild draw finite."""
-        return np.exp(np.minimum(eta[:, 0] + self.origin, 300.0))
+        """(batch, rows). The bounds keep the square of a wild draw finite, and its inverse's."""
+        return np.exp(np.clip(eta[:, 0] + self.origin, -300.0, 300.0))
 
     def natural(self, linear: Floats) -> Floats:
         """Coefficients (batch, terms, predictors) with the origin in the intercept."""
