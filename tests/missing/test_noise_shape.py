@@ -10,6 +10,7 @@ import trialfuse as tf
 from trialfuse.models.anchor import Anchor, thinned
 from trialfuse.models.likelihood import expansions
 from trialfuse.models.noise_law import NoiseLaw, noise_of
+from trialfuse.models.remasking import _odds_of_gaps
 from trialfuse.models.rows import Block
 from trialfuse.outcomes.binary import Logistic
 from trialfuse.outcomes.count import NegativeBinomial
@@ -184,3 +185,13 @@ def test_one_wild_outcome_among_few_rows_leaves_the_shift_in_bounds():
     table = pd.DataFrame({"x": np.where(np.arange(25) > 6, np.nan, x), "y": y})
     noise = tf.markov_boundary(table, **QUICK, family="count").searched.problem.noise
     assert noise.remasked.shift @ noise.precision @ noise.remasked.shift < 25
+
+
+def test_the_odds_of_a_gap_follow_a_covariate_that_has_a_few_of_its_own():
+    rng = np.random.default_rng(0)
+    x, z, y = rng.normal(size=(3, 4000))
+    table = pd.DataFrame({"x": np.where(z > rng.logistic(size=4000), np.nan, x), "z": z, "y": y})
+    problem = tf.regress(table.assign(z=table["z"].mask(table.index < 20)), **QUICK).problem
+    rows = problem.dataset.observational
+    errors = np.log(_odds_of_gaps(problem, rows)[0]) - rows.values[1]
+    assert np.nanmedian(np.abs(errors)) < 0.15

@@ -29,22 +29,22 @@ _MOST_LEVERAGE, _BIAS_SCALE = 0.5, 0.5
 
 
 def _odds_of_gaps(problem: Problem, table: Table) -> Floats:
-    """(covariates, rows): given the outcome, the arm and the covariates without gaps. They are
-    zero for a covariate that cannot be hidden, and capped at √n (Ionides 2008)."""
+    """(covariates, rows): given the outcome, the arm and the other covariates. They are zero
+    for a covariate that cannot be hidden, and capped at √n (Ionides 2008)."""
     from scipy.special import ndtri
     from scipy.stats import rankdata
 
     basis, gaps = problem.basis, np.isnan(table.values)
     main, owners = basis.main_with_gaps(table.values, 0.0)
-    ranks, whole = (rankdata(table.outcome) - 0.5) / len(table), np.asarray(~gaps.any(axis=1))
-    whole[list(basis.level_errors)] = False  # whose column holds the rows' outcomes
-    of_outcome = np.sqrt(12) * (ranks - 0.5), ndtri(ranks)
-    columns = np.vstack([*of_outcome, 2 * basis.arm_codes[:, table.arm], main[whole[owners]]])
+    ranks = (rankdata(table.outcome) - 0.5) / len(table)
+    given = np.sqrt(12) * (ranks - 0.5), ndtri(ranks), 2 * basis.arm_codes[:, table.arm]
     odds = np.zeros(gaps.shape)
     for place, share in enumerate(gaps.mean(axis=1)):
         if place in basis.level_errors or share == 1:
             continue
         if share >= FEWEST_GAPS:
+            # A wide factor's column holds the rows' outcomes.
+            columns = np.vstack([*given, main[~np.isin(owners, [place, *basis.level_errors])]])
             share = fitted_chances(1 * gaps[place], columns, table.weights)[1]
         odds[place] = share / (1 - share + 1e-100)
     return np.minimum(odds, np.sqrt(len(table)))
