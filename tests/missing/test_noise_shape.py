@@ -195,3 +195,14 @@ def test_the_odds_of_a_gap_follow_a_covariate_that_has_a_few_of_its_own():
     rows = problem.dataset.observational
     errors = np.log(_odds_of_gaps(problem, rows)[0]) - rows.values[1]
     assert np.nanmedian(np.abs(errors)) < 0.15
+
+
+def test_a_huge_count_that_its_gap_explains_hides_no_covariate():
+    rng = np.random.default_rng(0)
+    x, z = np.append(16.0, np.exp(0.8 * rng.normal(size=5999)) / 1.3), rng.normal(size=6000)
+    y = np.append(150_000, _outcome(rng, "count", 2 * x + z)[1:])
+    table = _hidden_by_outcome(rng, pd.DataFrame({"x": x, "z": z, "y": y}), "x")
+    table.loc[0, "x"] = np.nan
+    found = tf.markov_boundary(table, **QUICK, family="count")
+    assert found.covariates == ("x", "z")
+    assert found.searched.problem.model.family.worth > 0.05

@@ -30,7 +30,7 @@ from trialfuse.outcomes.quasi import left_out, quasi
 _ROUNDS = 4  # each sees what the noise of the one before hid
 _MOST_COEFFICIENTS, _ROWS_PER_COEFFICIENT = 200, 25  # of all products together
 _PLAIN, _CERTAIN = 3.5, 50.0  # log odds
-_MOST_DISCOUNTED = 20
+_MOST_DISCOUNTED, _CAPPED_ROWS = 20, 2048
 
 Start = tuple[Screen, Mask]
 
@@ -39,6 +39,24 @@ def start_of(problem: Problem, near: Near | None = None) -> Start:
     """The observational table's `centred_screen`, over the covariates that it has."""
     space = problem.space(unavailable=problem.basis.trial_only.tolist())
     return centred_screen(problem.observational, space, near)
+
+
+def capped_start(problem: Problem) -> Near | None:
+    """With gaps, a fit in which the largest counts or amounts are capped. A climb from no
+    covariates can end at a mode that is all about one huge outcome, which its gap would explain."""
+    table = problem.dataset.sample.sampled(_CAPPED_ROWS)
+    some = table.outcome[table.outcome > 0]
+    if not (
+        isinstance(problem.model.family, LogLinked) and problem.dataset.rows_with_gaps and len(some)
+    ):
+        return None
+    cap = np.quantile(some, 0.99, method="lower")
+    rows = problem.regression_on(
+        replace(table, outcome=table.outcome.clip(max=cap)), "observational"
+    )
+    screen, state = centred_screen(rows, problem.space(problem.basis.trial_only.tolist()))
+    columns = screen.space.columns(state[None])
+    return columns[0], screen.fit(columns).means
 
 
 def _height(start: Start) -> float:
@@ -165,7 +183,7 @@ def for_means(problem: Problem) -> Problem:
     if not isinstance(family := problem.model.family, LogLinked) or family.normal_scale:
         return problem
     mains = problem.basis.narrowed(np.flatnonzero(problem.basis.kinds <= MAIN))[0]
-    found = _residuals(pilot := problem.with_basis(mains), start_of(pilot))
+    found = _residuals(pilot := problem.with_basis(mains), start_of(pilot, capped_start(pilot)))
     rows, matrix = (found.table.outcome_columns, found.table.weights), found.matrix[found.columns]
     eta, own = predictors(family, found.point, matrix)
     mixtures = bool(problem.dataset.rows_with_gaps or problem.take_up)

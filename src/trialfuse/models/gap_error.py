@@ -92,8 +92,8 @@ def gap_error(problem: Problem, columns: Ints, point: Floats) -> GapError | None
         found = remasked(shaped, noise, table := people_for(shaped, noise.pilot))
         fixed = problem.regression_on(table, "observational").fit(columns[None], point[None])
         shift = (noise.pilot.point - fixed.means)[0] + found.shift
-        covariance = found.without_gaps + found.doubt @ found.doubt.T
-        return GapError(shift, _excess(fixed.precisions[0], covariance))
+        total = found.without_gaps + found.doubt @ found.doubt.T
+        return GapError(shift, _excess(fixed.precisions[0], total))
     if not len(covariates := weightiest(problem, columns, point)):
         return None
     tilt = problem.gaps.unfitted_tilt(covariates, _LINKS)

@@ -15,7 +15,14 @@ from trialfuse.missing.tails import FEWEST_GAPS, skewed_with_gaps
 from trialfuse.missing.tilt import Tilt
 from trialfuse.models.basis import MAIN
 from trialfuse.models.bending import some_rows
-from trialfuse.models.flexible import Start, flexible_problem, for_means, recentred, start_of
+from trialfuse.models.flexible import (
+    Start,
+    capped_start,
+    flexible_problem,
+    for_means,
+    recentred,
+    start_of,
+)
 from trialfuse.models.joint_fit import BLANK_COMPLETIONS, JointFit
 from trialfuse.models.noise_law import has_noise
 from trialfuse.models.noise_shape import NoiseShape, Pilot, fit_noise_shape, has_normal_noise
@@ -134,7 +141,7 @@ def _first_pilot(problem: Problem) -> tuple[Pilot, Regression]:
     else:
         rows = problem.observational
     space = problem.space(unavailable=problem.basis.trial_only.tolist())
-    return _best(problem, centred_screen(rows, space)), rows
+    return _best(problem, centred_screen(rows, space, capped_start(problem))), rows
 
 
 def _is_refined(problem: Problem, start: Start) -> bool:
