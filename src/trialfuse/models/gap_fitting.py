@@ -160,6 +160,7 @@ def flexible_with_gaps(additive: Problem) -> tuple[Problem, Start]:
         pilot, rows = _first_pilot(additive)
         additive, near = with_shape(additive, pilot, rows), (pilot.columns, pilot.point)
         del rows
+        additive = for_means(additive.straight)  # gaps had explained part of its long tail
     problem, start = flexible_problem(additive := _tilted(additive), near)
     del additive  # a large table has room for one matrix only
     # The shape or the tilt gives back what it took of the terms that did earn a place.

@@ -130,6 +130,7 @@ def coefficients(seed: int, outcome: str, shape: str, missing: float) -> Measure
 
 
 _FAMILIES = ["binary", "continuous"]
+_OTHER_NOISE: dict[str, Any] = {"missing": [0.3], "rows": [2_000, 20_000]}
 STUDY = Study(
     "gaps",
     (
@@ -154,7 +155,11 @@ STUDY = Study(
         Experiment(
             "noise",
             predictions,
-            grid(outcome=list(NOISES), shape=["skewed"], missing=[0.3], rows=[2_000, 20_000]),
+            [
+                *grid(outcome=list(NOISES)[:4], shape=["skewed"], **_OTHER_NOISE),
+                # On a log link, the log-normal confounder would give an infinite mean.
+                *grid(outcome=list(NOISES)[4:], shape=["zero-inflated"], **_OTHER_NOISE),
+            ],
             title="the same, with noise that is not normal",
         ),
         Experiment(
