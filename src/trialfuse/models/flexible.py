@@ -15,6 +15,7 @@ from trialfuse.models.equal_differences import are_equal, equal_differences
 from trialfuse.models.likelihood import predictors
 from trialfuse.models.misfit import Misfit, unseen_variances
 from trialfuse.models.problem import Problem
+from trialfuse.models.regression import Regression
 from trialfuse.models.residuals import Residuals, residuals_of
 from trialfuse.models.score_tests import overstatement
 from trialfuse.models.search.centring import Near, centred_screen
@@ -35,28 +36,29 @@ _MOST_DISCOUNTED, _CAPPED_ROWS = 20, 2048
 Start = tuple[Screen, Mask]
 
 
-def start_of(problem: Problem, near: Near | None = None) -> Start:
-    """The observational table's `centred_screen`, over the covariates that it has."""
+def start_of(problem: Problem, near: Near | None = None, rows: Regression | None = None) -> Start:
+    """The `centred_screen` of the observational table, or of some `rows` of it, over the covariates
+    that it has."""
     space = problem.space(unavailable=problem.basis.trial_only.tolist())
-    return centred_screen(problem.observational, space, near)
+    return centred_screen(rows or problem.observational, space, near)
+
+
+def best_fit(start: Start) -> Near:
+    screen, state = start
+    columns = screen.space.columns(state[None])
+    return columns[0], screen.fit(columns).means
 
 
 def capped_start(problem: Problem) -> Near | None:
     """With gaps, a fit in which the largest counts or amounts are capped. A climb from no
     covariates can end at a mode that is all about one huge outcome, which its gap would explain."""
-    table = problem.dataset.sample.sampled(_CAPPED_ROWS)
-    some = table.outcome[table.outcome > 0]
-    if not (
-        isinstance(problem.model.family, LogLinked) and problem.dataset.rows_with_gaps and len(some)
-    ):
+    if not (isinstance(problem.model.family, LogLinked) and problem.dataset.rows_with_gaps):
         return None
-    cap = np.quantile(some, 0.99, method="lower")
-    rows = problem.regression_on(
-        replace(table, outcome=table.outcome.clip(max=cap)), "observational"
-    )
-    screen, state = centred_screen(rows, problem.space(problem.basis.trial_only.tolist()))
-    columns = screen.space.columns(state[None])
-    return columns[0], screen.fit(columns).means
+    table = problem.dataset.sample.sampled(_CAPPED_ROWS)
+    if not len(some := table.outcome[table.outcome > 0]):
+        return None
+    capped = replace(table, outcome=table.outcome.clip(max=np.quantile(some, 0.99, method="lower")))
+    return best_fit(start_of(problem, rows=problem.regression_on(capped, "observational")))
 
 
 def _height(start: Start) -> float:
@@ -64,9 +66,7 @@ def _height(start: Start) -> float:
 
 
 def _residuals(problem: Problem, start: Start) -> Residuals:
-    screen, state = start
-    columns = screen.space.columns(state[None])
-    return residuals_of(problem, columns[0], screen.fit(columns).means)
+    return residuals_of(problem, *best_fit(start))
 
 
 def _discounts(found: Residuals, start: Start) -> dict[int, float]:

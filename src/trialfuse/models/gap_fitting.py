@@ -17,6 +17,7 @@ from trialfuse.models.basis import MAIN
 from trialfuse.models.bending import some_rows
 from trialfuse.models.flexible import (
     Start,
+    best_fit,
     capped_start,
     flexible_problem,
     for_means,
@@ -29,7 +30,6 @@ from trialfuse.models.noise_shape import NoiseShape, Pilot, fit_noise_shape, has
 from trialfuse.models.problem import Problem
 from trialfuse.models.regression import Regression
 from trialfuse.models.remasking import remasked
-from trialfuse.models.search.centring import centred_screen
 from trialfuse.outcomes.bent import bends_of
 from trialfuse.outcomes.continuous import Linear
 from trialfuse.tables.table import Table
@@ -72,8 +72,6 @@ def weightiest(problem: Problem, columns: Ints, point: Floats) -> Ints:
 
 
 def _skewed(problem: Problem) -> Ints:
-    if not problem.dataset.rows_with_gaps:
-        return np.zeros(0, np.intp)
     gaps, table = problem.gaps, problem.dataset.sample
     return np.flatnonzero(skewed_with_gaps(gaps.joint.coding, table, gaps.in_observational))
 
@@ -86,8 +84,7 @@ def _with_gaps(
 
 
 def _best(problem: Problem, start: Start) -> Pilot:
-    columns = start[0].space.columns(start[1][None])
-    return Pilot(problem.model.family, problem.basis, columns[0], start[0].fit(columns).means)
+    return Pilot(problem.model.family, problem.basis, *best_fit(start))
 
 
 def people_for(problem: Problem, pilot: Pilot) -> Table:
@@ -140,8 +137,7 @@ def _first_pilot(problem: Problem) -> tuple[Pilot, Regression]:
         rows = problem.regression_on(some_people(problem, most), "observational")
     else:
         rows = problem.observational
-    space = problem.space(unavailable=problem.basis.trial_only.tolist())
-    return _best(problem, centred_screen(rows, space, capped_start(problem))), rows
+    return _best(problem, start_of(problem, capped_start(problem), rows)), rows
 
 
 def _is_refined(problem: Problem, start: Start) -> bool:
