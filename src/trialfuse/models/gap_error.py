@@ -39,8 +39,8 @@ def _excess(precision: Floats, covariance: Floats) -> Floats:
 
 
 def _doubt_by_tilt(problem: Problem, columns: Ints, point: Floats) -> Floats:
-    """It is found among a few people. The gaps' own part falls with all the rows,
-    and their model's with those that a tilt would be fitted to."""
+    """The root of `gap_doubt`, found among a few people. The gaps' own part falls with all the
+    rows, and their model's with those that a tilt would be fitted to."""
     table = some_people(problem, _PEOPLE_FOR_A_VARIANCE)
     regression, few = problem.regression_on(table, "observational"), table.weights.sum()
     fixed, everyone = (

@@ -123,8 +123,7 @@ def with_time_course(
     problem: Problem, columns: Ints, point: Floats, matter: Ints
 ) -> tuple[Family, Floats]:
     """The family with the frailty and the drifts that the observational rows ask for, and its fit.
-    `point`
-    (1, coordinates) fits the subset `columns`, whose covariates `matter`."""
+    `point` (1, coordinates) fits the subset `columns`, whose covariates `matter`."""
     if not isinstance(family := problem.model.family, Hazards) or family.normal_scale:
         return family, point
     climb = _Climb(problem, some_rows(problem.observational), columns, matter)
