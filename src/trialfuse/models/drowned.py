@@ -12,11 +12,11 @@ import numpy as np
 from trialfuse.arrays import Floats, Mask, sigmoid
 from trialfuse.caching import knowing, known
 from trialfuse.models.bending import some_rows
-from trialfuse.models.flexible import Start, room_for_products, start_of
+from trialfuse.models.flexible import Start, best_fit, room_for_products, start_of
 from trialfuse.models.problem import Problem
 from trialfuse.models.regression import Regression
 from trialfuse.models.residuals import residuals_of
-from trialfuse.models.search.centring import Near, centred_screen
+from trialfuse.models.search.centring import centred_screen
 from trialfuse.models.search.screen import Screen
 from trialfuse.models.shortlist import shortlist
 from trialfuse.outcomes.family import LogLinked
@@ -27,14 +27,9 @@ _PLAIN = 3.5  # log odds
 _MOVES_THE_MEAN = np.log(9.0)  # the prior log odds, for what moves the typical outcome
 
 
-def _best(start: Start) -> Near:
-    columns = start[0].space.columns(start[1][None])
-    return columns[0], start[0].fit(columns).means
-
-
 def _typical_start(problem: Problem, family: LogLinked, start: Start) -> Start:
     sample, rows = problem.dataset.sample, some_rows(problem.observational)
-    origin, (columns, point) = family.start(sample.outcome_columns, sample.weights), _best(start)
+    origin, (columns, point) = family.start(sample.outcome_columns, sample.weights), best_fit(start)
     point = np.hstack(
         [origin[None, : family.own_count], point[:, start[0].model.family.own_count :]]
     )
@@ -46,7 +41,7 @@ def _typical_start(problem: Problem, family: LogLinked, start: Start) -> Start:
 def _with_products(problem: Problem, typical: Start) -> Problem:
     basis = problem.basis
     same_rows = knowing(replace(problem, model=typical[0].model), **known(problem, "gaps"))
-    found = residuals_of(same_rows, *_best(typical))
+    found = residuals_of(same_rows, *best_fit(typical))
     if not (products := shortlist(found, room_for_products(found))):
         return problem
     del found, vars(problem)["observational"]  # a large table has room for one matrix only
@@ -95,4 +90,4 @@ def with_drowned(problem: Problem, start: Start) -> tuple[Problem, Start]:
         return problem, start
     same_rows = known(problem, "gaps", "observational")
     problem = knowing(replace(problem, held=held, shifts=shifts), **same_rows)
-    return problem, start_of(problem, _best(start))
+    return problem, start_of(problem, best_fit(start))
